@@ -1,0 +1,8 @@
+apiVersion: services.kube-dc.com/v1alpha1
+kind: ServiceFamilyBundle
+metadata:
+  name: postgresql
+spec:
+  minRunnerVersion: 0.1.0
+  minAdapterVersion: 1
+  backupMethod: InTree

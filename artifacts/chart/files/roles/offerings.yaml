@@ -1,0 +1,17 @@
+# Anyone who can sign in may see the published plans.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: servicehub:offering-reader
+rules:
+- apiGroups: [services.kube-dc.com]
+  resources: [serviceofferings]
+  verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: servicehub:offering-reader
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "servicehub:offering-reader"}
+subjects:
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}

@@ -1,0 +1,102 @@
+# The runner's identity and rights in a tenant cluster.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kube-dc-service-runner
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: runner
+  namespace: kube-dc-service-runner
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: runner
+  namespace: kube-dc-service-runner
+rules:
+# Messages to and from the hub. The runner-state guard keeps the runner from
+# writing the hub's.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: runner
+  namespace: kube-dc-service-runner
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: runner
+subjects:
+- kind: ServiceAccount
+  name: runner
+  namespace: kube-dc-service-runner
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-dc-service-runner
+rules:
+# The capacity inventory, and why an engine's pods do not run.
+- apiGroups: [""]
+  resources: [nodes, pods]
+  verbs: [list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [list]
+# The in-cluster API probe.
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  resourceNames: [kubernetes]
+  verbs: [get]
+# One namespace per instance.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, create, delete]
+# Passwords and bucket keys in an instance's namespace, and a binding's Secret
+# in whichever namespace it names. The runner cannot list Secrets.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, create, update, patch, delete]
+# The PostgreSQL adapter.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get]
+- apiGroups: [postgresql.cnpg.io]
+  resources: [clusters]
+  verbs: [get, list, watch, create, patch]
+- apiGroups: [postgresql.cnpg.io]
+  resources: [scheduledbackups]
+  verbs: [create, patch, delete]
+- apiGroups: [postgresql.cnpg.io]
+  resources: [backups]
+  verbs: [get, list, watch, create, delete]
+- apiGroups: [barmancloud.cnpg.io]
+  resources: [objectstores]
+  verbs: [create, patch]
+# Whether a volume has grown, and whether a restore keeps failing.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [list]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-dc-service-runner
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: kube-dc-service-runner
+subjects:
+- kind: ServiceAccount
+  name: runner
+  namespace: kube-dc-service-runner

@@ -1,0 +1,31 @@
+{{- range $path, $_ := .Files.Glob "files/{hub/rbac,hub/delegation,roles/*}.yaml" }}
+---
+{{ include "servicehub.file" (list $ $path) }}
+{{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: servicehub:operator
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "servicehub:operator"}
+subjects:
+{{- range .Values.admissionPolicy.operatorGroups }}
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ quote . }}}
+{{- end }}
+{{- range $project := .Values.projects }}
+{{- range $role := list "admin" "developer" "reader" }}
+{{- with get $project (printf "%ss" $role) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: servicehub-{{ $role }}
+  namespace: {{ quote $project.namespace }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "servicehub:project-{{ $role }}"}
+subjects:
+{{- range . }}
+- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: {{ quote . }}}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,78 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/servicehub/servicehub/internal/sandbox"
+)
+
+const readyText = `
+sandbox ready
+
+Real:   kube-apiserver, kube-controller-manager, etcd, the hub and the runners.
+Played: Kube-DC, Cluster API, Kamaji, Sveltos, CloudNativePG and the network.
+        No database runs.
+
+In a second terminal, try:
+
+  source %s
+  kubectl --context acme-prod-admin get dataplanes,servicedataplanegrants,managedservices,dispositions
+  kubectl --context acme-prod-admin get dataplanes -n globex-dev   # Forbidden
+  kubectl get servicedataplanes                                    # as the operator
+  kubectl dataplane grant db-cluster --context globex-dev-admin    # register a cluster
+  kubectl config get-contexts
+
+Logs are in %s. Ctrl-C stops everything and keeps the state.
+`
+
+func upCommand() *cobra.Command {
+	var options sandbox.Options
+	cmd := &cobra.Command{
+		Use:                   "up [--dir DIR] [--crd-dir DIR] [--replicas N] [-- HUB FLAGS]",
+		Short:                 "Run the sandbox in the foreground",
+		DisableFlagsInUseLine: true,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 0 && cmd.ArgsLenAtDash() != 0 {
+				return fmt.Errorf("unexpected argument %q; flags for the hub go after --", args[0])
+			}
+			if options.Replicas < 1 {
+				return fmt.Errorf("--replicas must be at least 1, not %d", options.Replicas)
+			}
+			return nil
+		},
+		RunE: func(cmd *cobra.Command, hubFlags []string) error {
+			options.HubFlags = hubFlags
+			return up(cmd, options)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&options.Dir, "dir", ".sandbox", "folder for the kubeconfig, logs and state")
+	flags.StringVar(&options.CRDDir, "crd-dir", "", "folder of upstream CRDs to load in place of the stand-ins")
+	flags.IntVar(&options.Replicas, "replicas", 1, "number of hub processes; several share an external etcd")
+	addVersionFlag(cmd, &options.KubernetesVersion)
+	return cmd
+}
+
+func up(cmd *cobra.Command, options sandbox.Options) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	ctx, out := cmd.Context(), cmd.OutOrStdout()
+	options.BinDir, options.Progress = filepath.Dir(self), out
+
+	running, err := sandbox.Start(ctx, options)
+	if err == nil {
+		fmt.Fprintf(out, readyText, sandbox.ShellQuote(filepath.Join(running.Dir(), "env")), filepath.Join(options.Dir, "logs"))
+		<-ctx.Done()
+		running.Stop()
+	} else if ctx.Err() == nil {
+		return err
+	}
+	fmt.Fprintln(out, "sandbox stopped")
+	return nil
+}

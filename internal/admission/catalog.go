@@ -1,0 +1,77 @@
+package admission
+
+import (
+	"context"
+	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/warning"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/pkg/apis/services/validation"
+)
+
+// checkPlan applies the rules that need the plan's class or the other plans.
+func (p *Plugin) checkPlan(ctx context.Context, w write) error {
+	plan, _ := versions[*v1alpha1.ManagedServicePlan](w)
+	if plan == nil || w.isStatus() || plan.DeletionTimestamp != nil {
+		return nil
+	}
+	catalog := p.Client.ServicesV1alpha1()
+
+	// GitOps may apply a plan before its class. Classes are usually named after
+	// their family, and a plan that slips through here accepts no service.
+	family := plan.Spec.ClassRef.Name
+	class, err := catalog.ManagedServiceClasses().Get(ctx, plan.Spec.ClassRef.Name, metav1.GetOptions{})
+	switch {
+	case err == nil:
+		family = class.Spec.Family
+	case apierrors.IsNotFound(err):
+		warning.AddWarning(ctx, "", fmt.Sprintf("%s: the class %q does not exist yet", v1alpha1.ReasonClassNotVerified, family))
+	default:
+		return err
+	}
+	if errs := validation.PlanForFamily(plan, family); len(errs) > 0 {
+		return apierrors.NewInvalid(w.GetKind().GroupKind(), plan.Name, errs)
+	}
+
+	plans, err := catalog.ManagedServicePlans().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, other := range plans.Items {
+		bothOffered := other.Name != plan.Name && !other.Spec.Disabled && !plan.Spec.Disabled
+		if bothOffered && other.Spec.Backup.ObjectStoreEndpoint != plan.Spec.Backup.ObjectStoreEndpoint {
+			warning.AddWarning(ctx, "", fmt.Sprintf("%s: plan %q has another backup.objectStoreEndpoint; a data plane that serves both plans withholds %s",
+				v1alpha1.ReasonObjectStoreEndpointsConflict, other.Name, v1alpha1.CapabilityProjectObjectStore))
+			break
+		}
+	}
+	return nil
+}
+
+// checkProfile warns when tenants could pick between profiles, as they can by labelling their clusters.
+func (p *Plugin) checkProfile(ctx context.Context, w write) error {
+	profile, _ := versions[*v1alpha1.ProviderProfile](w)
+	if profile == nil || w.isStatus() || !unrestricted(profile) {
+		return nil
+	}
+	profiles, err := p.Client.ServicesV1alpha1().ProviderProfiles().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	for _, other := range profiles.Items {
+		if other.Name != profile.Name {
+			warning.AddWarning(ctx, "", fmt.Sprintf("any Project can choose this profile in place of %q by labelling its cluster; "+
+				"set spec.projectSelector, or keep one profile", other.Name))
+			break
+		}
+	}
+	return nil
+}
+
+func unrestricted(profile *v1alpha1.ProviderProfile) bool {
+	selector := profile.Spec.ProjectSelector
+	return selector == nil || len(selector.MatchLabels)+len(selector.MatchExpressions) == 0
+}

@@ -1,0 +1,43 @@
+package admission
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/warning"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// protectOperation leaves approval to operators, and keeps the record of unfinished work.
+func (p *Plugin) protectOperation(ctx context.Context, w write) error {
+	const approved, cancel = v1alpha1.AnnotationApproved, v1alpha1.AnnotationCancel
+	operation, old := versions[*v1alpha1.ServiceOperation](w)
+	if old == nil {
+		old = &v1alpha1.ServiceOperation{}
+	}
+	switch {
+	case !w.isTo("serviceoperations") || w.byHub:
+	case w.is(admission.Delete):
+		if !w.byOperator && !old.Status.Phase.Final() {
+			return fmt.Errorf("only a finished operation can be deleted; wait for it, or annotate it with %s=true before it is accepted", cancel)
+		}
+	case operation == nil:
+	case operation.Annotations[approved] != old.Annotations[approved] && !w.byOperator:
+		return p.operatorsOnly("change the annotation " + approved)
+	case operation.Annotations[cancel] == "true" && old.Annotations[cancel] != "true" && old.Status.AcceptedAt != nil:
+		warning.AddWarning(ctx, "", "the operation has been accepted, so it can no longer be cancelled")
+	}
+	return nil
+}
+
+// reserveRestore keeps a Project from pointing a new service at an archive of its choice.
+func (p *Plugin) reserveRestore(_ context.Context, w write) error {
+	service, _ := versions[*v1alpha1.ManagedService](w)
+	if service != nil && w.is(admission.Create) && service.Spec.RestoreFrom != nil && !w.byHub {
+		return errors.New("only the hub sets spec.restoreFrom; remove it, or create a ServiceOperation of type RestoreToNew")
+	}
+	return nil
+}

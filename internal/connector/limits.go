@@ -1,0 +1,42 @@
+package connector
+
+import (
+	"time"
+
+	"github.com/servicehub/servicehub/internal/protocol"
+)
+
+// The limits on one tenant cluster. None depends on its nodes or pods, which
+// the hub never reads. docs/security.md lists them.
+const (
+	maxHeaderBytes = 64 << 10
+	maxErrorBytes  = 16 << 10
+	maxGuardBytes  = 64 << 10
+	// maxObjectBytes is above the largest ConfigMap that an API server stores.
+	maxObjectBytes = 2 << 20
+	maxPageBytes   = 8 << 20
+	maxListBytes   = 64 << 20
+	pageSize       = 50
+	maxObjects     = protocol.MaxObjects
+	listTimeout    = time.Minute
+
+	eventsPerSecond     = 100
+	eventBurst          = maxObjects
+	watchBytesPerSecond = 1 << 20
+	watchByteBurst      = 32 << 20
+
+	// A cluster that keeps undoing the hub's writes, or changing its report, gets
+	// only so much of the hub's attention.
+	passesPerSecond        = 10
+	passBurst              = 20
+	notificationsPerSecond = 4
+	notificationBurst      = 40
+
+	maxNotes    = 96
+	maxWarnings = 8
+
+	// Checking the two guards takes five requests, which at every poll would be most of an idle hub's work.
+	pollsPerGuardCheck = 4
+
+	firstRetry = 250 * time.Millisecond
+)

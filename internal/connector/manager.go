@@ -1,0 +1,162 @@
+package connector
+
+import (
+	"cmp"
+	"context"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/internal/signing"
+)
+
+// Keyring supplies the signing keys, as *signing.Keyring does.
+type Keyring interface {
+	Current() (keys signing.Keys, changed <-chan struct{})
+}
+
+// Options has a default for each zero field.
+type Options struct {
+	// HeartbeatTimeout (1m) is how long a runner may be silent.
+	HeartbeatTimeout time.Duration
+	// PollInterval (15s) paces the checks that no watch covers, and caps back-off.
+	PollInterval time.Duration
+	// RequestTimeout (10s) bounds each request but the watch.
+	RequestTimeout time.Duration
+}
+
+// Manager holds the connections of one leadership term.
+type Manager struct {
+	keyring Keyring
+	options Options
+	started chan struct{}
+	// ctx is the parent of all links. Run ends it.
+	ctx   context.Context
+	stop  context.CancelFunc
+	links sync.WaitGroup
+
+	mu          sync.RWMutex // taken after a plane's, never before
+	planes      map[string]*plane
+	subscribers []func(Change)
+}
+
+// NewManager returns a Manager that connects to nothing before Run.
+func NewManager(keyring Keyring, o Options) *Manager {
+	o.HeartbeatTimeout = cmp.Or(o.HeartbeatTimeout, time.Minute)
+	o.PollInterval = cmp.Or(o.PollInterval, 15*time.Second)
+	o.RequestTimeout = cmp.Or(o.RequestTimeout, 10*time.Second)
+	ctx, stop := context.WithCancel(context.Background())
+	return &Manager{keyring: keyring, options: o, started: make(chan struct{}), ctx: ctx, stop: stop, planes: map[string]*plane{}}
+}
+
+// Run keeps the connections until ctx ends, and returns once all are closed.
+// Call it once.
+func (m *Manager) Run(ctx context.Context) {
+	close(m.started)
+	<-ctx.Done()
+	m.mu.Lock()
+	m.stop()
+	m.mu.Unlock()
+	m.links.Wait()
+}
+
+// Subscribe has f called after each change. f must not block; it may call the
+// Manager, and is called from several goroutines.
+func (m *Manager) Subscribe(f func(Change)) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.subscribers = append(m.subscribers, f)
+}
+
+func (m *Manager) notify(c Change) {
+	m.mu.RLock()
+	subscribers := m.subscribers
+	m.mu.RUnlock()
+	for _, f := range subscribers {
+		if m.ctx.Err() == nil {
+			f(c)
+		}
+	}
+}
+
+// SetPlane declares a plane's connection. It is idempotent.
+func (m *Manager) SetPlane(name string, spec Plane) {
+	m.edit(name, func(p *plane) { p.connect(spec) })
+}
+
+// RemovePlane closes a plane's connection. Its intents stay until ForgetInstance.
+func (m *Manager) RemovePlane(name string) {
+	m.edit(name, func(p *plane) {
+		p.disconnect()
+		p.refreshAll()
+	})
+}
+
+// SetInstance declares an instance's intent. It is idempotent, and may come
+// before SetPlane.
+func (m *Manager) SetInstance(name string, uid types.UID, intent Intent) {
+	m.edit(name, func(p *plane) { p.setIntent(uid, intent) })
+}
+
+// ForgetInstance drops an intent. It never harms the instance.
+func (m *Manager) ForgetInstance(name string, uid types.UID) {
+	m.edit(name, func(p *plane) { p.forget(uid) })
+}
+
+// Plane returns the current observation of a plane.
+func (m *Manager) Plane(name string) PlaneObservation {
+	return read(m, name, func(p *plane) PlaneObservation { return p.observation })
+}
+
+// Instance returns the current observation of an instance, with or without an intent.
+func (m *Manager) Instance(name string, uid types.UID) InstanceObservation {
+	return read(m, name, func(p *plane) InstanceObservation { return p.observeInstance(uid) })
+}
+
+// Instructions returns what the hub signed for this plane, in any generation,
+// and the cluster still holds, ordered by instance UID. After a restore of the
+// hub's etcd these include instances that it has forgotten. The result is nil
+// while the cluster is not being watched, and empty if there are none.
+func (m *Manager) Instructions(name string) []protocol.Signed {
+	return read(m, name, (*plane).instructions)
+}
+
+// edit never waits for a plane while it holds the Manager, or one busy plane would hold up all.
+func (m *Manager) edit(name string, f func(*plane)) {
+	p := m.planeNamed(name)
+	for p.mu.Lock(); p.dropped; p.mu.Lock() {
+		p.mu.Unlock()
+		p = m.planeNamed(name)
+	}
+	defer p.mu.Unlock()
+	f(p)
+	if p.link == nil && len(p.instances) == 0 {
+		p.dropped = true
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.planes, name)
+	}
+}
+
+func (m *Manager) planeNamed(name string) *plane {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.planes[name] == nil {
+		m.planes[name] = newPlane(m, name)
+	}
+	return m.planes[name]
+}
+
+func read[T any](m *Manager, name string, f func(*plane) T) (result T) {
+	m.mu.RLock()
+	p := m.planes[name]
+	m.mu.RUnlock()
+	if p == nil {
+		return result
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return f(p)
+}

@@ -1,0 +1,131 @@
+package controller
+
+import (
+	"context"
+	"sync"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// Indexes of the Cache.
+const (
+	// ByNamespace finds grants and services by their namespace.
+	ByNamespace = Index(cache.NamespaceIndex)
+	// ByProject finds planes and dispositions by the name of their Project's
+	// namespace, and so includes those of an earlier Project of that name.
+	ByProject Index = "project"
+	// ByPlane finds dispositions and deployments by their plane's name.
+	ByPlane Index = "plane"
+	// ByService finds backups and operations by their service's UID.
+	ByService Index = "service"
+	// ByAwaitedService finds unfinished operations, and bindings whose spec has
+	// had no answer, by their service's namespace/name.
+	ByAwaitedService Index = "awaited service"
+)
+
+// Cache holds the hub's own objects, on every replica and across terms of
+// leadership. It may lag: confirm an irreversible step with an uncached read.
+type Cache struct {
+	Bundles             Objects[*v1alpha1.ServiceFamilyBundle]
+	Classes             Objects[*v1alpha1.ManagedServiceClass]
+	ConnectivityClasses Objects[*v1alpha1.ConnectivityClass]
+	Deployments         Objects[*v1alpha1.ServiceDeployment]
+	Dispositions        Objects[*v1alpha1.ServiceDisposition]
+	Grants              Objects[*v1alpha1.ServiceDataPlaneGrant]
+	Planes              Objects[*v1alpha1.ServiceDataPlane]
+	Plans               Objects[*v1alpha1.ManagedServicePlan]
+	Profiles            Objects[*v1alpha1.ProviderProfile]
+	Reports             Objects[*v1alpha1.ServiceDataPlaneReport]
+	Services            Objects[*v1alpha1.ManagedService]
+	Backups             Objects[*v1alpha1.ServiceBackup]
+	Bindings            Objects[*v1alpha1.ServiceBinding]
+	Operations          Objects[*v1alpha1.ServiceOperation]
+
+	informers []cache.SharedIndexInformer
+	synced    chan struct{}
+}
+
+// NewCache returns a cache that is empty until Run has filled it.
+func NewCache(stores Stores) *Cache {
+	var informers []cache.SharedIndexInformer
+	inform := func(resource string) cache.SharedIndexInformer {
+		informer := stores.informer(resource)
+		informers = append(informers, informer)
+		return informer
+	}
+	c := &Cache{
+		Bundles:             NewObjects[*v1alpha1.ServiceFamilyBundle](inform("servicefamilybundles"), nil),
+		Classes:             NewObjects[*v1alpha1.ManagedServiceClass](inform("managedserviceclasses"), nil),
+		ConnectivityClasses: NewObjects[*v1alpha1.ConnectivityClass](inform("connectivityclasses"), nil),
+		Grants:              NewObjects[*v1alpha1.ServiceDataPlaneGrant](inform("servicedataplanegrants"), nil),
+		Plans:               NewObjects[*v1alpha1.ManagedServicePlan](inform("managedserviceplans"), nil),
+		Profiles:            NewObjects[*v1alpha1.ProviderProfile](inform("providerprofiles"), nil),
+		Reports:             NewObjects[*v1alpha1.ServiceDataPlaneReport](inform("servicedataplanereports"), nil),
+		Services:            NewObjects[*v1alpha1.ManagedService](inform("managedservices"), nil),
+		Deployments: NewObjects(inform("servicedeployments"), map[Index]func(*v1alpha1.ServiceDeployment) string{
+			ByPlane: func(d *v1alpha1.ServiceDeployment) string { return d.Spec.DataPlane },
+		}),
+		Dispositions: NewObjects(inform("servicedispositions"), map[Index]func(*v1alpha1.ServiceDisposition) string{
+			ByPlane:   func(d *v1alpha1.ServiceDisposition) string { return d.Spec.DataPlane },
+			ByProject: func(d *v1alpha1.ServiceDisposition) string { return d.Spec.Project.Name },
+		}),
+		Planes: NewObjects(inform("servicedataplanes"), map[Index]func(*v1alpha1.ServiceDataPlane) string{
+			ByProject: func(p *v1alpha1.ServiceDataPlane) string { return p.Spec.Source.Namespace },
+		}),
+		Backups: NewObjects(inform("servicebackups"), map[Index]func(*v1alpha1.ServiceBackup) string{
+			ByService: func(b *v1alpha1.ServiceBackup) string { return string(b.Spec.ServiceUID) },
+		}),
+		Bindings: NewObjects(inform("servicebindings"), map[Index]func(*v1alpha1.ServiceBinding) string{
+			ByAwaitedService: func(b *v1alpha1.ServiceBinding) string {
+				return awaitedService(b.Status.ObservedGeneration < b.Generation, b.Namespace, b.Spec.ServiceRef.Name)
+			},
+		}),
+		Operations: NewObjects(inform("serviceoperations"), map[Index]func(*v1alpha1.ServiceOperation) string{
+			ByService: func(o *v1alpha1.ServiceOperation) string { return string(o.Spec.ServiceUID) },
+			ByAwaitedService: func(o *v1alpha1.ServiceOperation) string {
+				return awaitedService(!o.Status.Phase.Final(), o.Namespace, o.Spec.ServiceRef.Name)
+			},
+		}),
+		synced: make(chan struct{}),
+	}
+	c.informers = informers
+	return c
+}
+
+func awaitedService(awaits bool, namespace, service string) string {
+	if !awaits {
+		return ""
+	}
+	return cache.NewObjectName(namespace, service).String()
+}
+
+// Run fills the cache and keeps it current until ctx ends.
+func (c *Cache) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	var filled []cache.InformerSynced
+	for _, informer := range c.informers {
+		running.Go(func() { informer.RunWithContext(ctx) })
+		filled = append(filled, informer.HasSynced)
+	}
+	if cache.WaitForCacheSync(ctx.Done(), filled...) {
+		close(c.synced)
+	}
+}
+
+// Synced is closed once the cache has been filled.
+func (c *Cache) Synced() <-chan struct{} {
+	return c.synced
+}
+
+// HasSynced reports whether Synced is closed.
+func (c *Cache) HasSynced() bool {
+	select {
+	case <-c.synced:
+		return true
+	default:
+		return false
+	}
+}

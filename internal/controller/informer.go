@@ -1,0 +1,86 @@
+package controller
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/apis/meta/internalversion"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Stores is the API server's storage, by resource.
+type Stores map[string]rest.Storage
+
+// informer follows a resource's watch cache directly. Nothing is encoded or
+// decoded on the way, and the two caches share every string.
+func (s Stores) informer(resource string) cache.SharedIndexInformer {
+	store := s[resource].(rest.StandardStorage)
+	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			shared, err := store.List(ctx, storeOptions(options))
+			if err != nil {
+				return nil, err
+			}
+			return shared.DeepCopyObject(), nil
+		},
+		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+			events, err := store.Watch(ctx, storeOptions(options))
+			if err != nil {
+				return nil, err
+			}
+			return unwrap(events), nil
+		},
+	}, store.New(), 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
+	utilruntime.Must(informer.SetTransform(dropManagedFields))
+	return informer
+}
+
+// storeOptions has no selectors, as an informer here takes every object.
+func storeOptions(o metav1.ListOptions) *internalversion.ListOptions {
+	return &internalversion.ListOptions{
+		ResourceVersion:      o.ResourceVersion,
+		ResourceVersionMatch: o.ResourceVersionMatch,
+		AllowWatchBookmarks:  o.AllowWatchBookmarks,
+		SendInitialEvents:    o.SendInitialEvents,
+		Limit:                o.Limit,
+		Continue:             o.Continue,
+	}
+}
+
+// unwrap replaces the watch cache's shared wrappers with copies of their objects.
+// Unlike watch.Filter, it also ends when its reader has stopped with events still to come.
+func unwrap(wrapped watch.Interface) watch.Interface {
+	events := make(chan watch.Event)
+	unwrapped := watch.NewProxyWatcher(events)
+	go func() {
+		<-unwrapped.StopChan()
+		wrapped.Stop()
+	}()
+	go func() {
+		defer close(events)
+		for event := range wrapped.ResultChan() {
+			if shared, ok := event.Object.(runtime.CacheableObject); ok {
+				event.Object = shared.GetObject()
+			}
+			select {
+			case events <- event:
+			case <-unwrapped.StopChan():
+				return
+			}
+		}
+	}()
+	return unwrapped
+}
+
+// dropManagedFields loses nothing: an update without them keeps the stored ones.
+func dropManagedFields(obj any) (any, error) {
+	if object, err := meta.Accessor(obj); err == nil {
+		object.SetManagedFields(nil)
+	}
+	return obj, nil
+}

@@ -1,0 +1,210 @@
+package fieldcheck
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+)
+
+const (
+	maxErrors     = 20
+	maxShownBytes = 100
+)
+
+var (
+	quantityType    = reflect.TypeFor[resource.Quantity]()
+	timeType        = reflect.TypeFor[metav1.Time]()
+	unmarshalerType = reflect.TypeFor[json.Unmarshaler]()
+
+	// Parsing a quantity takes time in proportion to its exponent.
+	hugeExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
+)
+
+// checkValue walks a JSON value beside the Go type that it must decode into. Unknown keys are the decoder's business.
+func checkValue(path *field.Path, want reflect.Type, value any) field.ErrorList {
+	if value == nil {
+		return nil
+	}
+	want = dereference(want)
+	if fix := mismatch(want, value); fix != "" {
+		return field.ErrorList{field.Invalid(path, shown(value), fix)}
+	}
+
+	var errs field.ErrorList
+	switch value := value.(type) {
+	case object:
+		for _, m := range value {
+			if child := childType(want, m.key); child != nil && len(errs) < maxErrors {
+				errs = append(errs, checkValue(path.Child(m.key), child, m.value)...)
+			}
+		}
+	case []any:
+		if child := childType(want, ""); child != nil {
+			for i := 0; i < len(value) && len(errs) < maxErrors; i++ {
+				errs = append(errs, checkValue(path.Index(i), child, value[i])...)
+			}
+		}
+	}
+	return errs
+}
+
+// mismatch says what the value must be, or nothing if it has the right form.
+func mismatch(want reflect.Type, value any) string {
+	text, isText := value.(string)
+	number, isNumber := value.(json.Number)
+	_, isBool := value.(bool)
+	_, isObject := value.(object)
+	_, isList := value.([]any)
+
+	switch {
+	case want == quantityType:
+		return unless(isQuantity(text+string(number)), "must be a quantity, such as 2, 500m or 20Gi")
+	case want == timeType:
+		_, err := time.Parse(time.RFC3339, text)
+		return unless(err == nil, "must be an RFC 3339 time, such as 2026-01-31T12:00:00Z")
+	case decodesItself(want):
+		return ""
+	}
+	switch want.Kind() {
+	case reflect.String:
+		return unless(isText, "must be a string"+unless(!isNumber && !isBool, fmt.Sprintf(`: write it in quotes, as "%v"`, shown(value))))
+	case reflect.Bool:
+		return unless(isBool, "must be true or false, without quotes")
+	case reflect.Int32, reflect.Int64:
+		_, err := strconv.ParseInt(string(number), 10, want.Bits())
+		return unless(err == nil, fmt.Sprintf("must be a whole number of %d bits, without quotes", want.Bits()))
+	case reflect.Slice:
+		return unless(isList, "must be a list")
+	case reflect.Struct, reflect.Map:
+		return unless(isObject, "must be an object")
+	default:
+		return ""
+	}
+}
+
+func isQuantity(text string) bool {
+	if len(text) > maxShownBytes || hugeExponent.MatchString(text) {
+		return false
+	}
+	_, err := resource.ParseQuantity(strings.TrimSpace(text))
+	return err == nil
+}
+
+// childType is the type under a key of a struct or map, or of a list's items; nil if there is none.
+func childType(parent reflect.Type, key string) reflect.Type {
+	parent = dereference(parent)
+	switch {
+	case decodesItself(parent):
+		return nil
+	case parent.Kind() == reflect.Map, parent.Kind() == reflect.Slice:
+		return parent.Elem()
+	case parent.Kind() != reflect.Struct:
+		return nil
+	}
+	return shapeOf(parent).members[key]
+}
+
+// shape is what reflection says about a type. Asking for each value would cost more than decoding it.
+type shape struct {
+	decodesItself bool
+	// members are a struct's, by JSON key.
+	members map[string]reflect.Type
+}
+
+var shapes sync.Map
+
+func shapeOf(t reflect.Type) shape {
+	if known, ok := shapes.Load(t); ok {
+		return known.(shape)
+	}
+	s := shape{decodesItself: reflect.PointerTo(t).Implements(unmarshalerType), members: map[string]reflect.Type{}}
+	if t.Kind() == reflect.Struct && !s.decodesItself {
+		for member := range t.Fields() {
+			if name, _, _ := strings.Cut(member.Tag.Get("json"), ","); name == "" && member.Anonymous {
+				maps.Copy(s.members, shapeOf(dereference(member.Type)).members)
+			} else {
+				s.members[name] = member.Type
+			}
+		}
+	}
+	shapes.Store(t, s)
+	return s
+}
+
+// checkJSONPatch checks each operation's value against the type at its path.
+func checkJSONPatch(kind reflect.Type, document any) field.ErrorList {
+	operations, _ := document.([]any)
+	var errs field.ErrorList
+	for _, operation := range operations {
+		pointer, _ := last(operation, "path").(string)
+		var path *field.Path
+		want := kind
+		for _, key := range strings.Split(pointer, "/")[1:] {
+			if want != nil {
+				path, want = path.Child(key), childType(want, key)
+			}
+		}
+		switch verb := last(operation, "op"); {
+		case want == nil:
+		case (verb == "copy" || verb == "move") && holdsQuantity(want):
+			errs = append(errs, field.Forbidden(path, "a quantity cannot be copied or moved here; give its value with add or replace"))
+		default:
+			errs = append(errs, checkValue(path, want, last(operation, "value"))...)
+		}
+	}
+	return errs
+}
+
+func holdsQuantity(t reflect.Type) bool {
+	switch t = dereference(t); {
+	case decodesItself(t):
+		return t == quantityType
+	case t.Kind() == reflect.Map, t.Kind() == reflect.Slice:
+		return holdsQuantity(t.Elem())
+	case t.Kind() == reflect.Struct:
+		return slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return holdsQuantity(f.Type) })
+	default:
+		return false
+	}
+}
+
+func decodesItself(t reflect.Type) bool {
+	return shapeOf(t).decodesItself
+}
+
+func dereference(t reflect.Type) reflect.Type {
+	if t.Kind() == reflect.Pointer {
+		return t.Elem()
+	}
+	return t
+}
+
+// shown repeats a short scalar in the error, and nothing longer.
+func shown(value any) any {
+	switch value.(type) {
+	case object, []any:
+		return field.OmitValueType{}
+	}
+	if len(fmt.Sprint(value)) > maxShownBytes {
+		return field.OmitValueType{}
+	}
+	return value
+}
+
+func unless(ok bool, text string) string {
+	if ok {
+		return ""
+	}
+	return text
+}

@@ -1,0 +1,116 @@
+package kubedc
+
+import (
+	"context"
+
+	"github.com/servicehub/servicehub/internal/observed"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// Source is what the management cluster holds for one KdcCluster incarnation.
+// A namesake with another UID counts as Absent.
+type Source struct {
+	Project Seen[Project]
+	Cluster Seen[Cluster]
+	// Chain is where the owner references lead today.
+	Chain Chain
+	// Bound describes the objects of the recorded binding, wherever the chain leads.
+	Bound BoundObjects
+}
+
+// Chain is the path from a KdcCluster, by its CAPI Cluster and KamajiControlPlane, to a TenantControlPlane.
+type Chain struct {
+	// Presence is Present when every link holds, and Absent when one is broken.
+	Presence observed.Presence
+	// Break is the first broken link.
+	Break   Break
+	Binding v1alpha1.ClusterBinding
+	// Provider and Selected are the CAPI Cluster's provider label and family labels.
+	Provider string
+	Selected []string
+}
+
+// Break says, as a clause, what is wrong with a chain.
+type Break string
+
+// The ways in which a chain breaks.
+const (
+	BreakNoCAPICluster        Break = "there is no CAPI Cluster with the KdcCluster's name"
+	BreakCAPIClusterDeleting  Break = "the CAPI Cluster is being deleted"
+	BreakCAPIClusterForeign   Break = "the CAPI Cluster belongs to another KdcCluster"
+	BreakNotKamaji            Break = "the CAPI Cluster's controlPlaneRef names no KamajiControlPlane in its namespace"
+	BreakNoKamajiControlPlane Break = "the KamajiControlPlane does not exist"
+	BreakKamajiForeign        Break = "the KamajiControlPlane is not owned by the CAPI Cluster"
+	BreakExternalControlPlane Break = "the control plane is hosted outside the management cluster"
+	BreakNoTenantControlPlane Break = "the TenantControlPlane does not exist"
+	BreakTenantForeign        Break = "the TenantControlPlane is not controlled by the KamajiControlPlane"
+)
+
+// BoundObjects are the objects that a binding names, each judged by its UID.
+type BoundObjects struct {
+	Cluster      observed.Presence
+	ControlPlane observed.Presence
+	Credential   Credential
+}
+
+// Presence is Absent only if both objects are gone: a control plane can outlive its Cluster.
+func (b BoundObjects) Presence() observed.Presence {
+	switch {
+	case b.Cluster == observed.Present || b.ControlPlane == observed.Present:
+		return observed.Present
+	case b.Cluster == observed.Absent && b.ControlPlane == observed.Absent:
+		return observed.Absent
+	default:
+		return observed.Unreadable
+	}
+}
+
+// Credential is the way into a bound control plane.
+type Credential struct {
+	// Presence is Absent when there is no Secret to use; Fault says why.
+	Presence observed.Presence
+	Fault    CredentialFault
+	// Server comes from the TenantControlPlane, which tenants cannot write.
+	Server string
+	// Endpoint, from the same place, is the address that the cluster's workers use. It may be empty.
+	Endpoint string
+	// Kubeconfig comes from the Secret, which they can: it is untrusted.
+	Kubeconfig []byte
+}
+
+// CredentialFault is why a control plane has no usable admin Secret.
+type CredentialFault int
+
+// The faults of an admin Secret.
+const (
+	CredentialMissing CredentialFault = iota + 1
+	CredentialNotControlled
+	CredentialKeyMissing
+	CredentialOversized
+)
+
+// Source looks at a KdcCluster incarnation and, if there is one, at the binding recorded for it.
+func (m *Management) Source(id v1alpha1.DataPlaneSource, bound *v1alpha1.ClusterBinding) Source {
+	return m.look(id.Namespace, nil).source(id, bound)
+}
+
+// ReadSource is Source without the cache. What it could not read is Unreadable, and named in the error.
+func (m *Management) ReadSource(ctx context.Context, id v1alpha1.DataPlaneSource, bound *v1alpha1.ClusterBinding) (Source, error) {
+	live := &liveReads{ctx: ctx}
+	source := m.look(id.Namespace, live).source(id, bound)
+	return source, live.err
+}
+
+// Bound says whether a bound cluster still exists. It is Absent only if both bound UIDs are gone.
+func (m *Management) Bound(namespace string, b v1alpha1.ClusterBinding) observed.Presence {
+	return m.look(namespace, nil).bound(b).Presence()
+}
+
+// ReadBound is Bound without the cache.
+func (m *Management) ReadBound(ctx context.Context, namespace string, b v1alpha1.ClusterBinding) (observed.Presence, error) {
+	live := &liveReads{ctx: ctx}
+	if presence := m.look(namespace, live).bound(b).Presence(); presence != observed.Unreadable {
+		return presence, nil
+	}
+	return observed.Unreadable, live.err
+}

@@ -1,0 +1,27 @@
+// Package observed is the vocabulary for what a controller learned about the
+// world outside the hub.
+package observed
+
+// Presence is the result of looking for one thing. The zero value is
+// Unreadable, so that an observation nobody made never counts as absence.
+type Presence int
+
+const (
+	// Unreadable means that the look failed or has not happened yet.
+	Unreadable Presence = iota
+	// Absent means that the owner of the thing answered that it does not exist.
+	Absent
+	// Present means that the thing was read.
+	Present
+)
+
+func (p Presence) String() string {
+	switch p {
+	case Absent:
+		return "absent"
+	case Present:
+		return "present"
+	default:
+		return "unreadable"
+	}
+}

@@ -1,0 +1,104 @@
+package parameters
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"maps"
+	"reflect"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+	kjson "sigs.k8s.io/json"
+)
+
+// Values are a service's parameters.
+type Values struct {
+	tree map[string]any
+	// Backup and Expose are the parameters that the hub acts on itself, in every family.
+	Backup Backup
+	Expose Expose
+}
+
+// Backup is parameters.backup. What it leaves out comes from the plan.
+type Backup struct {
+	Enabled       *bool  `json:"enabled"`
+	Schedule      string `json:"schedule"`
+	RetentionDays *int32 `json:"retentionDays"`
+}
+
+// Expose is parameters.expose.
+type Expose struct {
+	Type string `json:"type"`
+}
+
+// IsObject reports whether raw is absent or a JSON object.
+func IsObject(raw *runtime.RawExtension) bool {
+	var object map[string]json.RawMessage
+	return json.Unmarshal(rawOr(raw, "{}"), &object) == nil
+}
+
+// Parse reads parameters. Absent ones are an empty object.
+func Parse(raw *runtime.RawExtension) (Values, error) {
+	var tree map[string]any
+	var known struct {
+		Backup Backup `json:"backup"`
+		Expose Expose `json:"expose"`
+	}
+	data := rawOr(raw, "{}")
+	err := errors.Join(json.Unmarshal(data, &tree), kjson.UnmarshalCaseSensitivePreserveInts(data, &known))
+	return Values{tree: tree, Backup: known.Backup, Expose: known.Expose}, err
+}
+
+// Has reports whether the dotted path is set.
+func (v Values) Has(path string) bool {
+	return v.at(path) != nil
+}
+
+// IsFalse reports whether the dotted path is set to false.
+func (v Values) IsFalse(path string) bool {
+	value, ok := v.at(path).(bool)
+	return ok && !value
+}
+
+// Text returns the string at the dotted path, or the fallback.
+func (v Values) Text(path, fallback string) string {
+	if value, ok := v.at(path).(string); ok {
+		return value
+	}
+	return fallback
+}
+
+// With returns the parameters with some top-level strings set.
+func (v Values) With(texts map[string]string) *runtime.RawExtension {
+	tree := map[string]any{}
+	maps.Copy(tree, v.tree)
+	for key, value := range texts {
+		tree[key] = value
+	}
+	// The tree was decoded from JSON, so it encodes.
+	raw, _ := json.Marshal(tree)
+	return &runtime.RawExtension{Raw: raw}
+}
+
+// SameAt reports whether both have the same value, or none, at the dotted path.
+func (v Values) SameAt(path string, other Values) bool {
+	return reflect.DeepEqual(v.at(path), other.at(path))
+}
+
+func (v Values) at(path string) any {
+	var value any = v.tree
+	for key := range strings.SplitSeq(path, ".") {
+		object, _ := value.(map[string]any)
+		value = object[key]
+	}
+	return value
+}
+
+// Equal reports whether two JSON documents differ at most in spacing and key order.
+func Equal(a, b *runtime.RawExtension) bool {
+	rawA, rawB := rawOr(a, "{}"), rawOr(b, "{}")
+	var left, right any
+	return bytes.Equal(rawA, rawB) ||
+		json.Unmarshal(rawA, &left) == nil && json.Unmarshal(rawB, &right) == nil && reflect.DeepEqual(left, right)
+}

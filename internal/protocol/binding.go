@@ -1,0 +1,107 @@
+package protocol
+
+import (
+	"errors"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// MaxBindings bounds the bindings of one instance, so that its instruction fits in a message.
+const MaxBindings = 64
+
+// Role is a database role, by the name that the API gives it.
+type Role string
+
+// The roles of an instance.
+const (
+	RoleOwner    Role = "owner"
+	RoleReadonly Role = "readonly"
+)
+
+func (r Role) valid() bool { return r == RoleOwner || r == RoleReadonly }
+
+// RoleSecret is the Secret in the instance's namespace that holds a role's password.
+func (i Instance) RoleSecret(role Role) string {
+	if role == RoleOwner {
+		return i.EngineName() + "-app"
+	}
+	return i.EngineName() + "-" + string(role)
+}
+
+// Binding asks for a role's credentials in a Secret.
+type Binding struct {
+	UID       types.UID `json:"uid"`
+	Role      Role      `json:"role"`
+	ReadOnly  bool      `json:"readOnly,omitempty"`
+	Namespace string    `json:"namespace"`
+	Secret    string    `json:"secret"`
+}
+
+// ID changes with every field, so that the status of an earlier version of a binding answers for no other.
+func (b Binding) ID() string { return digest(mustMarshal(b)) }
+
+// ReservedNamespace reports whether a namespace belongs to Kubernetes, the runner or an engine's operator.
+func ReservedNamespace(name string) bool {
+	return strings.HasPrefix(name, "kube-") || name == "cnpg-system"
+}
+
+func validateBindings(bindings []Binding) error {
+	invalid := func(b Binding) bool {
+		return !IsUID(b.UID) || !b.Role.valid() || !isLabel(b.Namespace) || ReservedNamespace(b.Namespace) || !isSubdomain(b.Secret)
+	}
+	if len(bindings) > MaxBindings || slices.ContainsFunc(bindings, invalid) {
+		return errors.New("the bindings are too many, or one is not valid")
+	}
+	return nil
+}
+
+// BindingStatus answers the Binding with this ID.
+type BindingStatus struct {
+	ID        string `json:"id"`
+	Delivered Check  `json:"delivered"`
+	// Version is that of the password in the Secret.
+	Version int64 `json:"version,omitempty"`
+}
+
+// Credential describes a password that the engine has taken.
+type Credential struct {
+	Role    Role  `json:"role"`
+	Version int64 `json:"version"`
+	// Fingerprint is salted with a value that stays in the cluster.
+	Fingerprint string `json:"fingerprint,omitempty"`
+}
+
+// Fingerprint returns a Credential's fingerprint.
+func Fingerprint(salt types.UID, password []byte) string {
+	return digest(append([]byte(salt), password...))
+}
+
+// Credential returns the zero value for a role whose password the engine has not taken.
+func (s InstanceStatus) Credential(role Role) Credential {
+	if i := slices.IndexFunc(s.Credentials, func(c Credential) bool { return c.Role == role }); i >= 0 {
+		return s.Credentials[i]
+	}
+	return Credential{}
+}
+
+// Binding returns the status of exactly this version of a binding.
+func (s InstanceStatus) Binding(b Binding) (BindingStatus, bool) {
+	id := b.ID()
+	if i := slices.IndexFunc(s.Bindings, func(status BindingStatus) bool { return status.ID == id }); i >= 0 {
+		return s.Bindings[i], true
+	}
+	return BindingStatus{}, false
+}
+
+func (s *InstanceStatus) vetBindings() {
+	s.Credentials = keep(s.Credentials, 2, func(c Credential) bool { return c.Role.valid() && within(maxCount, c.Version) })
+	for i := range s.Credentials {
+		s.Credentials[i].Fingerprint = matchOrEmpty(digestPattern, s.Credentials[i].Fingerprint)
+	}
+	s.Bindings = keep(s.Bindings, MaxBindings, func(b BindingStatus) bool { return digestPattern.MatchString(b.ID) && within(maxCount, b.Version) })
+	for i := range s.Bindings {
+		s.Bindings[i].Delivered.vet(bindingReasons)
+	}
+}

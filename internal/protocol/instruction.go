@@ -1,0 +1,163 @@
+package protocol
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Action is what an instruction asks for.
+type Action string
+
+const (
+	// ActionRevision creates or updates the instance.
+	ActionRevision Action = "Revision"
+	// ActionDetach fences the instance and leaves it running. It cancels an
+	// earlier ActionDelete that has not begun to destroy anything.
+	ActionDetach Action = "Detach"
+	// ActionDelete is a deletion grant, the only thing that destroys data.
+	ActionDelete Action = "Delete"
+)
+
+// Instruction is the hub's current wish for one instance. Detach and Delete
+// need only Action, Sequence and Instance.
+type Instruction struct {
+	Action Action `json:"action"`
+	// Sequence starts at 1 and rises with every new instruction for the instance.
+	Sequence int64    `json:"sequence"`
+	Instance Instance `json:"instance"`
+
+	Revision      int64  `json:"revision,omitempty"`
+	Size          Size   `json:"size,omitzero"`
+	Image         string `json:"image,omitempty"`
+	EngineVersion string `json:"engineVersion,omitempty"`
+	// Parameters is the service's parameters object, which the adapter interprets.
+	Parameters json.RawMessage `json:"parameters,omitempty"`
+	// Backup is nil when backups are off.
+	Backup *Backup `json:"backup,omitempty"`
+	// BackupPlugin chooses the engine operator's backup plugin over its built-in support.
+	BackupPlugin bool `json:"backupPlugin,omitempty"`
+	// Restore is nil for an instance that starts empty.
+	Restore *Restore `json:"restore,omitempty"`
+
+	// The next three change with the sequence, under one revision.
+	Bindings []Binding `json:"bindings,omitempty"`
+	// CredentialVersions holds the roles whose password should be past version 1.
+	CredentialVersions map[Role]int64 `json:"credentialVersions,omitempty"`
+	// BackupRequests are the operations that each want one backup. An unfinished
+	// backup that is no longer listed is abandoned.
+	BackupRequests []types.UID `json:"backupRequests,omitempty"`
+
+	// FinalBackup makes a Delete wait for a completed backup. Without one the
+	// instance is retained.
+	FinalBackup bool `json:"finalBackup,omitempty"`
+}
+
+// Instance identifies a managed service in a tenant cluster.
+type Instance struct {
+	// UID and Name are those of the ManagedService.
+	UID  types.UID `json:"uid"`
+	Name string    `json:"name"`
+	// Namespace is the instance's own namespace, which the hub chooses.
+	Namespace string `json:"namespace"`
+	Family    string `json:"family"`
+	Project   string `json:"project,omitempty"`
+	Plan      string `json:"plan,omitempty"`
+}
+
+// maxEngineName leaves room for the suffixes that engine operators append.
+const maxEngineName = 50
+
+// EngineName is the name of the engine resource, from which both sides derive
+// host and pod names. It is the service's name wherever an operator accepts that.
+func (i Instance) EngineName() string {
+	if len(i.Name) <= maxEngineName && len(validation.IsDNS1035Label(i.Name)) == 0 {
+		return i.Name
+	}
+	return "db"
+}
+
+// MemberName is the name of the engine's pod with the given ordinal.
+func (i Instance) MemberName(ordinal int32) string {
+	return i.EngineName() + "-" + strconv.Itoa(int(ordinal))
+}
+
+// Size is a count of engine instances, and what each of them gets.
+type Size struct {
+	Instances    int32             `json:"instances"`
+	CPU          resource.Quantity `json:"cpu"`
+	Memory       resource.Quantity `json:"memory"`
+	Storage      resource.Quantity `json:"storage"`
+	StorageClass string            `json:"storageClass,omitempty"`
+}
+
+// Backup says where and when an instance is backed up. The bucket's keys
+// travel apart from it, in a KindBackupKeys Secret.
+type Backup struct {
+	Endpoint string `json:"endpoint"`
+	Bucket   string `json:"bucket"`
+	// ArchiveName is the instance's folder in the bucket, unique to its UID.
+	ArchiveName string `json:"archiveName"`
+	// Schedule is a five-field cron expression in UTC. Empty means no base
+	// backups on a schedule.
+	Schedule      string `json:"schedule,omitempty"`
+	RetentionDays int32  `json:"retentionDays,omitempty"`
+}
+
+// Validate names the first thing that would make a runner refuse the instruction.
+func (i Instruction) Validate() error {
+	switch {
+	case i.Sequence < 1 || i.Sequence > maxSerial:
+		return fmt.Errorf("sequence %d is out of range", i.Sequence)
+	case !IsUID(i.Instance.UID):
+		return fmt.Errorf("instance UID %q is not a UID", i.Instance.UID)
+	case !isSubdomain(i.Instance.Name) || !isLabel(i.Instance.Namespace) || !isLabel(i.Instance.Family):
+		return errors.New("the instance needs a valid name, namespace and family")
+	case i.FinalBackup && i.Action != ActionDelete:
+		return errors.New("only a deletion takes a final backup")
+	}
+	switch i.Action {
+	case ActionRevision:
+		return errors.Join(i.validateRevision(), i.Restore.validate(i.Backup), validateBindings(i.Bindings))
+	case ActionDetach, ActionDelete:
+		return nil
+	default:
+		return fmt.Errorf("action %q is unknown", i.Action)
+	}
+}
+
+func (i Instruction) validateRevision() error {
+	switch size := i.Size; {
+	case i.Revision < 1 || i.Revision > maxSerial:
+		return fmt.Errorf("revision %d is out of range", i.Revision)
+	case size.Instances < 1 || size.CPU.Sign() <= 0 || size.Memory.Sign() <= 0 || size.Storage.Sign() <= 0:
+		return errors.New("instances, CPU, memory and storage must be positive")
+	case i.Image == "":
+		return errors.New("a revision needs an image")
+	case i.Backup != nil:
+		return i.Backup.validate()
+	}
+	return nil
+}
+
+func (b Backup) validate() error {
+	endpoint, err := url.Parse(b.Endpoint)
+	switch {
+	case err != nil || endpoint.Scheme != "https" || endpoint.Host == "":
+		return fmt.Errorf("backup endpoint %q is not an HTTPS URL", b.Endpoint)
+	case !isSubdomain(b.Bucket) || !isSubdomain(b.ArchiveName):
+		return errors.New("backups need a valid bucket and archive name")
+	case b.Schedule != "" && len(strings.Fields(b.Schedule)) != 5:
+		return fmt.Errorf("backup schedule %q does not have five fields", b.Schedule)
+	case b.RetentionDays < 0:
+		return errors.New("backup retention is negative")
+	}
+	return nil
+}

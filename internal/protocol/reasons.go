@@ -1,0 +1,163 @@
+package protocol
+
+import "slices"
+
+// Reason is a word from a closed set. A parser turns any other word into
+// ReasonUnrecognized, so the hub may copy a parsed Reason into any object.
+type Reason string
+
+// ReasonUnrecognized stands for a reason outside the set that its field allows.
+const ReasonUnrecognized Reason = "Unrecognized"
+
+// Why a probe failed.
+const (
+	ReasonUnreachable          Reason = "Unreachable"
+	ReasonCertificateUntrusted Reason = "CertificateUntrusted"
+	ReasonServerError          Reason = "ServerError"
+	ReasonEndpointSliceMissing Reason = "EndpointSliceMissing"
+	ReasonAdapterMissing       Reason = "AdapterMissing"
+	ReasonOperatorMissing      Reason = "OperatorMissing"
+	ReasonWebhookMissing       Reason = "WebhookMissing"
+	ReasonWebhookUnreachable   Reason = "WebhookUnreachable"
+	ReasonAdmissionDenied      Reason = "AdmissionDenied"
+	ReasonReadFailed           Reason = "ReadFailed"
+)
+
+// Why the runner refused an instruction.
+const (
+	ReasonSignatureInvalid   Reason = "SignatureInvalid"
+	ReasonWrongAudience      Reason = "WrongAudience"
+	ReasonEarlierGeneration  Reason = "EarlierGeneration"
+	ReasonReplayed           Reason = "Replayed"
+	ReasonFenced             Reason = "Fenced"
+	ReasonInstructionInvalid Reason = "InstructionInvalid"
+	ReasonUnsupportedVersion Reason = "UnsupportedVersion"
+)
+
+// Why an accepted instruction is not carried out yet. ReasonAdapterMissing,
+// ReasonOperatorMissing, ReasonWebhookUnreachable and ReasonAdmissionDenied
+// also occur.
+const (
+	ReasonApplyFailed            Reason = "ApplyFailed"
+	ReasonNamespaceConflict      Reason = "NamespaceConflict"
+	ReasonNamespaceMissing       Reason = "NamespaceMissing"
+	ReasonNamespaceTerminating   Reason = "NamespaceTerminating"
+	ReasonEngineMissing          Reason = "EngineMissing"
+	ReasonBackupKeysMissing      Reason = "BackupKeysMissing"
+	ReasonFinalBackupRunning     Reason = "FinalBackupRunning"
+	ReasonRestoreKeysMissing     Reason = "RestoreKeysMissing"
+	ReasonBackupAdmissionMissing Reason = "BackupAdmissionMissing"
+	ReasonBackupPluginMissing    Reason = "BackupPluginMissing"
+)
+
+// Why an engine, its endpoint or its backups are not healthy.
+// ReasonNamespaceMissing, ReasonNamespaceTerminating, ReasonEngineMissing and
+// ReasonReadFailed also occur.
+const (
+	ReasonProvisioning     Reason = "Provisioning"
+	ReasonUpdating         Reason = "Updating"
+	ReasonFailingOver      Reason = "FailingOver"
+	ReasonHibernated       Reason = "Hibernated"
+	ReasonDiskFull         Reason = "DiskFull"
+	ReasonUnschedulable    Reason = "Unschedulable"
+	ReasonImagePullFailing Reason = "ImagePullFailing"
+	ReasonCrashLooping     Reason = "CrashLooping"
+	ReasonEngineStuck      Reason = "EngineStuck"
+	ReasonEngineNotReady   Reason = "EngineNotReady"
+	ReasonServiceMissing   Reason = "ServiceMissing"
+	ReasonNoPrimary        Reason = "NoPrimary"
+	ReasonBackupDisabled   Reason = "BackupDisabled"
+	ReasonArchivingPending Reason = "ArchivingPending"
+	ReasonArchivingFailing Reason = "ArchivingFailing"
+	ReasonBackupFailing    Reason = "BackupFailing"
+	ReasonRestoreFailing   Reason = "RestoreFailing"
+)
+
+// Why a receipt has its outcome. ReasonNamespaceMissing and
+// ReasonNamespaceConflict also occur.
+const (
+	ReasonDetached               Reason = "Detached"
+	ReasonDeleted                Reason = "Deleted"
+	ReasonNeverApplied           Reason = "NeverApplied"
+	ReasonFinalBackupFailed      Reason = "FinalBackupFailed"
+	ReasonFinalBackupTimedOut    Reason = "FinalBackupTimedOut"
+	ReasonFinalBackupUnavailable Reason = "FinalBackupUnavailable"
+)
+
+// Why a binding's Secret is not in place. ReasonNamespaceMissing,
+// ReasonNamespaceConflict and ReasonApplyFailed also occur.
+const (
+	ReasonPasswordPending Reason = "PasswordPending"
+	ReasonSecretConflict  Reason = "SecretConflict"
+)
+
+type reasonSet []Reason
+
+// Each field has a set of its own, so that a runner cannot dress a failed
+// probe as, say, a deletion.
+var (
+	probeReasons = reasonSet{
+		ReasonUnreachable, ReasonCertificateUntrusted, ReasonServerError, ReasonEndpointSliceMissing,
+		ReasonAdapterMissing, ReasonOperatorMissing, ReasonWebhookMissing, ReasonWebhookUnreachable,
+		ReasonAdmissionDenied, ReasonReadFailed,
+	}
+	refusalReasons = reasonSet{
+		ReasonSignatureInvalid, ReasonWrongAudience, ReasonEarlierGeneration, ReasonReplayed, ReasonFenced,
+		ReasonInstructionInvalid, ReasonUnsupportedVersion,
+	}
+	waitingReasons = reasonSet{
+		ReasonAdapterMissing, ReasonOperatorMissing, ReasonWebhookUnreachable, ReasonAdmissionDenied,
+		ReasonApplyFailed, ReasonNamespaceConflict, ReasonNamespaceMissing, ReasonNamespaceTerminating,
+		ReasonEngineMissing, ReasonBackupKeysMissing, ReasonFinalBackupRunning,
+		ReasonRestoreKeysMissing, ReasonBackupAdmissionMissing, ReasonBackupPluginMissing,
+	}
+	healthReasons = reasonSet{
+		ReasonNamespaceMissing, ReasonNamespaceTerminating, ReasonEngineMissing, ReasonReadFailed,
+		ReasonProvisioning, ReasonUpdating, ReasonFailingOver, ReasonHibernated, ReasonDiskFull,
+		ReasonUnschedulable, ReasonImagePullFailing, ReasonCrashLooping, ReasonEngineStuck, ReasonEngineNotReady,
+		ReasonServiceMissing, ReasonNoPrimary, ReasonBackupDisabled, ReasonArchivingPending,
+		ReasonArchivingFailing, ReasonBackupFailing, ReasonRestoreFailing,
+	}
+	bindingReasons = reasonSet{
+		ReasonPasswordPending, ReasonSecretConflict, ReasonNamespaceMissing, ReasonNamespaceConflict, ReasonApplyFailed,
+	}
+	receiptReasons = reasonSet{
+		ReasonDetached, ReasonDeleted, ReasonNeverApplied, ReasonNamespaceMissing, ReasonNamespaceConflict,
+		ReasonFinalBackupFailed, ReasonFinalBackupTimedOut, ReasonFinalBackupUnavailable,
+	}
+)
+
+func (s reasonSet) required(r Reason) Reason {
+	if slices.Contains(s, r) {
+		return r
+	}
+	return ReasonUnrecognized
+}
+
+func (s reasonSet) optional(r Reason) Reason {
+	if r == "" {
+		return ""
+	}
+	return s.required(r)
+}
+
+// Check is the result of one test. After parsing, Reason is set exactly when
+// OK is false.
+type Check struct {
+	OK     bool   `json:"ok"`
+	Reason Reason `json:"reason,omitempty"`
+}
+
+// Passed is a Check that succeeded.
+func Passed() Check { return Check{OK: true} }
+
+// Failed is a Check that failed for a reason.
+func Failed(reason Reason) Check { return Check{Reason: reason} }
+
+func (c *Check) vet(allowed reasonSet) {
+	if c.OK {
+		c.Reason = ""
+	} else {
+		c.Reason = allowed.required(c.Reason)
+	}
+}

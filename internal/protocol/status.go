@@ -1,0 +1,120 @@
+package protocol
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// MaxStatusNotes bounds the notes of one instance.
+const MaxStatusNotes = 3
+
+// InstanceStatus is the runner's record of one instance.
+type InstanceStatus struct {
+	// AcceptedSequence is the highest sequence that the runner has taken on. It is
+	// recorded before any of that instruction's effects.
+	AcceptedSequence int64 `json:"acceptedSequence,omitempty"`
+	// AppliedSequence and AppliedRevision belong to the last revision that was
+	// written to the cluster in full.
+	AppliedSequence int64 `json:"appliedSequence,omitempty"`
+	AppliedRevision int64 `json:"appliedRevision,omitempty"`
+	// Refused says why the instruction now in the cluster was not accepted.
+	Refused Reason `json:"refused,omitempty"`
+	// Waiting says why the accepted instruction is not carried out yet.
+	Waiting Reason `json:"waiting,omitempty"`
+	// Fenced is set by a Detach or Delete. No revision is accepted afterwards, in
+	// any generation.
+	Fenced bool `json:"fenced,omitempty"`
+	// Engine is nil before the first revision is applied and after a receipt.
+	Engine  *Engine  `json:"engine,omitempty"`
+	Receipt *Receipt `json:"receipt,omitempty"`
+	Notes   []Note   `json:"notes,omitempty"`
+
+	Credentials []Credential    `json:"credentials,omitempty"`
+	Bindings    []BindingStatus `json:"bindings,omitempty"`
+	// Publication is nil until the instance's backups have been listed.
+	Publication *Publication `json:"publication,omitempty"`
+	// RestoreCredentialActive is true while the instance's namespace holds the keys of a restore's source.
+	RestoreCredentialActive bool `json:"restoreCredentialActive,omitempty"`
+}
+
+// Engine is the observed state of an instance's engine.
+type Engine struct {
+	Ready        Check `json:"ready"`
+	Connectivity Check `json:"connectivity"`
+	// Backup fails with ReasonBackupDisabled when backups are off.
+	Backup         Check     `json:"backup"`
+	UID            types.UID `json:"uid,omitempty"`
+	Version        string    `json:"version,omitempty"`
+	ReadyInstances int32     `json:"readyInstances"`
+	// Primary is an ordinal for Instance.MemberName, or 0 when there is none.
+	Primary int32 `json:"primary,omitempty"`
+	// StorageBytes is the capacity of the smallest volume, or 0 when one has none yet.
+	StorageBytes int64 `json:"storageBytes,omitempty"`
+}
+
+// Outcome is what a detach or deletion really did.
+type Outcome string
+
+const (
+	// OutcomeDestroyed means that the instance's namespace is gone.
+	OutcomeDestroyed Outcome = "Destroyed"
+	// OutcomeRetained means that the runner destroyed nothing.
+	OutcomeRetained Outcome = "Retained"
+	// OutcomeNothingApplied means that the instance never existed, and never will.
+	OutcomeNothingApplied Outcome = "NothingApplied"
+)
+
+// Receipt answers a Detach or a Delete.
+type Receipt struct {
+	// Sequence and Action are those of the instruction that is answered. A Detach
+	// that came too late to cancel a Delete has OutcomeDestroyed.
+	Sequence      int64   `json:"sequence"`
+	Action        Action  `json:"action"`
+	Outcome       Outcome `json:"outcome"`
+	Reason        Reason  `json:"reason"`
+	FinalBackupID string  `json:"finalBackupID,omitempty"`
+	// Publication is the ID of the closed backup publication, if there is one.
+	Publication string `json:"publication,omitempty"`
+	// At is by the tenant's clock, and may be zero.
+	At time.Time `json:"at,omitzero"`
+}
+
+// ParseInstanceStatus reads a KindStatus payload.
+func ParseInstanceStatus(payload string) (InstanceStatus, error) {
+	return decode(payload, (*InstanceStatus).vet)
+}
+
+func (s *InstanceStatus) vet() bool {
+	s.Refused = refusalReasons.optional(s.Refused)
+	s.Waiting = waitingReasons.optional(s.Waiting)
+	s.Notes = vetNotes(s.Notes, MaxStatusNotes)
+	s.vetBindings()
+	if s.Publication != nil {
+		s.Publication.vet()
+	}
+	return within(maxSerial, s.AcceptedSequence, s.AppliedSequence, s.AppliedRevision) &&
+		(s.Engine == nil || s.Engine.vet()) &&
+		(s.Receipt == nil || s.Fenced && s.Receipt.vet())
+}
+
+func (e *Engine) vet() bool {
+	e.Ready.vet(healthReasons)
+	e.Connectivity.vet(healthReasons)
+	e.Backup.vet(healthReasons)
+	e.UID = matchOrEmpty(uidPattern, e.UID)
+	e.Version = matchOrEmpty(versionPattern, e.Version)
+	return within(maxCount, e.ReadyInstances, e.Primary) && e.StorageBytes >= 0
+}
+
+// vet refuses an unknown outcome, where it would forgive an unknown reason:
+// the hub releases capacity on the outcome.
+func (r *Receipt) vet() bool {
+	r.Reason = receiptReasons.required(r.Reason)
+	r.FinalBackupID = matchOrEmpty(backupIDPattern, r.FinalBackupID)
+	r.Publication = matchOrEmpty(digestPattern, r.Publication)
+	r.At = plausibleTime(r.At)
+	return r.Sequence >= 1 && r.Sequence <= maxSerial &&
+		(r.Action == ActionDetach || r.Action == ActionDelete) &&
+		(r.Outcome == OutcomeDestroyed || r.Outcome == OutcomeRetained || r.Outcome == OutcomeNothingApplied)
+}

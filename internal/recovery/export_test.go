@@ -1,0 +1,4 @@
+package recovery
+
+// Repair spares a test the restore that would call for it.
+var Repair = Recovery.repair

@@ -1,0 +1,143 @@
+package runner
+
+import (
+	"cmp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	coreinformers "k8s.io/client-go/informers/core/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/servicehub/servicehub/internal/protocol"
+)
+
+// clusterView caches a few facts about every node and unfinished pod.
+type clusterView struct {
+	nodes, pods cache.SharedIndexInformer
+}
+
+type node struct {
+	metav1.ObjectMeta
+	allocatable amount
+	worker      bool
+	ready       bool
+	schedulable bool
+	// message is the Ready condition's, if the node is not ready.
+	message string
+}
+
+type pod struct {
+	metav1.ObjectMeta
+	node     string
+	requests amount
+	// managed pods belong to an instance, which the hub's ledger already charges.
+	managed bool
+	trouble *Problem
+}
+
+func newClusterView(client kubernetes.Interface, changed func()) (*clusterView, error) {
+	v := &clusterView{
+		nodes: coreinformers.NewNodeInformer(client, 0, nil),
+		pods: coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0,
+			cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc},
+			func(o *metav1.ListOptions) { o.FieldSelector = "status.phase!=Succeeded,status.phase!=Failed" }),
+	}
+	for _, informer := range []cache.SharedIndexInformer{v.nodes, v.pods} {
+		if err := informer.SetTransform(condense); err != nil {
+			return nil, err
+		}
+		if _, err := informer.AddEventHandler(OnChange(func(metav1.Object) { changed() })); err != nil {
+			return nil, err
+		}
+	}
+	return v, nil
+}
+
+func (v *clusterView) synced() bool { return v.nodes.HasSynced() && v.pods.HasSynced() }
+
+func (v *clusterView) summarise() (protocol.Nodes, []protocol.Note) {
+	return summarise(typed[*node](v.nodes.GetStore().List()), typed[*pod](v.pods.GetStore().List()))
+}
+
+// trouble returns why the first troubled pod in a namespace does not run, or nil.
+func (v *clusterView) trouble(namespace string) *Problem {
+	items, _ := v.pods.GetIndexer().ByIndex(cache.NamespaceIndex, namespace) // the index exists
+	pods := slices.DeleteFunc(typed[*pod](items), func(p *pod) bool { return p.trouble == nil })
+	if len(pods) == 0 {
+		return nil
+	}
+	return slices.MinFunc(pods, func(a, b *pod) int { return cmp.Compare(a.Name, b.Name) }).trouble
+}
+
+func typed[T any](items []any) []T {
+	result := make([]T, 0, len(items))
+	for _, item := range items {
+		if value, ok := item.(T); ok {
+			result = append(result, value)
+		}
+	}
+	return result
+}
+
+func condense(o any) (any, error) {
+	switch o := o.(type) {
+	case *corev1.Node:
+		return condenseNode(o), nil
+	case *corev1.Pod:
+		return condensePod(o), nil
+	default:
+		return o, nil // an informer may offer an object twice
+	}
+}
+
+func identity(m metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: m.Name, Namespace: m.Namespace, ResourceVersion: m.ResourceVersion}
+}
+
+func condenseNode(n *corev1.Node) *node {
+	_, controlPlane := n.Labels["node-role.kubernetes.io/control-plane"]
+	repels := slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool { return t.Effect != corev1.TaintEffectPreferNoSchedule })
+	c := &node{
+		ObjectMeta:  identity(n.ObjectMeta),
+		allocatable: amountOf(n.Status.Allocatable),
+		worker:      !controlPlane,
+		schedulable: !n.Spec.Unschedulable && !repels && n.DeletionTimestamp == nil,
+		message:     "the node has no Ready condition",
+	}
+	for _, condition := range n.Status.Conditions {
+		if condition.Type == corev1.NodeReady {
+			c.ready, c.message = condition.Status == corev1.ConditionTrue, condition.Reason+": "+condition.Message
+		}
+	}
+	return c
+}
+
+func condensePod(p *corev1.Pod) *pod {
+	c := &pod{ObjectMeta: identity(p.ObjectMeta), node: p.Spec.NodeName, requests: requestsOf(&p.Spec)}
+	if _, c.managed = p.Labels[protocol.InstanceLabel]; c.managed {
+		c.trouble = troubleOf(&p.Status)
+	}
+	return c
+}
+
+func troubleOf(status *corev1.PodStatus) *Problem {
+	for _, c := range status.Conditions {
+		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
+			return &Problem{Reason: protocol.ReasonUnschedulable, Detail: c.Message}
+		}
+	}
+	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
+		if c.State.Waiting == nil {
+			continue
+		}
+		switch c.State.Waiting.Reason {
+		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName":
+			return &Problem{Reason: protocol.ReasonImagePullFailing, Detail: c.State.Waiting.Message}
+		case "CrashLoopBackOff":
+			return &Problem{Reason: protocol.ReasonCrashLooping, Detail: c.State.Waiting.Message}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,189 @@
+package runner
+
+import (
+	"errors"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/internal/protocol"
+)
+
+// This file holds every rule about which instruction counts and how an
+// instance ends. The functions are pure.
+
+// record is all that the runner knows about an instance.
+type record struct {
+	protocol.InstanceStatus
+	memo
+}
+
+// memo is the part of a record that the hub does not read. It never holds the
+// instruction, because only a signature may authorise an effect.
+type memo struct {
+	// Instance is fixed by the first accepted instruction.
+	Instance protocol.Instance `json:"instance,omitzero"`
+	// Action and Revision belong to AcceptedSequence.
+	Action   protocol.Action `json:"action,omitempty"`
+	Revision int64           `json:"revision,omitempty"`
+	// NamespaceUID tells the runner's namespace from a later one of the same name.
+	NamespaceUID types.UID `json:"namespaceUID,omitempty"`
+
+	BackupDeadline time.Time `json:"backupDeadline,omitzero"`
+	BackupID       string    `json:"backupID,omitempty"`
+	// Destroying is the sequence of the grant that has passed all its conditions.
+	// It is recorded before the namespace is deleted.
+	Destroying int64 `json:"destroying,omitempty"`
+
+	// Secrets are where bindings may have been delivered. Each is recorded before it is written.
+	Secrets []secretRef `json:"secrets,omitempty"`
+	// RetentionDays is the longest retention that the instance's backups have had, and AskedDays the current one.
+	RetentionDays int32 `json:"retentionDays,omitempty"`
+	AskedDays     int32 `json:"askedDays,omitempty"`
+	// PromisedUntil is when the last backup that was taken under a longer retention than the current one expires.
+	PromisedUntil time.Time `json:"promisedUntil,omitzero"`
+}
+
+const day = 24 * time.Hour
+
+// retain returns the retention to give the engine. It has one for the whole
+// archive, so a shorter one must wait until the backups that were promised more have expired.
+func retain(m memo, askedDays int32, now time.Time) (memo, int32) {
+	if until := now.Add(time.Duration(m.AskedDays) * day).UTC(); askedDays < m.AskedDays && until.After(m.PromisedUntil) {
+		m.PromisedUntil = until
+	}
+	m.AskedDays, m.RetentionDays = askedDays, max(m.RetentionDays, askedDays)
+	if now.Before(m.PromisedUntil) {
+		return m, m.RetentionDays
+	}
+	return m, askedDays
+}
+
+// admit decides on the instruction in the cluster. It returns the instruction
+// to act on, or nil, and the record to store first.
+func admit(rec record, uid types.UID, payload string, trust protocol.Trust) (record, *protocol.Instruction) {
+	signed, err := protocol.Verify(payload, trust.Keys)
+	if rec.Refused = refusalOf(rec, uid, signed, err, trust.Audience); rec.Refused != "" {
+		return rec, nil
+	}
+	i := signed.Instruction
+	if i.Sequence > rec.AcceptedSequence {
+		rec.AcceptedSequence, rec.Action, rec.Revision, rec.Instance = i.Sequence, i.Action, i.Revision, i.Instance
+		rec.Fenced = i.Action != protocol.ActionRevision
+		rec.Waiting, rec.Receipt, rec.BackupDeadline = "", nil, time.Time{}
+	}
+	return rec, &i
+}
+
+func refusalOf(rec record, uid types.UID, signed protocol.Signed, err error, audience protocol.Audience) protocol.Reason {
+	i, known := signed.Instruction, rec.Instance
+	switch {
+	case errors.Is(err, protocol.ErrSignature):
+		return protocol.ReasonSignatureInvalid
+	case errors.Is(err, protocol.ErrUnsupportedVersion):
+		return protocol.ReasonUnsupportedVersion
+	case err != nil || i.Instance.UID != uid:
+		return protocol.ReasonInstructionInvalid
+	case signed.Audience.Plane == audience.Plane && signed.Audience.Generation < audience.Generation:
+		return protocol.ReasonEarlierGeneration
+	case signed.Audience != audience:
+		return protocol.ReasonWrongAudience
+	case rec.Fenced && i.Action == protocol.ActionRevision:
+		return protocol.ReasonFenced
+	case i.Sequence < rec.AcceptedSequence:
+		return protocol.ReasonReplayed
+	// The accepted instruction comes again after a restart, or under a new key.
+	case i.Sequence == rec.AcceptedSequence && (i.Action != rec.Action || i.Revision != rec.Revision):
+		return protocol.ReasonReplayed
+	case known.UID != "" && (known.Name != i.Instance.Name || known.Namespace != i.Instance.Namespace || known.Family != i.Instance.Family):
+		return protocol.ReasonInstructionInvalid
+	}
+	return ""
+}
+
+// namespaceState is what an uncached read found under the instance's namespace name.
+type namespaceState int
+
+const (
+	namespaceAbsent namespaceState = iota
+	namespaceForeign
+	namespaceTerminating
+	namespaceOwned
+)
+
+// ending is the next step of a Detach or a Delete.
+type ending int
+
+const (
+	endWithReceipt ending = iota
+	endAfterTermination
+	endAfterBackup
+	endByDestroying
+)
+
+// nextEnding returns an outcome and a reason together with endWithReceipt.
+func nextEnding(rec record, i protocol.Instruction, namespace namespaceState) (ending, protocol.Outcome, protocol.Reason) {
+	deleting, begun := i.Action == protocol.ActionDelete, rec.Destroying != 0
+	gone := namespace == namespaceAbsent || namespace == namespaceForeign
+	switch {
+	case gone && begun:
+		return endWithReceipt, protocol.OutcomeDestroyed, protocol.ReasonDeleted
+	case gone && rec.NamespaceUID == "" && rec.AppliedSequence == 0:
+		return endWithReceipt, protocol.OutcomeNothingApplied, protocol.ReasonNeverApplied
+	case namespace == namespaceForeign: // it may be a restored copy, with the data in it
+		return endWithReceipt, protocol.OutcomeRetained, protocol.ReasonNamespaceConflict
+	case namespace == namespaceAbsent && deleting:
+		return endWithReceipt, protocol.OutcomeDestroyed, protocol.ReasonNamespaceMissing
+	case namespace == namespaceAbsent:
+		return endWithReceipt, protocol.OutcomeRetained, protocol.ReasonNamespaceMissing
+	case namespace == namespaceTerminating && (deleting || begun):
+		return endAfterTermination, "", ""
+	case !deleting:
+		return endWithReceipt, protocol.OutcomeRetained, protocol.ReasonDetached
+	case i.FinalBackup && rec.Destroying != i.Sequence:
+		return endAfterBackup, "", ""
+	default:
+		return endByDestroying, "", ""
+	}
+}
+
+// afterBackup is the step that follows a look at a final backup that has not
+// completed.
+func afterBackup(rec record, state protocol.Reason, now time.Time) (ending, protocol.Reason) {
+	switch {
+	case state == protocol.ReasonEngineMissing && rec.AppliedSequence == 0:
+		return endByDestroying, "" // there never was an engine to back up
+	case state == protocol.ReasonEngineMissing:
+		return endWithReceipt, protocol.ReasonFinalBackupUnavailable
+	case state == protocol.ReasonFinalBackupFailed || state == protocol.ReasonFinalBackupUnavailable:
+		return endWithReceipt, state
+	case now.After(rec.BackupDeadline):
+		return endWithReceipt, protocol.ReasonFinalBackupTimedOut
+	default:
+		return endAfterBackup, state
+	}
+}
+
+// vanished returns the record of a retained instance whose namespace the tenant
+// has deleted. Its messages can then be collected. The hub releases nothing on this: it reads the namespace itself.
+func vanished(rec record, now time.Time) record {
+	receipt := *rec.Receipt
+	receipt.Outcome, receipt.Reason, receipt.At = protocol.OutcomeDestroyed, protocol.ReasonNamespaceMissing, now.UTC().Truncate(time.Second)
+	rec.Receipt, rec.Destroying, rec.RestoreCredentialActive = &receipt, receipt.Sequence, false
+	return rec
+}
+
+// fenceRetention is how long the record of an instance that no longer exists
+// outlives its receipt.
+const fenceRetention = 30 * day
+
+// collectable reports whether a record without an instruction may be deleted.
+// The fence of a retained instance stays for as long as its namespace does.
+func collectable(rec record, now time.Time) bool {
+	if rec.Receipt == nil {
+		return rec.AcceptedSequence == 0
+	}
+	// The recovery credential goes with the record, and must outlast the last backup.
+	kept := max(fenceRetention, time.Duration(rec.RetentionDays+1)*day)
+	return rec.Receipt.Outcome != protocol.OutcomeRetained && now.Sub(rec.Receipt.At) > kept
+}

@@ -1,0 +1,99 @@
+// Package cnpg plays the CloudNativePG operator in one tenant cluster. It writes
+// what the operator would write, and runs no database.
+package cnpg
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/servicehub/servicehub/internal/sandbox/crds"
+	"github.com/servicehub/servicehub/internal/sandbox/kube"
+	"github.com/servicehub/servicehub/internal/sandbox/network"
+)
+
+// Operator is the stand-in for one cluster.
+type Operator struct {
+	client        *kube.Client
+	clusters      *kube.Loop
+	backups       *kube.Loop
+	loops         []*kube.Loop
+	webhook       *network.Server
+	webhookBroken atomic.Bool
+	// archives holds, by path, the UID of the Cluster that wrote there first.
+	archives sync.Map
+
+	// working is held for reading by each reconcile, so that none is in flight
+	// when SetPaused returns.
+	working sync.RWMutex
+	paused  bool
+}
+
+// New returns an operator that does nothing until Install and Run.
+func New(client *kube.Client) *Operator {
+	o := &Operator{client: client}
+	o.clusters = client.NewLoop(crds.PostgresCluster, o.unlessPaused(o.reconcileCluster))
+	o.backups = client.NewLoop(crds.Backup, o.unlessPaused(o.reconcileBackup))
+	o.loops = []*kube.Loop{
+		o.clusters,
+		o.backups,
+		client.NewLoop(crds.ScheduledBackup, o.unlessPaused(o.reconcileSchedule)),
+		client.NewLoop(kube.Core("Secret"), o.unlessPaused(o.reloadSecret)),
+	}
+	return o
+}
+
+// Install defines the operator's kinds and registers its webhook.
+func (o *Operator) Install(ctx context.Context, definitions crds.Set) error {
+	if err := o.client.Ensure(ctx, kube.Core("Namespace").New("", "cnpg-system", nil)); err != nil {
+		return err
+	}
+	if err := o.registerWebhook(ctx); err != nil {
+		return err
+	}
+	return definitions.Install(ctx, o.client, crds.PostgresCluster, crds.Backup, crds.ScheduledBackup, crds.ObjectStore)
+}
+
+// Run reconciles until ctx ends.
+func (o *Operator) Run(ctx context.Context) {
+	var running sync.WaitGroup
+	for _, loop := range o.loops {
+		running.Go(func() { loop.Run(ctx, 1) })
+	}
+	running.Wait()
+}
+
+// Close stops the webhook.
+func (o *Operator) Close() {
+	if o.webhook != nil {
+		o.webhook.Close()
+	}
+}
+
+// SetPaused stops or resumes all writing, so that a test can play the engine.
+func (o *Operator) SetPaused(paused bool) {
+	o.working.Lock()
+	o.paused = paused
+	o.working.Unlock()
+	for _, loop := range o.loops {
+		loop.Resync()
+	}
+}
+
+// SetWebhookBroken makes the webhook fail, and with it every write of a
+// Cluster's spec, or mends it.
+func (o *Operator) SetWebhookBroken(broken bool) { o.webhookBroken.Store(broken) }
+
+func (o *Operator) unlessPaused(reconcile func(context.Context, *kube.Object) error) kube.Reconcile {
+	return func(ctx context.Context, _ cache.ObjectName, object *kube.Object) error {
+		o.working.RLock()
+		defer o.working.RUnlock()
+		if o.paused || object == nil || object.GetDeletionTimestamp() != nil ||
+			object.GetAnnotations()["cnpg.io/reconciliationLoop"] == "disabled" {
+			return nil
+		}
+		return reconcile(ctx, object)
+	}
+}

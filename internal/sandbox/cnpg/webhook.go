@@ -1,0 +1,95 @@
+package cnpg
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/servicehub/servicehub/internal/sandbox/crds"
+	"github.com/servicehub/servicehub/internal/sandbox/kube"
+	"github.com/servicehub/servicehub/internal/sandbox/network"
+	"github.com/servicehub/servicehub/internal/sandbox/pki"
+)
+
+var webhookConfiguration = kube.Kind{Group: "admissionregistration.k8s.io", Version: "v1", Kind: "MutatingWebhookConfiguration"}
+
+func (o *Operator) registerWebhook(ctx context.Context) error {
+	authority, err := pki.NewAuthority("cnpg-webhook")
+	if err != nil {
+		return err
+	}
+	config, err := authority.ServerConfig(network.Loopback)
+	if err != nil {
+		return err
+	}
+	o.Close()
+	if o.webhook, err = network.Serve(http.HandlerFunc(o.admit), config); err != nil {
+		return err
+	}
+	return o.client.Apply(ctx, webhookConfiguration.New("", "cnpg-mutating-webhook-configuration", kube.Fields{
+		"webhooks": []kube.Fields{{
+			"name":                    "mcluster.cnpg.io",
+			"admissionReviewVersions": []string{"v1"},
+			"failurePolicy":           "Fail",
+			"sideEffects":             "None",
+			"clientConfig":            kube.Fields{"url": "https://" + o.webhook.Address, "caBundle": authority.Cert},
+			"rules": []kube.Fields{{
+				"apiGroups":   []string{crds.PostgresCluster.Group},
+				"apiVersions": []string{crds.PostgresCluster.Version},
+				"resources":   []string{"clusters"},
+				"operations":  []string{"CREATE", "UPDATE"},
+			}},
+		}},
+	}))
+}
+
+// admitted is what the webhook reads of a Cluster.
+type admitted struct {
+	Spec struct {
+		Affinity *struct {
+			PodAntiAffinityType string `json:"podAntiAffinityType"`
+		} `json:"affinity"`
+		Storage struct {
+			Size resource.Quantity `json:"size"`
+		} `json:"storage"`
+	} `json:"spec"`
+}
+
+func (o *Operator) admit(w http.ResponseWriter, r *http.Request) {
+	if o.webhookBroken.Load() {
+		http.Error(w, "the operator is down", http.StatusServiceUnavailable)
+		return
+	}
+	var review admissionv1.AdmissionReview
+	var cluster, old admitted
+	if json.NewDecoder(r.Body).Decode(&review) != nil || review.Request == nil || json.Unmarshal(review.Request.Object.Raw, &cluster) != nil ||
+		(review.Request.Operation == admissionv1.Update && json.Unmarshal(review.Request.OldObject.Raw, &old) != nil) {
+		http.Error(w, "expected an AdmissionReview of a Cluster", http.StatusBadRequest)
+		return
+	}
+	review.Response = judge(cluster, old)
+	review.Response.UID, review.Request = review.Request.UID, nil
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(review) // The API server reports a reply that it did not get.
+}
+
+// judge refuses to shrink a volume, and adds the one default that shows a caller that the webhook ran.
+func judge(cluster, old admitted) *admissionv1.AdmissionResponse {
+	patch := `[]`
+	switch spec := cluster.Spec; {
+	case spec.Storage.Size.Cmp(old.Spec.Storage.Size) < 0:
+		return &admissionv1.AdmissionResponse{Result: &metav1.Status{
+			Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid, Message: "spec.storage.size cannot shrink",
+		}}
+	case spec.Affinity == nil:
+		patch = `[{"op":"add","path":"/spec/affinity","value":{"podAntiAffinityType":"preferred"}}]`
+	case spec.Affinity.PodAntiAffinityType == "":
+		patch = `[{"op":"add","path":"/spec/affinity/podAntiAffinityType","value":"preferred"}]`
+	}
+	return &admissionv1.AdmissionResponse{Allowed: true, Patch: []byte(patch), PatchType: ptr.To(admissionv1.PatchTypeJSONPatch)}
+}

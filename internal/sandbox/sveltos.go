@@ -1,0 +1,135 @@
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+
+	"github.com/servicehub/servicehub/artifacts"
+	"github.com/servicehub/servicehub/internal/sandbox/crds"
+	"github.com/servicehub/servicehub/internal/sandbox/kube"
+)
+
+const (
+	// RunnerNamespace is where the runner works in a tenant cluster.
+	RunnerNamespace = "kube-dc-service-runner"
+
+	runnerAccount     = "runner"
+	familyLabelPrefix = "family.services.kube-dc.com/"
+)
+
+// playSveltos installs the engine operator and the runner on each cluster that
+// a family ClusterProfile selects. As under LeavePolicies, they then stay.
+func (s *Sandbox) playSveltos(ctx context.Context) {
+	select {
+	case <-s.clusterAPI:
+	case <-ctx.Done():
+		return
+	}
+	var profiles, clusters *kube.Loop
+	profiles = s.management.NewLoop(crds.ClusterProfile, func(context.Context, clusterKey, *kube.Object) error {
+		clusters.Resync()
+		return nil
+	})
+	clusters = s.management.NewLoop(s.definitions.Stored(crds.CAPICluster), func(ctx context.Context, key clusterKey, capi *kube.Object) error {
+		if capi == nil || !slices.ContainsFunc(profiles.Objects(), func(profile *kube.Object) bool { return deliversFamily(profile, capi) }) {
+			return nil
+		}
+		cluster := s.lookUpCluster(key)
+		if cluster == nil || !metav1.IsControlledBy(capi, cluster.source) || cluster.hollow {
+			return nil
+		}
+		if !cluster.provisioned.Load() {
+			return fmt.Errorf("cluster %s is not yet provisioned", key)
+		}
+		return cluster.startFamily(ctx)
+	})
+	s.background.Go(func() { profiles.Run(ctx, 1) })
+	clusters.Run(ctx, clusterWorkers)
+}
+
+// deliversFamily reports whether profile selects by a family label and matches
+// the CAPI Cluster. A malformed selector matches nothing.
+func deliversFamily(profile, capi *kube.Object) bool {
+	var parsed struct {
+		Spec struct {
+			ClusterSelector metav1.LabelSelector `json:"clusterSelector"`
+		} `json:"spec"`
+	}
+	if runtime.DefaultUnstructuredConverter.FromUnstructured(profile.Object, &parsed) != nil {
+		return false
+	}
+	selector, err := metav1.LabelSelectorAsSelector(&parsed.Spec.ClusterSelector)
+	if err != nil {
+		return false
+	}
+	requirements, _ := selector.Requirements()
+	byFamily := slices.ContainsFunc(requirements, func(r labels.Requirement) bool { return strings.HasPrefix(r.Key(), familyLabelPrefix) })
+	return byFamily && selector.Matches(labels.Set(capi.GetLabels()))
+}
+
+// startFamily acts once per run, so a runner that a test stopped stays stopped.
+func (c *Cluster) startFamily(ctx context.Context) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.familyRunning || c.life.Err() != nil {
+		return nil
+	}
+	// Stopping the cluster needs the lock, so it must be able to interrupt this.
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(c.life, cancel)()
+
+	if err := c.Engine.Install(ctx, c.sandbox.definitions); err != nil {
+		return err
+	}
+	if err := once(c.file(familyMarker), func() error { return c.installRunner(ctx) }); err != nil {
+		return err
+	}
+	if err := c.writeRunnerKubeconfig(); err != nil {
+		return err
+	}
+	if err := c.Runner.Start(); err != nil {
+		return err
+	}
+	c.background.Go(func() { c.Engine.Run(c.life) })
+	c.familyRunning = true
+	return nil
+}
+
+func (c *Cluster) installRunner(ctx context.Context) error {
+	objects, err := kube.Load(artifacts.Manifests, "chart/files/runner/*.yaml")
+	if err != nil {
+		return err
+	}
+	if err := c.client.Apply(ctx, objects...); err != nil {
+		return err
+	}
+	token, err := c.client.Token(ctx, RunnerNamespace, runnerAccount)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(c.file("runner.token"), []byte(token), 0o600)
+}
+
+func (c *Cluster) writeRunnerKubeconfig() error {
+	token, err := os.ReadFile(c.file("runner.token"))
+	if err != nil {
+		return err
+	}
+	return writeKubeconfig(c.file("runner.kubeconfig"), tokenConfig(c.port.URL(), c.servers.Cert, string(token)))
+}
+
+// RunnerConfig returns a client configuration that acts as the runner.
+func (c *Cluster) RunnerConfig() *rest.Config {
+	config := c.Config()
+	config.Impersonate.UserName = "system:serviceaccount:" + RunnerNamespace + ":" + runnerAccount
+	return config
+}

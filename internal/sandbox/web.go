@@ -1,0 +1,52 @@
+package sandbox
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net/http"
+
+	"github.com/servicehub/servicehub/internal/sandbox/network"
+)
+
+// The hosts of the shipped catalog's egress URL and object store.
+const (
+	EgressHost      = "registry.example.com"
+	ObjectStoreHost = "s3.example.com"
+)
+
+func (s *Sandbox) startNetwork(context.Context) (err error) {
+	if s.proxy, err = network.NewProxy(); err != nil {
+		return err
+	}
+	s.cleanups.add(s.proxy.Close)
+
+	config, err := s.WebServerTLS(EgressHost, ObjectStoreHost)
+	if err != nil {
+		return err
+	}
+	web, err := network.Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprintln(w, "played by the sandbox")
+	}), config)
+	if err != nil {
+		return err
+	}
+	s.cleanups.add(web.Close)
+	return errors.Join(s.proxy.Route(EgressHost+":443", web.Address), s.proxy.Route(ObjectStoreHost+":443", web.Address))
+}
+
+// networkEnv makes a child reach the world through the proxy, as client.
+func (s *Sandbox) networkEnv(client string) []string {
+	return []string{"HTTPS_PROXY=" + s.proxy.URL(client), "SSL_CERT_FILE=" + s.dir.pki("web-ca.crt")}
+}
+
+// Reroute sends a host:port, as the hub and runners name it, to a loopback
+// address, and drops the connections to it. An empty address undoes that.
+func (s *Sandbox) Reroute(target, address string) error { return s.proxy.Reroute(target, address) }
+
+// WebServerTLS returns a certificate for hosts that the hub and runners take
+// for publicly trusted.
+func (s *Sandbox) WebServerTLS(hosts ...string) (*tls.Config, error) {
+	return s.authorities.web.ServerConfig(hosts...)
+}

@@ -1,0 +1,55 @@
+package server
+
+import (
+	"fmt"
+	"slices"
+
+	admissionregistrationv1 "k8s.io/api/admissionregistration/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/admission/initializer"
+	mutatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/mutating"
+	validatingpolicy "k8s.io/apiserver/pkg/admission/plugin/policy/validating"
+	"k8s.io/apiserver/pkg/admission/plugin/resourcequota"
+	quotageneric "k8s.io/apiserver/pkg/quota/v1/generic"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	"k8s.io/client-go/discovery"
+)
+
+// addResourceQuota makes object-count quotas bind our kinds. The management
+// cluster's own plugin never sees a request that it passes on to us.
+func addResourceQuota(o *genericoptions.RecommendedOptions) {
+	resourcequota.Register(o.Admission.Plugins)
+	o.Admission.RecommendedPluginOrder = append(o.Admission.RecommendedPluginOrder, resourcequota.PluginName)
+	o.ExtraAdmissionInitializers = func(*genericapiserver.RecommendedConfig) ([]admission.PluginInitializer, error) {
+		return []admission.PluginInitializer{objectCountQuota{}}, nil
+	}
+}
+
+type objectCountQuota struct{}
+
+// Initialize gives no evaluators: the plugin then counts the objects of whatever resource it meets.
+func (objectCountQuota) Initialize(plugin admission.Interface) {
+	if quota, ok := plugin.(initializer.WantsQuotaConfiguration); ok {
+		quota.SetQuotaConfiguration(quotageneric.NewConfiguration(nil, nil))
+	}
+}
+
+// disableUnservedPolicies turns off each policy plugin whose API the management
+// cluster lacks. Its informers would never sync, and it would refuse every write.
+func disableUnservedPolicies(o *genericoptions.AdmissionOptions, cluster discovery.DiscoveryInterface) error {
+	served, err := cluster.ServerResourcesForGroupVersion(admissionregistrationv1.SchemeGroupVersion.String())
+	if err != nil {
+		return fmt.Errorf("cannot reach the management cluster; check --kubeconfig: %w", err)
+	}
+	for plugin, resource := range map[string]string{
+		mutatingpolicy.PluginName:   "mutatingadmissionpolicies",
+		validatingpolicy.PluginName: "validatingadmissionpolicies",
+	} {
+		if !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == resource }) {
+			o.DefaultOffPlugins.Insert(plugin)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,167 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"reflect"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/kubernetes"
+
+	hubadmission "github.com/servicehub/servicehub/internal/admission"
+	"github.com/servicehub/servicehub/internal/controller"
+	"github.com/servicehub/servicehub/internal/etcd"
+	"github.com/servicehub/servicehub/internal/fieldcheck"
+	"github.com/servicehub/servicehub/internal/identity"
+	"github.com/servicehub/servicehub/internal/inprocess"
+	"github.com/servicehub/servicehub/internal/projects"
+	"github.com/servicehub/servicehub/internal/registrar"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/pkg/registry"
+)
+
+var errEtcdStopped = errors.New("the embedded etcd has stopped")
+
+// run serves until ctx ends. The controllers stop first, so that another
+// replica takes over at once; then the API server; then etcd.
+func run(ctx context.Context, o *options) (err error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+
+	alone := o.embedsEtcd()
+	transport := &o.generic.Etcd.StorageConfig.Transport
+	if alone {
+		embedded, startErr := etcd.StartEmbedded(ctx, o.dataDir, o.quotaBytes)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, embedded.Close()) }()
+		go func() {
+			<-embedded.Stopped()
+			stop(errEtcdStopped)
+		}()
+		transport.ServerList = []string{embedded.Endpoint}
+	}
+	store, err := etcd.Connect(ctx, *transport)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
+	config, management, err := o.genericConfig()
+	if err != nil {
+		return err
+	}
+	if err := awaitFrontProxy(ctx, serving, &config.Config); err != nil {
+		return err
+	}
+	server, controllers, err := assemble(o, config, management, store)
+	if err != nil {
+		return err
+	}
+	if alone {
+		if err := controllers.election.Reset(ctx); err != nil {
+			return err
+		}
+	}
+
+	go func() {
+		defer stopServing()
+		controllers.run(ctx)
+	}()
+	if err := server.PrepareRun().RunWithContext(serving); err != nil {
+		return err
+	}
+	if cause := context.Cause(ctx); errors.Is(cause, errEtcdStopped) {
+		return cause
+	}
+	return nil
+}
+
+func assemble(o *options, config *genericapiserver.RecommendedConfig, management kubernetes.Interface,
+	store *clientv3.Client) (*genericapiserver.GenericAPIServer, *controllers, error) {
+	token, err := identity.Install(&config.Config)
+	if err != nil {
+		return nil, nil, err
+	}
+	loopback := &inprocess.Transport{}
+	client, err := inprocess.NewClient(loopback, token)
+	if err != nil {
+		return nil, nil, err
+	}
+	directory, err := projects.NewDirectory(config.SharedInformerFactory.Core().V1().Namespaces(), management.CoreV1().Namespaces())
+	if err != nil {
+		return nil, nil, err
+	}
+	controllers, err := newControllers(o, config, store, client, management)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	// Ours comes first, so that a write which it refuses is never charged to a quota.
+	config.AdmissionControl = admission.NewChainHandler(hubadmission.New(hubadmission.Config{
+		OperatorGroups: o.operatorGroups,
+		Namespaces:     directory,
+		Client:         client,
+		Stored:         hubadmission.NewMeter(store, o.generic.Etcd.StorageConfig.Prefix).Sizes,
+	}), config.AdmissionControl)
+
+	server, stores, err := NewAPIServer(config, registry.Config{
+		HubNamespace: o.hubNamespace,
+		Projects:     directory,
+		FollowedWithdrawal: func(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant) (types.UID, error) {
+			return registrar.FollowedWithdrawal(ctx, client, controllers.management, grant)
+		},
+		Predict: func(ctx context.Context, service *v1alpha1.ManagedService) []metav1.Condition {
+			return controllers.predictor().Predict(ctx, service)
+		},
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	// The server needs the controllers' client and predictions, and they its handler and storage.
+	loopback.Handler, controllers.cache = server.Handler, controller.NewCache(stores)
+	return server, controllers, controllers.addTo(server)
+}
+
+// NewAPIServer returns a server of the API group, with no controllers, and its storage.
+func NewAPIServer(config *genericapiserver.RecommendedConfig, resources registry.Config) (*genericapiserver.GenericAPIServer, controller.Stores, error) {
+	resources.Storage = config.RESTOptionsGetter
+	group, err := registry.NewAPIGroup(resources)
+	if err != nil {
+		return nil, nil, err
+	}
+	config.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
+		return withDrain(genericapiserver.DefaultBuildHandlerChain(fieldFilter(group, c.MaxRequestBodyBytes).Wrap(api), c), c.ShutdownInitiatedNotify())
+	}
+	server, err := config.Complete().New("servicehub", genericapiserver.NewEmptyDelegate())
+	if err != nil {
+		return nil, nil, err
+	}
+	return server, group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version], server.InstallAPIGroup(group)
+}
+
+func fieldFilter(group *genericapiserver.APIGroupInfo, maxBodyBytes int64) fieldcheck.Filter {
+	kinds := map[string]reflect.Type{}
+	for resource, storage := range group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version] {
+		kinds[resource] = reflect.TypeOf(storage.New()).Elem()
+	}
+	return fieldcheck.Filter{
+		GroupVersion: v1alpha1.SchemeGroupVersion,
+		TypeOf:       func(resource string) reflect.Type { return kinds[resource] },
+		Serializer:   group.NegotiatedSerializer,
+		MaxBodyBytes: maxBodyBytes,
+		Skip: func(r *http.Request) bool {
+			user, _ := request.UserFrom(r.Context())
+			return identity.IsHub(user)
+		},
+	}
+}

@@ -1,0 +1,42 @@
+package backup
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// A runner is the tenant's and can publish backups without end. These bound what it can make the hub store.
+const (
+	maxServiceRecords = 1000
+	maxProjectRecords = 10_000
+)
+
+// Surplus returns those of a service's records that must go, given all of its
+// Project's: failed ones first, then the oldest. In a full Project each service has an equal share.
+func Surplus(own, project []*v1alpha1.ServiceBackup) []*v1alpha1.ServiceBackup {
+	limit := maxServiceRecords
+	if len(project) > maxProjectRecords {
+		services := sets.New[types.UID]()
+		for _, record := range project {
+			services.Insert(record.Spec.ServiceUID)
+		}
+		limit = min(limit, max(maxProjectRecords/services.Len(), 1))
+	}
+	if len(own) <= limit {
+		return nil
+	}
+	worth := func(b *v1alpha1.ServiceBackup) int {
+		if b.Status.Backup.Phase == v1alpha1.BackupFailed {
+			return 0
+		}
+		return 1
+	}
+	return slices.SortedFunc(slices.Values(own), func(a, b *v1alpha1.ServiceBackup) int {
+		return cmp.Or(worth(a)-worth(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})[:len(own)-limit]
+}

@@ -1,0 +1,104 @@
+package services
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/internal/controller"
+	"github.com/servicehub/servicehub/internal/observed"
+	"github.com/servicehub/servicehub/internal/services/binding"
+	"github.com/servicehub/servicehub/internal/services/deployment"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// pinOf is the service that a binding is for, given the one that has the name now.
+func pinOf(b *v1alpha1.ServiceBinding, current types.UID) types.UID {
+	if pinned := b.Status.ServiceRef; pinned != nil {
+		return pinned.UID
+	}
+	return cmp.Or(b.Spec.ServiceUID, current)
+}
+
+// bind records the Secrets that the service's bindings ask for. A binding needs
+// no finalizer: the next instruction simply lacks it.
+func (s *pass) bind(ctx context.Context) error {
+	deliver, decisions := s.decideBindings(s.Cache.Bindings.By(controller.ByNamespace, s.Namespace))
+	if s.takesWork() && !slices.Equal(deliver, s.Deployment.Spec.Bindings) {
+		// An application loses its Secret only on uncached reads, and not because its Project is being deleted.
+		list, err := s.Client.ServicesV1alpha1().ServiceBindings(s.Namespace).List(ctx, metav1.ListOptions{
+			FieldSelector: fields.OneTermEqualSelector("spec.serviceRef.name", s.ID.Name).String(),
+		})
+		if err != nil {
+			return err
+		}
+		project, presence, err := s.Management.ReadProject(ctx, s.Namespace)
+		if err != nil || presence != observed.Present || project.DeletedAt != nil {
+			s.postpone(err)
+			return nil
+		}
+		next := s.Deployment.Spec
+		next.Bindings, decisions = s.decideBindings(pointers(list.Items))
+		if err := s.amend(ctx, next); err != nil {
+			return err
+		}
+	}
+
+	for _, decision := range decisions {
+		if !equality.Semantic.DeepEqual(decision.Status, decision.Binding.Status) {
+			updated := decision.Binding.DeepCopy()
+			updated.Status = decision.Status
+			_, err := found(s.Client.ServicesV1alpha1().ServiceBindings(s.Namespace).UpdateStatus(ctx, updated, metav1.UpdateOptions{}))
+			s.postpone(err)
+		}
+	}
+	return nil
+}
+
+func (s *pass) decideBindings(all []*v1alpha1.ServiceBinding) ([]v1alpha1.DeployedBinding, []binding.Decision) {
+	w := binding.World{Replaced: s.Service == nil && s.namesake != "", Now: s.Now}
+	if s.Service != nil {
+		w.Service = s.ID
+	}
+	if s.live() && s.Deployment != nil && !s.ending() {
+		w.Deployment = &s.Deployment.Spec
+	}
+	if s.Instance.StatusPresence == observed.Present {
+		w.Runner = &s.Instance.Status
+	}
+	return binding.Decide(slices.DeleteFunc(all, func(b *v1alpha1.ServiceBinding) bool {
+		return b.Spec.ServiceRef.Name != s.ID.Name || pinOf(b, s.namesake) != s.ID.UID
+	}), w)
+}
+
+// takesWork means that the deployment may be given another instruction than its end.
+func (s *pass) takesWork() bool {
+	return s.live() && s.Deployment != nil && s.Deployment.Spec.Deletion == nil && s.planeActive() && s.Watched && !s.ending()
+}
+
+// amend stores an edited deployment under its next numbers, if it differs.
+func (s *pass) amend(ctx context.Context, edited deployment.Spec) error {
+	if next := deployment.Numbered(s.Deployment.Spec, edited); next.Sequence != s.Deployment.Spec.Sequence {
+		return s.writeDeployment(ctx, next)
+	}
+	return nil
+}
+
+// postpone keeps an error for the end of the pass. A policy or quota that refuses
+// a binding's, operation's or backup's write must not hold up the placement.
+func (s *pass) postpone(err error) {
+	s.postponed = cmp.Or(s.postponed, err)
+}
+
+func pointers[T any](items []T) []*T {
+	all := make([]*T, len(items))
+	for i := range items {
+		all[i] = &items[i]
+	}
+	return all
+}

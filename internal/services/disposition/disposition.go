@@ -1,0 +1,110 @@
+// Package disposition is the state machine of a placement's outcome. It is pure:
+// every transition is in Next.
+package disposition
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// Causes that the hub gives an outcome. A runner's receipt can add its own, from a closed set.
+const (
+	CausePlaced            = "Placed"
+	CauseServiceDeleted    = "ServiceDeleted"
+	CauseServiceVanished   = "ServiceVanished"
+	CauseProjectDeleted    = v1alpha1.ReasonProjectDeleted
+	CauseDataPlaneRetired  = v1alpha1.ReasonDataPlaneRetired
+	CausePlaneLost         = "PlaneLost"
+	CauseNamespaceAbsent   = "InstanceNamespaceAbsent"
+	CauseClusterDeleted    = "ClusterDeleted"
+	CauseOrphanReservation = "OrphanReservation"
+	CauseRecordLost        = "RecordLost"
+)
+
+// Event is something established about a placement.
+type Event int
+
+const (
+	// Cancelled means that the hub no longer wants to dispatch it.
+	Cancelled Event = iota + 1
+	// NothingApplied is the runner's receipt that it never made the instance, and the hub's read of no namespace.
+	NothingApplied
+	// Detached is the runner's receipt that it fenced the instance and destroyed nothing.
+	Detached
+	// Deleted is the runner's receipt of a destruction, and the hub's read of no namespace.
+	Deleted
+	// NamespaceGone is the hub's read of no namespace, at a time when nothing could create it any more.
+	NamespaceGone
+	// SourceGone means that both bound objects of the cluster are gone.
+	SourceGone
+	// Lost means that no receipt can come any more.
+	Lost
+)
+
+// Next returns the outcome after an event, which is the current one if the event changes nothing.
+func Next(status v1alpha1.ServiceDispositionStatus, event Event) v1alpha1.Outcome {
+	switch {
+	case !status.Held():
+		// Final, or frozen by a resolution.
+	case status.Unresolved():
+		switch event {
+		case NamespaceGone:
+			return v1alpha1.OutcomeDestroyed
+		case SourceGone:
+			return v1alpha1.OutcomeSourceDestroyed
+		}
+	case status.DispatchedAt == nil:
+		// Nothing was sent, and the write of this outcome beats any late attempt to mark it dispatched.
+		if event == Cancelled || event == SourceGone || event == Lost {
+			return v1alpha1.OutcomeWithdrawn
+		}
+	default:
+		switch event {
+		case NothingApplied:
+			return v1alpha1.OutcomeWithdrawn
+		case Detached:
+			return v1alpha1.OutcomeRetained
+		case Deleted:
+			return v1alpha1.OutcomeDestroyed
+		case SourceGone:
+			return v1alpha1.OutcomeSourceDestroyed
+		case Lost:
+			return v1alpha1.OutcomeRemoteOutcomeUnknown
+		}
+	}
+	return status.Outcome
+}
+
+// CollectableAt is when a released disposition may be deleted.
+func CollectableAt(status v1alpha1.ServiceDispositionStatus, retention time.Duration) (time.Time, bool) {
+	if status.Held() || status.OutcomeAt == nil {
+		return time.Time{}, false
+	}
+	ended := status.OutcomeAt.Time
+	if resolution := status.Resolution; resolution != nil && resolution.At.After(ended) {
+		ended = resolution.At.Time
+	}
+	return ended.Add(retention), true
+}
+
+// Name is the name of a service's disposition and deployment. Being derived
+// from the UID, it lets a service be placed only once.
+func Name(service types.UID) string {
+	digest := sha256.Sum256([]byte(service))
+	return "disp-" + hex.EncodeToString(digest[:12])
+}
+
+// New returns the disposition of a placement.
+func New(placement v1alpha1.ServiceDispositionSpec, outcome v1alpha1.Outcome, cause string, now time.Time) *v1alpha1.ServiceDisposition {
+	return &v1alpha1.ServiceDisposition{
+		ObjectMeta: metav1.ObjectMeta{Name: Name(placement.Service.UID)},
+		Spec:       placement,
+		Status:     v1alpha1.ServiceDispositionStatus{Outcome: outcome, Cause: cause, OutcomeAt: &metav1.Time{Time: now}},
+	}
+}

@@ -1,0 +1,114 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// +genclient
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// ServiceDeployment is a live placement and the instruction that the hub wants
+// its runner to hold. It has its disposition's name and namespace, and goes when
+// that disposition leaves Active.
+type ServiceDeployment struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard object metadata.
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+	// spec is the current instruction. Only the hub writes it.
+	Spec ServiceDeploymentSpec `json:"spec"`
+	// status is what the hub has observed and decided.
+	// +optional
+	Status ServiceDeploymentStatus `json:"status,omitempty"`
+}
+
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// ServiceDeploymentList is a list of ServiceDeployment objects.
+type ServiceDeploymentList struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard list metadata.
+	// +optional
+	metav1.ListMeta `json:"metadata,omitempty"`
+	// items are the objects.
+	Items []ServiceDeployment `json:"items"`
+}
+
+// ServiceDeploymentSpec is the current instruction for one instance.
+type ServiceDeploymentSpec struct {
+	// project is the Project's namespace.
+	Project Incarnation `json:"project"`
+	// service is the ManagedService.
+	Service Incarnation `json:"service"`
+	// dataPlane is the name of the ServiceDataPlane.
+	DataPlane string `json:"dataPlane"`
+	// sequence rises with every change of the instruction. The runner refuses a lower one.
+	Sequence int64 `json:"sequence"`
+	// revision counts the changes of configuration and parameters, from 1.
+	Revision int64 `json:"revision"`
+	// catalog is the edition of the plan and class that the service is pinned to.
+	Catalog PinnedCatalog `json:"catalog"`
+	// configuration is the service's spec, completed from the pinned plan.
+	Configuration EffectiveConfiguration `json:"configuration"`
+	// parameters are the service's accepted parameters.
+	// +optional
+	Parameters *runtime.RawExtension `json:"parameters,omitempty"`
+	// bucket is the Project's backup bucket, once its claim has been read.
+	// +optional
+	Bucket string `json:"bucket,omitempty"`
+	// backupMethod is the family bundle's, as of the placement or the last adoption.
+	// +optional
+	BackupMethod BackupMethod `json:"backupMethod,omitempty"`
+	// overrides are the sizes that operations have set.
+	// +optional
+	Overrides *SizeOverrides `json:"overrides,omitempty"`
+	// restore is the backup that the instance starts from.
+	// +optional
+	Restore *RestoreSource `json:"restore,omitempty"`
+	// credentials are the passwords that have been rotated.
+	// +optional
+	// +listType=atomic
+	Credentials []DeployedCredential `json:"credentials,omitempty"`
+	// bindings are the Secrets to deliver.
+	// +optional
+	// +listType=atomic
+	Bindings []DeployedBinding `json:"bindings,omitempty"`
+	// backupRequests are the Backup operations that are running.
+	// +optional
+	// +listType=atomic
+	BackupRequests []types.UID `json:"backupRequests,omitempty"`
+	// deletion, once set, replaces the revision with a detach or a deletion grant.
+	// +optional
+	Deletion *DeploymentDeletion `json:"deletion,omitempty"`
+}
+
+// PinnedCatalog is a copy of a plan and its class.
+type PinnedCatalog struct {
+	// plan is the spec of the ManagedServicePlan.
+	Plan ManagedServicePlanSpec `json:"plan"`
+	// class is the spec of the ManagedServiceClass.
+	Class ManagedServiceClassSpec `json:"class"`
+}
+
+// DeploymentDeletion is the hub's decision to end a placement.
+type DeploymentDeletion struct {
+	// policy is Retain for a detach. Any other is a deletion grant.
+	Policy DeletionPolicy `json:"policy"`
+	// cause says why the placement ends, in CamelCase.
+	Cause string `json:"cause"`
+	// at is when the decision was made.
+	At metav1.Time `json:"at"`
+}
+
+// ServiceDeploymentStatus is the runner's progress.
+type ServiceDeploymentStatus struct {
+	// appliedSequence is the newest sequence number that the runner has applied.
+	// +optional
+	AppliedSequence int64 `json:"appliedSequence,omitempty"`
+	// acknowledgedBackups are those in the runner's publication for which a ServiceBackup was written.
+	// +optional
+	// +listType=atomic
+	AcknowledgedBackups []string `json:"acknowledgedBackups,omitempty"`
+}

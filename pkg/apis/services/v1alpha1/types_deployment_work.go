@@ -1,0 +1,81 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// SizeOverrides is what operations have changed. It takes the place of the service's spec, which is never rewritten.
+type SizeOverrides struct {
+	// instances comes from Scale.
+	// +optional
+	Instances *int32 `json:"instances,omitempty"`
+	// cpu comes from Resize.
+	// +optional
+	CPU *resource.Quantity `json:"cpu,omitempty"`
+	// memory comes from Resize.
+	// +optional
+	Memory *resource.Quantity `json:"memory,omitempty"`
+	// storage comes from ExpandStorage.
+	// +optional
+	Storage *resource.Quantity `json:"storage,omitempty"`
+}
+
+// DeployedCredential is the version that a role's password should have, once it has been rotated.
+type DeployedCredential struct {
+	// role is owner or readonly.
+	Role string `json:"role"`
+	// version starts at 1.
+	Version int64 `json:"version"`
+	// operation is the RotateCredentials that asked for this version.
+	Operation types.UID `json:"operation"`
+	// rotatedAt is when that was recorded.
+	RotatedAt metav1.Time `json:"rotatedAt"`
+}
+
+// DeployedBinding is a Secret that the runner should keep.
+type DeployedBinding struct {
+	// uid of the ServiceBinding.
+	UID types.UID `json:"uid"`
+	// role is owner or readonly.
+	Role string `json:"role"`
+	// endpoint is read-write or read-only.
+	Endpoint string `json:"endpoint"`
+	// secret is where the credentials go.
+	Secret SecretReference `json:"secret"`
+}
+
+// RestoreSource is the backup that a service starts from.
+type RestoreSource struct {
+	// operation is the RestoreToNew that made the service.
+	Operation Incarnation `json:"operation"`
+	// backup is the ServiceBackup.
+	Backup Incarnation `json:"backup"`
+	// service is the service that was backed up.
+	Service Incarnation `json:"service"`
+	// dataPlane is where that service ran. Its runner holds the recovery credential.
+	DataPlane string `json:"dataPlane"`
+	// endpoint is the HTTPS address of the object store.
+	Endpoint string `json:"endpoint"`
+	// archivePath is the source's archive.
+	ArchivePath string `json:"archivePath"`
+	// backupID is the backup's ID in it.
+	BackupID string `json:"backupID"`
+	// targetTime is the second that the archive is replayed to.
+	// +optional
+	TargetTime *metav1.Time `json:"targetTime,omitempty"`
+	// image is the engine image that the service starts with.
+	Image string `json:"image"`
+}
+
+// BackupMethod is how an engine reaches its archive.
+// +enum
+type BackupMethod string
+
+const (
+	// BackupMethodInTree uses the Barman support that is built into CloudNativePG.
+	BackupMethodInTree BackupMethod = "InTree"
+	// BackupMethodPlugin uses the Barman Cloud plugin, which the tenant cluster must have.
+	BackupMethodPlugin BackupMethod = "Plugin"
+)

@@ -1,0 +1,256 @@
+package v1alpha1
+
+import (
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// +genclient
+// +genclient:nonNamespaced
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// ManagedServicePlan is an offer of one class: its sizes, backups, operations
+// and limits. Tenants see published plans as ServiceOfferings.
+type ManagedServicePlan struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard object metadata.
+	// +optional
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+	// spec is the offer. A placed service keeps the edition that it was placed with.
+	Spec ManagedServicePlanSpec `json:"spec"`
+	// status is what the hub has observed and decided.
+	// +optional
+	Status ManagedServicePlanStatus `json:"status,omitempty"`
+}
+
+// +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
+
+// ManagedServicePlanList is a list of ManagedServicePlan objects.
+type ManagedServicePlanList struct {
+	metav1.TypeMeta `json:",inline"`
+	// metadata is the standard list metadata.
+	// +optional
+	metav1.ListMeta `json:"metadata,omitempty"`
+	// items are the objects.
+	Items []ManagedServicePlan `json:"items"`
+}
+
+// ManagedServicePlanSpec is an offer of one class on tenant clusters.
+type ManagedServicePlanSpec struct {
+	// classRef names the ManagedServiceClass. It cannot be changed.
+	ClassRef NameReference `json:"classRef"`
+	// revision is the operator's name for this edition of the plan.
+	// +optional
+	Revision string `json:"revision,omitempty"`
+	// description says, for people, what the plan is for.
+	// +optional
+	Description string `json:"description,omitempty"`
+	// disabled refuses new services. Placed ones keep running.
+	// +optional
+	Disabled bool `json:"disabled,omitempty"`
+	// engineVersion is the engine's major version, as a string, such as "17".
+	EngineVersion string `json:"engineVersion"`
+	// allowedImages are the engine images; a new service gets the first. Each tag starts with the engine version.
+	// +listType=atomic
+	AllowedImages []string `json:"allowedImages"`
+	// minIsolation must be TenantCluster.
+	MinIsolation Isolation `json:"minIsolation"`
+	// allowedPlacementModes must be [TenantCluster].
+	// +listType=set
+	AllowedPlacementModes []PlacementMode `json:"allowedPlacementModes"`
+	// allowedConnectivityClasses must be [tenant-native].
+	// +listType=set
+	AllowedConnectivityClasses []string `json:"allowedConnectivityClasses"`
+	// requiredCapabilities must be advertised by a plane. They include projectObjectStore.
+	// +listType=set
+	RequiredCapabilities []string `json:"requiredCapabilities"`
+	// allowedDeletionPolicies are those that a service may choose. Defaults to [Retain].
+	// +optional
+	// +listType=set
+	AllowedDeletionPolicies []DeletionPolicy `json:"allowedDeletionPolicies,omitempty"`
+	// maxInstancesPerProject is the most services, retained ones included, that a Project may hold. 0 means no limit.
+	// +optional
+	MaxInstancesPerProject int32 `json:"maxInstancesPerProject,omitempty"`
+	// topology bounds the number of instances of a service.
+	// +optional
+	Topology PlanTopology `json:"topology,omitempty"`
+	// capacity gives the default size of an instance and its bounds.
+	Capacity PlanCapacity `json:"capacity"`
+	// backup says where backups go and what a service may choose.
+	Backup PlanBackup `json:"backup"`
+	// operations lists what may be asked of a running service.
+	// +optional
+	Operations PlanOperations `json:"operations,omitempty"`
+	// maintenance is the weekly maintenance window.
+	// +optional
+	Maintenance *MaintenanceWindow `json:"maintenance,omitempty"`
+	// entitlements are features that a tenant-cluster plan must leave off.
+	// +optional
+	Entitlements *PlanEntitlements `json:"entitlements,omitempty"`
+	// support says who is responsible for what.
+	Support PlanSupport `json:"support"`
+}
+
+// PlanTopology bounds the number of instances of a service.
+type PlanTopology struct {
+	// minInstances defaults to defaultInstances.
+	// +optional
+	MinInstances int32 `json:"minInstances,omitempty"`
+	// maxInstances defaults to defaultInstances.
+	// +optional
+	MaxInstances int32 `json:"maxInstances,omitempty"`
+	// defaultInstances is for a service that names no number. Defaults to minInstances, or 1.
+	// +optional
+	DefaultInstances int32 `json:"defaultInstances,omitempty"`
+	// ha promises a standby, and so needs at least two instances.
+	// +optional
+	HA bool `json:"ha,omitempty"`
+}
+
+// PlanCapacity gives the default size of an instance and its bounds.
+type PlanCapacity struct {
+	// cpu is the default CPU of an instance.
+	CPU resource.Quantity `json:"cpu"`
+	// memory is the default memory of an instance.
+	Memory resource.Quantity `json:"memory"`
+	// storage is the default volume size of an instance.
+	Storage resource.Quantity `json:"storage"`
+	// maxStorage is the largest volume size. Without it, storage is the largest.
+	// +optional
+	MaxStorage *resource.Quantity `json:"maxStorage,omitempty"`
+	// storageClass is the default class of the volumes.
+	StorageClass string `json:"storageClass"`
+	// allowedStorageClasses are other classes that a service may choose.
+	// +optional
+	// +listType=set
+	AllowedStorageClasses []string `json:"allowedStorageClasses,omitempty"`
+	// computeBounds is the range of CPU and memory. Without it, both are fixed.
+	// +optional
+	ComputeBounds *ComputeBounds `json:"computeBounds,omitempty"`
+}
+
+// ComputeBounds is the range of an instance's CPU and memory.
+type ComputeBounds struct {
+	// minCPU is the least CPU.
+	MinCPU resource.Quantity `json:"minCPU"`
+	// maxCPU is the most CPU.
+	MaxCPU resource.Quantity `json:"maxCPU"`
+	// minMemory is the least memory.
+	MinMemory resource.Quantity `json:"minMemory"`
+	// maxMemory is the most memory.
+	MaxMemory resource.Quantity `json:"maxMemory"`
+}
+
+// PlanBackup says where backups go and what a service may choose.
+type PlanBackup struct {
+	// enabled must be true.
+	Enabled bool `json:"enabled"`
+	// objectStoreSource must be ProjectBucketClaim.
+	ObjectStoreSource ObjectStoreSource `json:"objectStoreSource"`
+	// objectStoreEndpoint is the HTTPS address at which tenant workers reach the
+	// store. All plans of a family must have the same one.
+	ObjectStoreEndpoint string `json:"objectStoreEndpoint"`
+	// objectBucketClaimName is the claim in the Project's namespace. Defaults to db-backups.
+	// +optional
+	ObjectBucketClaimName string `json:"objectBucketClaimName,omitempty"`
+	// schedule is the default schedule: five cron fields, in UTC. Defaults to "0 2 * * *".
+	// +optional
+	Schedule string `json:"schedule,omitempty"`
+	// retentionDays is the default retention. Defaults to 7.
+	// +optional
+	RetentionDays int32 `json:"retentionDays,omitempty"`
+	// minRetentionDays is the shortest retention that a service may choose. Defaults to 1.
+	// +optional
+	MinRetentionDays int32 `json:"minRetentionDays,omitempty"`
+	// maxRetentionDays is the longest retention that a service may choose. Defaults to 365.
+	// +optional
+	MaxRetentionDays int32 `json:"maxRetentionDays,omitempty"`
+	// minScheduleIntervalMinutes is the least time between scheduled backups. Defaults to 60.
+	// +optional
+	MinScheduleIntervalMinutes int32 `json:"minScheduleIntervalMinutes,omitempty"`
+	// pitr offers restores to a point in time.
+	// +optional
+	PITR bool `json:"pitr,omitempty"`
+}
+
+// ObjectStoreSource is where a plan's bucket comes from.
+// +enum
+type ObjectStoreSource string
+
+// ObjectStoreProjectBucketClaim uses an ObjectBucketClaim in the Project's namespace.
+const ObjectStoreProjectBucketClaim ObjectStoreSource = "ProjectBucketClaim"
+
+// PlanOperations lists what may be asked of a running service.
+type PlanOperations struct {
+	// allowed are the types of operation that the plan offers.
+	// +optional
+	// +listType=set
+	Allowed []OperationType `json:"allowed,omitempty"`
+	// autoApprove are the allowed types that need no operator's approval.
+	// +optional
+	// +listType=set
+	AutoApprove []OperationType `json:"autoApprove,omitempty"`
+}
+
+// OperationType is something that can be asked of a running service.
+// +enum
+type OperationType string
+
+const (
+	// OperationBackup takes a backup now.
+	OperationBackup OperationType = "Backup"
+	// OperationRestoreToNew restores a backup into a new service.
+	OperationRestoreToNew OperationType = "RestoreToNew"
+	// OperationExpandStorage grows the volumes.
+	OperationExpandStorage OperationType = "ExpandStorage"
+	// OperationScale changes the number of instances.
+	OperationScale OperationType = "Scale"
+	// OperationResize changes CPU and memory.
+	OperationResize OperationType = "Resize"
+	// OperationRotateCredentials changes a role's password.
+	OperationRotateCredentials OperationType = "RotateCredentials"
+	// OperationMinorUpgrade moves to another image of the same major version.
+	OperationMinorUpgrade OperationType = "MinorUpgrade"
+)
+
+// MaintenanceWindow is a weekly period, in UTC.
+type MaintenanceWindow struct {
+	// day is a weekday in English, such as Sunday.
+	Day string `json:"day"`
+	// startHour is from 0 to 23.
+	// +optional
+	StartHour int32 `json:"startHour"`
+	// durationMinutes is from 1 to 1440.
+	DurationMinutes int32 `json:"durationMinutes"`
+}
+
+// PlanEntitlements are features that tenant clusters do not support.
+type PlanEntitlements struct {
+	// publicLoadBalancer exposes a service through a public load balancer.
+	// +optional
+	PublicLoadBalancer bool `json:"publicLoadBalancer,omitempty"`
+	// gateway exposes a service through a Gateway.
+	// +optional
+	Gateway bool `json:"gateway,omitempty"`
+	// managedSecretDelivery delivers credentials as a ManagedSecret.
+	// +optional
+	ManagedSecretDelivery bool `json:"managedSecretDelivery,omitempty"`
+}
+
+// PlanSupport says who is responsible for what.
+type PlanSupport struct {
+	// responsibilityText tells the tenant that node capacity, cluster health and the cluster's network are theirs.
+	ResponsibilityText string `json:"responsibilityText"`
+}
+
+// ManagedServicePlanStatus says whether a plan can be used.
+type ManagedServicePlanStatus struct {
+	CatalogStatus `json:",inline"`
+	// family is copied from the class.
+	// +optional
+	Family string `json:"family,omitempty"`
+	// parameterSchema is copied from the class, so that an edit there reaches those who watch the offering.
+	// +optional
+	ParameterSchema *runtime.RawExtension `json:"parameterSchema,omitempty"`
+}

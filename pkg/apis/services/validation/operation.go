@@ -1,0 +1,84 @@
+package validation
+
+import (
+	"regexp"
+	"slices"
+
+	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/servicehub/servicehub/internal/parameters"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+const (
+	maxIdempotencyKey = 128
+	maxImageName      = 512
+)
+
+var releasePattern = regexp.MustCompile(`^[1-9][0-9]{0,3}\.[0-9]{1,6}$`)
+
+// Operation checks the form of a ServiceOperation. Whether it suits its service is told in its status.
+func Operation(o *v1alpha1.ServiceOperation) field.ErrorList {
+	spec, key, restore := o.Spec, specPath.Child("idempotencyKey"), specPath.Child("restore")
+	restores := spec.Type == v1alpha1.OperationRestoreToNew
+	return slices.Concat(
+		ifSet(annotationsPath.Key(v1alpha1.AnnotationCancel), o.Annotations[v1alpha1.AnnotationCancel], oneOf("true", "false")),
+		ifSet(annotationsPath.Key(v1alpha1.AnnotationApproved), o.Annotations[v1alpha1.AnnotationApproved], oneOf("true", "false")),
+		reference(specPath.Child("serviceRef"), spec.ServiceRef),
+		uid(specPath.Child("serviceUID"), spec.ServiceUID),
+		operationType(specPath.Child("type"), spec.Type),
+		require(spec.IdempotencyKey != "", field.Required(key, "choose a text that is unique to this request, such as its name")),
+		require(len(spec.IdempotencyKey) <= maxIdempotencyKey, field.TooLong(key, "", maxIdempotencyKey)),
+		ifPresent(specPath.Child("parameters"), spec.Parameters, operationParameters),
+		require(!restores || spec.Restore != nil, field.Required(restore, "name the backup and the new service")),
+		require(restores || spec.Restore == nil, field.Forbidden(restore, "is for RestoreToNew only")),
+		ifPresent(restore, spec.Restore, restoreRequest),
+		oneOf(v1alpha1.WindowImmediate, v1alpha1.WindowNextPlanWindow)(specPath.Child("execution", "window"), spec.Execution.Window),
+		conditions(o.Status.Conditions),
+	)
+}
+
+func operationParameters(path *field.Path, p v1alpha1.OperationParameters) field.ErrorList {
+	return slices.Concat(
+		ifPresent(path.Child("instances"), p.Instances, instances),
+		ifPresent(path.Child("cpu"), p.CPU, cores),
+		ifPresent(path.Child("memory"), p.Memory, bytes),
+		ifPresent(path.Child("size"), p.Size, bytes),
+		ifSet(path.Child("role"), p.Role, labelName),
+		require(len(p.ImageName) <= maxImageName, field.TooLong(path.Child("imageName"), "", maxImageName)),
+	)
+}
+
+func restoreRequest(path *field.Path, r v1alpha1.RestoreRequest) field.ErrorList {
+	target, at := r.Target, path.Child("target")
+	topology, compute, storage := sizes(&v1alpha1.ManagedService{
+		Spec: v1alpha1.ManagedServiceSpec{Topology: target.Topology, Compute: target.Compute, Storage: target.Storage},
+	})
+	return slices.Concat(
+		incarnation(path.Child("backupRef"), r.BackupRef),
+		require(r.TargetTime == nil || r.TargetTime.Nanosecond() == 0,
+			field.Invalid(path.Child("targetTime"), field.OmitValueType{}, "must be in whole seconds")),
+		named(at.Child("name"), target.Name, utilvalidation.IsDNS1035Label),
+		require(len(target.Name) <= maxServiceName, field.TooLong(at.Child("name"), "", maxServiceName)),
+		reference(at.Child("planRef"), target.PlanRef),
+		require(target.EngineVersion == "" || releasePattern.MatchString(target.EngineVersion),
+			field.Invalid(at.Child("engineVersion"), target.EngineVersion, `must be a full release, such as "17.6"`)),
+		placement(at.Child("placement"), target.Placement),
+		reference(at.Child("connectivity", "classRef"), target.Connectivity.ClassRef),
+		ifPresent(at.Child("topology", "instances"), topology.Instances, instances),
+		ifPresent(at.Child("compute", "cpu"), compute.CPU, cores),
+		ifPresent(at.Child("compute", "memory"), compute.Memory, bytes),
+		ifPresent(at.Child("storage", "size"), storage.Size, bytes),
+		ifSet(at.Child("storage", "class"), storage.Class, objectName),
+		require(parameters.IsObject(target.Parameters), field.Invalid(at.Child("parameters"), field.OmitValueType{}, "must be an object")),
+	)
+}
+
+// OperationUpdate keeps the request as it was made, and a result as it was reached.
+func OperationUpdate(o, old *v1alpha1.ServiceOperation) field.ErrorList {
+	return slices.Concat(
+		unchanged(specPath, o.Spec, old.Spec, "create another operation"),
+		require(!old.Status.Phase.Final() || o.Status.Phase == old.Status.Phase, field.Forbidden(statusPath.Child("phase"), "is final")),
+	)
+}

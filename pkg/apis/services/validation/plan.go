@@ -1,0 +1,164 @@
+package validation
+
+import (
+	"fmt"
+	"regexp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/servicehub/servicehub/internal/schedule"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+const (
+	maxRetentionDays = 3650
+	minutesPerDay    = 24 * 60
+)
+
+var (
+	majorVersionPattern = regexp.MustCompile(`^[1-9][0-9]{0,3}$`)
+	// imagePattern captures the digits that the tag starts with.
+	imagePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._:/-]{0,254}:([0-9]+)([._-][A-Za-z0-9._-]{0,100})?(@sha256:[a-f0-9]{64})?$`)
+
+	deletionPolicy = oneOf(v1alpha1.DeletionRetain, v1alpha1.DeletionSnapshotAndDelete, v1alpha1.DeletionDelete)
+	operationType  = oneOf(v1alpha1.OperationBackup, v1alpha1.OperationRestoreToNew, v1alpha1.OperationExpandStorage,
+		v1alpha1.OperationScale, v1alpha1.OperationResize, v1alpha1.OperationRotateCredentials, v1alpha1.OperationMinorUpgrade)
+)
+
+// Plan checks a ManagedServicePlan, with the rules for tenant clusters.
+func Plan(p *v1alpha1.ManagedServicePlan) field.ErrorList {
+	spec := p.Spec
+	return slices.Concat(
+		ifSet(annotationsPath.Key(v1alpha1.AnnotationConsole), p.Annotations[v1alpha1.AnnotationConsole], oneOf(v1alpha1.Enabled, "disabled")),
+		reference(specPath.Child("classRef"), spec.ClassRef),
+		text(specPath.Child("revision"), spec.Revision),
+		text(specPath.Child("description"), spec.Description),
+		majorVersion(specPath.Child("engineVersion"), spec.EngineVersion),
+		nonEmptySet(specPath.Child("allowedImages"), spec.AllowedImages, "registry.example.com/postgresql:17.6", imageOf(spec.EngineVersion)),
+		tenantClusterOnly(spec),
+		set(specPath.Child("allowedDeletionPolicies"), spec.AllowedDeletionPolicies, deletionPolicy),
+		require(spec.MaxInstancesPerProject >= 0,
+			field.Invalid(specPath.Child("maxInstancesPerProject"), spec.MaxInstancesPerProject, "must be positive, or 0 for no limit")),
+		planTopology(specPath.Child("topology"), spec.Topology),
+		planCapacity(specPath.Child("capacity"), spec.Capacity),
+		planBackup(specPath.Child("backup"), spec.Backup),
+		set(specPath.Child("operations", "allowed"), spec.Operations.Allowed, operationType),
+		set(specPath.Child("operations", "autoApprove"), spec.Operations.AutoApprove, oneOf(spec.Operations.Allowed...)),
+		ifPresent(specPath.Child("maintenance"), spec.Maintenance, maintenanceWindow),
+		requiredText(specPath.Child("support", "responsibilityText"), spec.Support.ResponsibilityText,
+			"tell the tenant that node capacity, cluster health and the cluster's network are theirs"),
+		conditions(p.Status.Conditions),
+	)
+}
+
+// PlanForFamily checks what depends on the family of the plan's class.
+func PlanForFamily(p *v1alpha1.ManagedServicePlan, family string) field.ErrorList {
+	const key = v1alpha1.AnnotationPostgreSQLMonitoring
+	return require(family != v1alpha1.FamilyPostgreSQL || p.Annotations[key] == "none",
+		field.Invalid(annotationsPath.Key(key), p.Annotations[key], `must be "none": tenant clusters have no Prometheus Operator`))
+}
+
+// PlanUpdate keeps a plan with its class.
+func PlanUpdate(p, old *v1alpha1.ManagedServicePlan) field.ErrorList {
+	return unchanged(specPath.Child("classRef"), p.Spec.ClassRef, old.Spec.ClassRef, "create another plan")
+}
+
+func tenantClusterOnly(spec v1alpha1.ManagedServicePlanSpec) field.ErrorList {
+	const store = v1alpha1.CapabilityProjectObjectStore
+	capabilities := specPath.Child("requiredCapabilities")
+	return slices.Concat(
+		oneOf(v1alpha1.IsolationTenantCluster)(specPath.Child("minIsolation"), spec.MinIsolation),
+		nonEmptySet(specPath.Child("allowedPlacementModes"), spec.AllowedPlacementModes,
+			string(v1alpha1.PlacementTenantCluster), oneOf(v1alpha1.PlacementTenantCluster)),
+		nonEmptySet(specPath.Child("allowedConnectivityClasses"), spec.AllowedConnectivityClasses,
+			v1alpha1.ConnectivityTenantNative, oneOf(v1alpha1.ConnectivityTenantNative)),
+		set(capabilities, spec.RequiredCapabilities, word),
+		require(slices.Contains(spec.RequiredCapabilities, store), field.Required(capabilities, "must include "+store)),
+		ifPresent(specPath.Child("entitlements"), spec.Entitlements, noEntitlements),
+	)
+}
+
+func noEntitlements(path *field.Path, e v1alpha1.PlanEntitlements) field.ErrorList {
+	const fix = "tenant clusters do not support it; set it to false"
+	return slices.Concat(
+		require(!e.PublicLoadBalancer, field.Forbidden(path.Child("publicLoadBalancer"), fix)),
+		require(!e.Gateway, field.Forbidden(path.Child("gateway"), fix)),
+		require(!e.ManagedSecretDelivery, field.Forbidden(path.Child("managedSecretDelivery"), fix)),
+	)
+}
+
+func majorVersion(path *field.Path, value string) field.ErrorList {
+	return require(majorVersionPattern.MatchString(value), field.Invalid(path, value, `must be a major version, such as "17"`))
+}
+
+func imageOf(major string) rule[string] {
+	return func(path *field.Path, image string) field.ErrorList {
+		match := imagePattern.FindStringSubmatch(image)
+		return require(match != nil && match[1] == major,
+			field.Invalid(path, image, fmt.Sprintf("must be an image whose tag starts with the engine version %q", major)))
+	}
+}
+
+func planTopology(path *field.Path, t v1alpha1.PlanTopology) field.ErrorList {
+	return slices.Concat(
+		instances(path.Child("minInstances"), t.MinInstances),
+		instances(path.Child("maxInstances"), t.MaxInstances),
+		require(t.MinInstances <= t.DefaultInstances && t.DefaultInstances <= t.MaxInstances,
+			field.Invalid(path.Child("defaultInstances"), t.DefaultInstances,
+				fmt.Sprintf("must be from minInstances (%d) to maxInstances (%d)", t.MinInstances, t.MaxInstances))),
+		require(!t.HA || t.MinInstances >= 2, field.Invalid(path.Child("minInstances"), t.MinInstances, "must be at least 2 when ha is true")),
+	)
+}
+
+func planCapacity(path *field.Path, c v1alpha1.PlanCapacity) field.ErrorList {
+	errs := slices.Concat(
+		cores(path.Child("cpu"), c.CPU),
+		bytes(path.Child("memory"), c.Memory),
+		bytes(path.Child("storage"), c.Storage),
+		ifPresent(path.Child("maxStorage"), c.MaxStorage, bytes),
+		objectName(path.Child("storageClass"), c.StorageClass),
+		set(path.Child("allowedStorageClasses"), c.AllowedStorageClasses, objectName),
+	)
+	if c.MaxStorage != nil {
+		errs = append(errs, notAbove(path.Child("storage"), c.Storage, "maxStorage", *c.MaxStorage)...)
+	}
+	if b := c.ComputeBounds; b != nil {
+		bounds := path.Child("computeBounds")
+		errs = slices.Concat(errs,
+			cores(bounds.Child("minCPU"), b.MinCPU), cores(bounds.Child("maxCPU"), b.MaxCPU),
+			bytes(bounds.Child("minMemory"), b.MinMemory), bytes(bounds.Child("maxMemory"), b.MaxMemory),
+			notAbove(bounds.Child("minCPU"), b.MinCPU, "cpu", c.CPU),
+			notAbove(path.Child("cpu"), c.CPU, "computeBounds.maxCPU", b.MaxCPU),
+			notAbove(bounds.Child("minMemory"), b.MinMemory, "memory", c.Memory),
+			notAbove(path.Child("memory"), c.Memory, "computeBounds.maxMemory", b.MaxMemory),
+		)
+	}
+	return errs
+}
+
+func planBackup(path *field.Path, b v1alpha1.PlanBackup) field.ErrorList {
+	errs := slices.Concat(
+		require(b.Enabled, field.Invalid(path.Child("enabled"), b.Enabled, "must be true on a tenant-cluster plan")),
+		oneOf(v1alpha1.ObjectStoreProjectBucketClaim)(path.Child("objectStoreSource"), b.ObjectStoreSource),
+		httpsURL(path.Child("objectStoreEndpoint"), b.ObjectStoreEndpoint),
+		objectName(path.Child("objectBucketClaimName"), b.ObjectBucketClaimName),
+		between(path.Child("minRetentionDays"), b.MinRetentionDays, 1, maxRetentionDays),
+		between(path.Child("maxRetentionDays"), b.MaxRetentionDays, b.MinRetentionDays, maxRetentionDays),
+		between(path.Child("retentionDays"), b.RetentionDays, b.MinRetentionDays, b.MaxRetentionDays),
+		between(path.Child("minScheduleIntervalMinutes"), b.MinScheduleIntervalMinutes, 1, 31*minutesPerDay),
+	)
+	if err := schedule.Check(b.Schedule, time.Duration(b.MinScheduleIntervalMinutes)*time.Minute); err != nil {
+		errs = append(errs, field.Invalid(path.Child("schedule"), b.Schedule, err.Error()))
+	}
+	return errs
+}
+
+func maintenanceWindow(path *field.Path, w v1alpha1.MaintenanceWindow) field.ErrorList {
+	return slices.Concat(
+		oneOf("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")(path.Child("day"), w.Day),
+		between(path.Child("startHour"), w.StartHour, 0, 23),
+		between(path.Child("durationMinutes"), w.DurationMinutes, 1, minutesPerDay),
+	)
+}

@@ -1,0 +1,105 @@
+package registry
+
+import (
+	"fmt"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+type disposition = v1alpha1.Disposition
+
+func dispositionView() view[*record, *disposition] {
+	return view[*record, *disposition]{
+		resource:   "dispositions",
+		list:       &v1alpha1.DispositionList{},
+		project:    projectDisposition,
+		labels:     []string{v1alpha1.LabelService, v1alpha1.LabelDataPlane},
+		scopeField: dispositionProjectField,
+		owner:      func(d *record) v1alpha1.Incarnation { return d.Spec.Project },
+		fields: map[string]string{
+			nameField:           nameField,
+			namespaceField:      "spec.project.name",
+			"spec.service.name": "spec.service.name",
+			"spec.cluster.name": "spec.cluster.name",
+			"status.outcome":    "status.outcome",
+		},
+		columns: []column[*disposition]{
+			textColumn("Service", "The service's name.", func(d *disposition) string { return d.Spec.Service.Name }),
+			textColumn("Cluster", "The cluster that it was placed on.", func(d *disposition) string { return d.Spec.Cluster.Name }),
+			textColumn("Outcome", "What became of it.", func(d *disposition) v1alpha1.Outcome { return d.Status.Outcome }),
+			boolColumn("Held", "Whether its name, plan slot and capacity are held.", func(d *disposition) bool { return d.Status.Held }),
+			textColumn("Cause", "What led to the outcome.", func(d *disposition) string { return d.Status.Cause }),
+			textColumn("Reserved", "The capacity that it is charged while held.", func(d *disposition) string { return sizeCell(d.Spec.Reserved) }).wide(),
+			textColumn("InstanceNamespace", "Its namespace in the cluster.", func(d *disposition) string { return d.Spec.InstanceNamespace }).wide(),
+		},
+	}
+}
+
+func projectDisposition(d *record) *disposition {
+	shown := &disposition{
+		Spec: v1alpha1.DispositionSpec{
+			Service:           d.Spec.Service,
+			Cluster:           d.Spec.Cluster,
+			Plan:              d.Spec.Plan,
+			InstanceNamespace: d.Spec.InstanceNamespace,
+			Reserved:          d.Spec.Reserved,
+		},
+		Status: v1alpha1.DispositionStatus{
+			Outcome:   d.Status.Outcome,
+			OutcomeAt: d.Status.OutcomeAt,
+			Cause:     d.Status.Cause,
+			Held:      d.Status.Held(),
+			Blockers:  stepsToRelease(d),
+
+			NamespaceRelease: d.Status.NamespaceRelease,
+		},
+	}
+	if resolution := d.Status.Resolution; resolution != nil {
+		shown.Status.Resolution = &v1alpha1.DispositionResolution{Kind: resolution.Kind, At: resolution.At}
+	}
+	return shown
+}
+
+// stepsToRelease puts the step that destroys data last.
+func stepsToRelease(d *record) []v1alpha1.Blocker {
+	if !d.Status.Unresolved() {
+		return nil
+	}
+	cluster, namespace := d.Spec.Cluster.Name, d.Spec.InstanceNamespace
+	steps := []v1alpha1.Blocker{{
+		Reason: "DataMayRemain",
+		Hint: fmt.Sprintf("The instance may still run in namespace %s of cluster %s. First copy out the data that you need, with pg_dump for PostgreSQL.",
+			namespace, cluster),
+	}}
+	if d.Status.Outcome == v1alpha1.OutcomeRemoteOutcomeUnknown {
+		steps = append(steps, v1alpha1.Blocker{
+			Reason: "ResolutionNeeded",
+			Hint: "The hub lost the cluster before it learned what became of the instance. " +
+				"Tell a platform operator, who can free the name and capacity by resolving " + d.Name + ".",
+		})
+	}
+	steps = append(steps, guardSteps(d)...)
+	return append(steps, v1alpha1.Blocker{
+		Reason: "InstanceNamespaceExists",
+		Hint: fmt.Sprintf("Last, in cluster %s, run: kubectl delete namespace %s. This destroys the instance and its volumes. "+
+			"The name and capacity are freed once the hub itself sees that the namespace is gone.", cluster, namespace),
+	})
+}
+
+// guardSteps says why the cluster still refuses to delete the namespace.
+func guardSteps(d *record) []v1alpha1.Blocker {
+	switch release := d.Status.NamespaceRelease; {
+	case release == nil || release.State == v1alpha1.NamespaceReleased:
+		return nil
+	case release.State == v1alpha1.NamespaceReleasePending:
+		return []v1alpha1.Blocker{{
+			Reason: "NamespaceReleasePending",
+			Hint:   "The backup guard keeps the namespace until the hub has reached the cluster and released it. Wait, or restore the hub's access.",
+		}}
+	default:
+		return []v1alpha1.Blocker{{
+			Reason: v1alpha1.ReasonNamespaceReleaseSkipped,
+			Hint:   "The backup guard keeps the namespace (" + release.Reason + "). A platform operator lifts it by resolving " + d.Name + ".",
+		}}
+	}
+}

@@ -1,0 +1,46 @@
+package registry
+
+import (
+	"strconv"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/pkg/apis/services/validation"
+)
+
+type plan = v1alpha1.ManagedServicePlan
+
+const publishedField = "published"
+
+func planKind() kind[*plan, v1alpha1.ManagedServicePlanSpec, v1alpha1.ManagedServicePlanStatus] {
+	return kind[*plan, v1alpha1.ManagedServicePlanSpec, v1alpha1.ManagedServicePlanStatus]{
+		resource: "managedserviceplans",
+		list:     &v1alpha1.ManagedServicePlanList{},
+		parts: func(p *plan) (*v1alpha1.ManagedServicePlanSpec, *v1alpha1.ManagedServicePlanStatus) {
+			return &p.Spec, &p.Status
+		},
+		validate:       validation.Plan,
+		validateUpdate: validation.PlanUpdate,
+		fields: map[string]func(*plan) string{
+			publishedField:       func(p *plan) string { return strconv.FormatBool(published(p)) },
+			"spec.classRef.name": func(p *plan) string { return p.Spec.ClassRef.Name },
+			"status.family":      func(p *plan) string { return p.Status.Family },
+		},
+		columns: []column[*plan]{
+			textColumn("Class", "The plan's class.", func(p *plan) string { return p.Spec.ClassRef.Name }),
+			textColumn("Engine", "The engine's major version.", func(p *plan) string { return p.Spec.EngineVersion }),
+			textColumn("Revision", "The edition of the plan.", func(p *plan) string { return p.Spec.Revision }),
+			boolColumn("Published", "Whether tenants see the plan as an offering.", published),
+			textColumn("Ready", "Whether the plan accepts new services.", func(p *plan) metav1.ConditionStatus {
+				return readyCondition(p.Status.Conditions).Status
+			}),
+			textColumn("Reason", "The reason of the Ready condition.", func(p *plan) string { return readyCondition(p.Status.Conditions).Reason }),
+		},
+	}
+}
+
+// published waits for the class's family and schema, so that an offering is never shown in part.
+func published(p *plan) bool {
+	return p.Annotations[v1alpha1.AnnotationConsole] == v1alpha1.Enabled && !p.Spec.Disabled && p.Status.Family != ""
+}

@@ -1,0 +1,100 @@
+package registry
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/runtime/serializer/json"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+
+	"github.com/servicehub/servicehub/internal/fastjson"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// Codecs encode and decode the API group, for etcd and for clients.
+var Codecs = serializer.NewCodecFactory(newServingScheme())
+
+// newServingScheme has one set of types as both the served and the internal version.
+func newServingScheme() *runtime.Scheme {
+	scheme := runtime.NewScheme()
+	utilruntime.Must(v1alpha1.AddToScheme(scheme))
+	utilruntime.Must(scheme.SetVersionPriority(v1alpha1.SchemeGroupVersion))
+
+	internal := schema.GroupVersion{Group: v1alpha1.GroupName, Version: runtime.APIVersionInternal}
+	ours := reflect.TypeFor[v1alpha1.DataPlane]().PkgPath()
+	for _, known := range scheme.KnownTypes(v1alpha1.SchemeGroupVersion) {
+		if obj, ok := reflect.New(known).Interface().(runtime.Object); ok && known.PkgPath() == ours {
+			scheme.AddKnownTypes(internal, obj)
+		}
+	}
+
+	core := schema.GroupVersion{Version: "v1"}
+	metav1.AddToGroupVersion(scheme, core)
+	scheme.AddUnversionedTypes(core,
+		&metav1.Status{}, &metav1.APIVersions{}, &metav1.APIGroupList{}, &metav1.APIGroup{}, &metav1.APIResourceList{})
+	return scheme
+}
+
+// textSerializer leaves protobuf out. The types cannot be encoded in it, and a
+// client that is offered it does not fall back to JSON.
+type textSerializer struct {
+	runtime.NegotiatedSerializer
+	mediaTypes []runtime.SerializerInfo
+}
+
+func newTextSerializer(scheme *runtime.Scheme) textSerializer {
+	s := textSerializer{NegotiatedSerializer: Codecs}
+	for _, info := range Codecs.SupportedMediaTypes() {
+		if !info.EncodesAsText {
+			continue
+		}
+		isYAML := info.MediaType == runtime.ContentTypeYAML
+		info.Serializer = runtime.NewCodec(info.Serializer, requestDecoder(scheme, json.SerializerOptions{Yaml: isYAML}))
+		info.StrictSerializer = runtime.NewCodec(info.StrictSerializer, requestDecoder(scheme, json.SerializerOptions{Yaml: isYAML, Strict: true}))
+		if !isYAML {
+			info.Serializer = &listEncoder{Serializer: info.Serializer}
+		}
+		s.mediaTypes = append(s.mediaTypes, info)
+	}
+	return s
+}
+
+func requestDecoder(scheme *runtime.Scheme, options json.SerializerOptions) runtime.Decoder {
+	decoder := json.NewSerializerWithOptions(json.DefaultMetaFactory, noOtherKind{}, scheme, options)
+	if options.Yaml {
+		return decoder
+	}
+	return fastjson.Decoder(decoder, scheme)
+}
+
+// noOtherKind is asked for an object when a request names another kind than its
+// resource's. Its values were checked for the resource's kind, so they must not be decoded.
+type noOtherKind struct{}
+
+func (noOtherKind) New(kind schema.GroupVersionKind) (runtime.Object, error) {
+	return nil, fmt.Errorf("kind %q of apiVersion %q does not belong to this resource", kind.Kind, kind.GroupVersion())
+}
+
+func (s textSerializer) SupportedMediaTypes() []runtime.SerializerInfo { return s.mediaTypes }
+
+// allowFieldSelectors makes a selector on any other field a bad request.
+func (b *builder) allowFieldSelectors(obj runtime.Object, fields []string) {
+	fields = slices.Sorted(slices.Values(append(fields, nameField, namespaceField)))
+	kind := v1alpha1.SchemeGroupVersion.WithKind(kindOf(obj))
+	b.errs = append(b.errs, b.scheme.AddFieldLabelConversionFunc(kind, func(field, value string) (string, string, error) {
+		if !slices.Contains(fields, field) {
+			return "", "", fmt.Errorf("%q is not a known field selector: use one of %s", field, strings.Join(fields, ", "))
+		}
+		return field, value, nil
+	}))
+}
+
+func kindOf(obj runtime.Object) string {
+	return reflect.TypeOf(obj).Elem().Name()
+}

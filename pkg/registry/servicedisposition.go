@@ -1,0 +1,83 @@
+package registry
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/utils/ptr"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/pkg/apis/services/validation"
+)
+
+type record = v1alpha1.ServiceDisposition
+
+const dispositionProjectField = "spec.project.uid"
+
+func serviceDispositionKind() kind[*record, v1alpha1.ServiceDispositionSpec, v1alpha1.ServiceDispositionStatus] {
+	return kind[*record, v1alpha1.ServiceDispositionSpec, v1alpha1.ServiceDispositionStatus]{
+		resource:   "servicedispositions",
+		shortNames: []string{"sdisp"},
+		namespaced: true,
+		list:       &v1alpha1.ServiceDispositionList{},
+		parts: func(d *record) (*v1alpha1.ServiceDispositionSpec, *v1alpha1.ServiceDispositionStatus) {
+			return &d.Spec, &d.Status
+		},
+		validate:       validation.Disposition,
+		validateUpdate: validation.DispositionUpdate,
+		// A disposition has its outcome from its first write on.
+		hubWritten:    true,
+		createsStatus: true,
+		prepareUpdate: signResolution,
+		labels: func(d *record) map[string]string {
+			return placementLabels(d.Spec.Project, d.Spec.Service, d.Spec.DataPlane)
+		},
+		indexed: dispositionProjectField,
+		fields: map[string]func(*record) string{
+			dispositionProjectField: func(d *record) string { return string(d.Spec.Project.UID) },
+			"spec.project.name":     func(d *record) string { return d.Spec.Project.Name },
+			"spec.service.name":     func(d *record) string { return d.Spec.Service.Name },
+			"spec.cluster.name":     func(d *record) string { return d.Spec.Cluster.Name },
+			"status.outcome":        func(d *record) string { return string(d.Status.Outcome) },
+		},
+		columns: []column[*record]{
+			textColumn("Project", "The service's Project.", func(d *record) string { return d.Spec.Project.Name }),
+			textColumn("Service", "The service's name.", func(d *record) string { return d.Spec.Service.Name }),
+			textColumn("Cluster", "The cluster that it was placed on.", func(d *record) string { return d.Spec.Cluster.Name }),
+			textColumn("Outcome", "What became of it.", func(d *record) v1alpha1.Outcome { return d.Status.Outcome }),
+			boolColumn("Held", "Whether its name, plan slot and capacity are held.", func(d *record) bool { return d.Status.Held() }),
+			textColumn("Cause", "What led to the outcome.", func(d *record) string { return d.Status.Cause }),
+			textColumn("Reserved", "The capacity that it is charged while held.", func(d *record) string { return sizeCell(d.Spec.Reserved) }),
+			textColumn("Resolution", "An operator's ruling.", func(d *record) v1alpha1.ResolutionKind {
+				return ptr.Deref(d.Status.Resolution, v1alpha1.Resolution{}).Kind
+			}),
+			textColumn("Plan", "The plan whose slot it holds.", func(d *record) string { return d.Spec.Plan }).wide(),
+			textColumn("DataPlane", "The plane that it was placed on.", func(d *record) string { return d.Spec.DataPlane }).wide(),
+		},
+	}
+}
+
+// signResolution records who really sent a new resolution, whatever it says itself.
+func signResolution(ctx context.Context, d, old *record) {
+	resolution := d.Status.Resolution
+	if resolution == nil || old.Status.Resolution != nil {
+		return
+	}
+	resolution.AuthenticatedUser = ""
+	if user, ok := request.UserFrom(ctx); ok {
+		resolution.AuthenticatedUser = user.GetName()
+	}
+	if resolution.At.IsZero() {
+		resolution.At = metav1.Now()
+	}
+}
+
+func placementLabels(project, service v1alpha1.Incarnation, plane string) map[string]string {
+	return map[string]string{
+		v1alpha1.LabelProject:   project.Name,
+		v1alpha1.LabelService:   service.Name,
+		v1alpha1.LabelPlacement: string(service.UID),
+		v1alpha1.LabelDataPlane: plane,
+	}
+}

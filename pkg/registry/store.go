@@ -1,0 +1,151 @@
+package registry
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/registry/generic"
+	genericregistry "k8s.io/apiserver/pkg/registry/generic/registry"
+	"k8s.io/apiserver/pkg/registry/rest"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/storage/names"
+	"k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/structured-merge-diff/v6/fieldpath"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// addKind serves a kind and its status from the generic store, and returns that store.
+func addKind[T object, Spec, Status any](b *builder, k kind[T, Spec, Status]) *genericregistry.Store {
+	main := strategy[T, Spec, Status]{ObjectTyper: b.scheme, NameGenerator: names.SimpleNameGenerator, kind: k}
+	store := &genericregistry.Store{
+		NewFunc:                   func() runtime.Object { return newObject[T]() },
+		NewListFunc:               k.list.DeepCopyObject,
+		DefaultQualifiedResource:  v1alpha1.Resource(k.resource),
+		SingularQualifiedResource: v1alpha1.Resource(strings.ToLower(kindOf(newObject[T]()))),
+		PredicateFunc:             k.predicate,
+		BeginCreate:               main.beginCreate,
+		CreateStrategy:            main,
+		UpdateStrategy:            main,
+		DeleteStrategy:            main,
+		ResetFieldsStrategy:       main,
+		TableConvertor:            table[T](k.columns),
+	}
+	if err := store.CompleteWithOptions(k.storeOptions(b.options)); err != nil {
+		b.errs = append(b.errs, fmt.Errorf("storage for %s: %w", k.resource, err))
+	}
+
+	status := *store
+	status.UpdateStrategy = statusStrategy[T, Spec, Status]{main}
+	status.ResetFieldsStrategy = statusStrategy[T, Spec, Status]{main}
+
+	b.resources[k.resource] = &kindREST{Store: store, shortNames: k.shortNames}
+	b.resources[k.resource+"/status"] = &statusREST{store: &status}
+	b.allowFieldSelectors(newObject[T](), slices.Collect(maps.Keys(k.fields)))
+	return store
+}
+
+func (k kind[T, Spec, Status]) storeOptions(getter generic.RESTOptionsGetter) *generic.StoreOptions {
+	options := &generic.StoreOptions{RESTOptions: getter, AttrFunc: k.attributes}
+	if valueOf := k.fields[k.indexed]; valueOf != nil {
+		options.TriggerFunc = storage.IndexerFuncs{k.indexed: func(obj runtime.Object) string { return valueOf(as[T](obj)) }}
+		options.Indexers = &cache.Indexers{storage.FieldIndex(k.indexed): func(obj any) ([]string, error) {
+			typed, ok := obj.(T)
+			if !ok {
+				return nil, fmt.Errorf("cannot index %T as %s", obj, k.resource)
+			}
+			return []string{valueOf(typed)}, nil
+		}}
+	}
+	return options
+}
+
+func (k kind[T, Spec, Status]) attributes(stored runtime.Object) (labels.Set, fields.Set, error) {
+	obj := as[T](stored)
+	set := make(fields.Set, len(k.fields)+2)
+	set[nameField], set[namespaceField] = obj.GetName(), obj.GetNamespace()
+	for name, valueOf := range k.fields {
+		set[name] = valueOf(obj)
+	}
+	return obj.GetLabels(), set, nil
+}
+
+func (k kind[T, Spec, Status]) predicate(label labels.Selector, field fields.Selector) storage.SelectionPredicate {
+	predicate := storage.SelectionPredicate{Label: label, Field: field, GetAttrs: k.attributes}
+	if k.indexed != "" {
+		predicate.IndexFields = []string{k.indexed}
+	}
+	return predicate
+}
+
+type kindREST struct {
+	*genericregistry.Store
+	shortNames []string
+}
+
+var _ rest.ShortNamesProvider = &kindREST{}
+
+func (r *kindREST) ShortNames() []string { return r.shortNames }
+
+func (r *kindREST) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, onCreate rest.ValidateObjectFunc,
+	onUpdate rest.ValidateObjectUpdateFunc, mayCreate bool, options *metav1.UpdateOptions) (runtime.Object, bool, error) {
+	return r.Store.Update(ctx, name, clientPatch{info}, onCreate, onUpdate, mayCreate, options)
+}
+
+// clientPatch blames the client for a patch that cannot be applied. The library
+// reports a server-side apply with an unknown field or a repeated key as its own fault.
+type clientPatch struct {
+	rest.UpdatedObjectInfo
+}
+
+func (p clientPatch) UpdatedObject(ctx context.Context, old runtime.Object) (runtime.Object, error) {
+	obj, err := p.UpdatedObjectInfo.UpdatedObject(ctx, old)
+	var status apierrors.APIStatus
+	if err != nil && ctx.Err() == nil && !errors.As(err, &status) {
+		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	return obj, err
+}
+
+// statusREST offers get, update and patch only.
+type statusREST struct {
+	store *genericregistry.Store
+}
+
+var (
+	_ rest.Patcher             = &statusREST{}
+	_ rest.TableConvertor      = &statusREST{}
+	_ rest.ResetFieldsStrategy = &statusREST{}
+)
+
+func (r *statusREST) New() runtime.Object { return r.store.New() }
+
+// Destroy has nothing to do: the storage belongs to the main resource.
+func (*statusREST) Destroy() {}
+
+func (r *statusREST) Get(ctx context.Context, name string, options *metav1.GetOptions) (runtime.Object, error) {
+	return r.store.Get(ctx, name, options)
+}
+
+// Update never creates, not even for server-side apply.
+func (r *statusREST) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, onCreate rest.ValidateObjectFunc,
+	onUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions) (runtime.Object, bool, error) {
+	return r.store.Update(ctx, name, clientPatch{info}, onCreate, onUpdate, false, options)
+}
+
+func (r *statusREST) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {
+	return r.store.GetResetFields()
+}
+
+func (r *statusREST) ConvertToTable(ctx context.Context, obj, options runtime.Object) (*metav1.Table, error) {
+	return r.store.ConvertToTable(ctx, obj, options)
+}
