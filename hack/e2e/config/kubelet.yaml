@@ -1,0 +1,19 @@
+apiVersion: kubelet.config.k8s.io/v1beta1
+kind: KubeletConfiguration
+authentication:
+  x509: {clientCAFile: "@STATE@/pki/ca.crt"}
+containerRuntimeEndpoint: unix:///run/containerd/containerd.sock
+cgroupDriver: cgroupfs
+protectKernelDefaults: true
+oomScoreAdj: 0
+failSwapOn: false
+resolvConf: ""
+clusterDNS: [10.244.0.1]
+clusterDomain: cluster.local
+# The disk is the host's, and a collected image cannot be pulled again.
+imageGCHighThresholdPercent: 100
+evictionHard: {memory.available: 100Mi}
+volumePluginDir: /run/flex
+# A hub that starts before its etcd exits, and need not wait long to try again.
+featureGates: {KubeletCrashLoopBackOffMax: true}
+crashLoopBackOff: {maxContainerRestartPeriod: 5s}

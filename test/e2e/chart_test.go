@@ -1,0 +1,201 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/servicehub/servicehub/internal/sandbox/kube"
+	"github.com/servicehub/servicehub/internal/signing"
+)
+
+const apiService = "apiservice/v1alpha1." + group
+
+var (
+	chart   = []string{"servicehub", "../../artifacts/chart", "--values=testdata/values.yaml"}
+	hub     = operator.in(hubNamespace)
+	release = helm.with("upgrade", "--install", "--wait", "--timeout", patience.String()).with(chart...)
+)
+
+func awaitAPI(t *testing.T) {
+	operator.await(t, apiService, condition("Available", "status"), "True")
+	eventually(t, func() error {
+		_, err := operator.try(t, "api-resources")
+		return err
+	})
+}
+
+func (*scenario) installChart(t *testing.T) {
+	playKubeDC(t)
+	operator.run(t, "create", "namespace", hubNamespace)
+	operator.run(t, "label", "namespace", hubNamespace, "pod-security.kubernetes.io/enforce=restricted")
+	release.run(t)
+	awaitAPI(t)
+	expect(t, "ready hub replicas", hub.get(t, "deployment/servicehub", "{.status.readyReplicas}"), "2")
+	expect(t, "ready etcd members", hub.get(t, "statefulset/servicehub-etcd", "{.status.readyReplicas}"), "3")
+	expect(t, "the APIService's authority",
+		operator.get(t, apiService, "{.spec.insecureSkipTLSVerify}{.spec.caBundle}"), hub.get(t, "secret/servicehub-ca", `{.data.tls\.crt}`))
+}
+
+func (s *scenario) upgradeChart(t *testing.T) {
+	certificates := func() string {
+		return hub.get(t, "secrets", `{.items[?(@.type=="kubernetes.io/tls")].data.tls\.crt}`)
+	}
+	certificatesBefore := certificates()
+	podsBefore := strings.Fields(hub.run(t, "get", "pods", "--selector=app.kubernetes.io/component=hub", "--output=name"))
+	availableSince := operator.get(t, apiService, condition("Available", "lastTransitionTime"))
+
+	echo := openWatch(t, s.latest.name)
+	upgraded := make(chan error, 1)
+	go func() {
+		_, err := release.try(t, "--set=registrar.revocationGrace=20s")
+		if err == nil {
+			_, err = hub.with("wait", "--for=delete", "--timeout", patience.String()).try(t, podsBefore...)
+		}
+		upgraded <- err
+	}()
+	writes := 0
+	for done := false; !done; writes++ {
+		select {
+		case err := <-upgraded:
+			check(t, err)
+			done = true
+		case <-time.After(200 * time.Millisecond):
+		}
+		echo(strconv.Itoa(writes))
+	}
+	t.Logf("%d writes were made and watched while both replicas were replaced", writes)
+
+	expect(t, "the APIService is Available since", operator.get(t, apiService, condition("Available", "lastTransitionTime")), availableSince)
+	if certificates() != certificatesBefore {
+		t.Error("the upgrade changed a certificate")
+	}
+	admin.await(t, s.latest.service(), condition("Ready", "status"), "True")
+}
+
+// openWatch follows a service with an informer, as a controller or a console
+// would. echo writes a value, with no retry, and waits to see it.
+func openWatch(t *testing.T, name string) (echo func(value string)) {
+	const annotation = "example.com/write"
+	client, kind := newClient(t), kube.Kind{Group: group, Version: "v1alpha1", Kind: "ManagedService"}
+	services := client.In(kind, project)
+	informer := cache.NewSharedInformer(&cache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+			return services.List(ctx, options)
+		},
+		WatchFuncWithContext: services.Watch,
+	}, &kube.Object{}, 0)
+	go informer.RunWithContext(t.Context())
+
+	echo = func(value string) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		check(t, client.Annotate(ctx, kind.New(project, name, nil), annotation, value))
+		check(t, kube.Until(ctx, func() error {
+			seen, _, err := informer.GetStore().GetByKey(project + "/" + name)
+			if service, ok := seen.(*kube.Object); !ok || service.GetAnnotations()[annotation] != value {
+				return errors.Join(err, fmt.Errorf("the watch has not shown write %s", value))
+			}
+			return nil
+		}))
+	}
+	echo("before the upgrade")
+	return echo
+}
+
+func (*scenario) keepMemberCount(t *testing.T) {
+	_, err := release.try(t, "--set=etcd.members=1")
+	expectRefusal(t, err, "belong to a cluster of 3")
+}
+
+func (s *scenario) renewCertificates(t *testing.T) {
+	const certificate = `{.data.tls\.crt}`
+	before := hub.get(t, "secret/servicehub-etcd-member", certificate)
+	hub.run(t, "delete", "secret", "servicehub-tls", "servicehub-etcd-member", "servicehub-etcd-client")
+	release.run(t)
+	if hub.get(t, "secret/servicehub-etcd-member", certificate) == before {
+		t.Fatal("the certificate was not renewed")
+	}
+	// This member has the new certificate at once, and its peers may still have the old.
+	hub.run(t, "delete", "pod", "servicehub-etcd-0")
+	hub.await(t, "pod/servicehub-etcd-0", condition("Ready", "status"), "True")
+	admin.await(t, s.latest.service(), "{.metadata.uid}", s.latest.uid)
+}
+
+func (s *scenario) surviveOutage(t *testing.T) {
+	const bystander = "namespace/bystander"
+	operator.run(t, "create", "namespace", "bystander")
+	release.run(t, "--set=hub.replicas=0")
+	operator.await(t, apiService, condition("Available", "status"), "False")
+	operator.run(t, "delete", bystander, "--wait=false")
+	operator.await(t, bystander, condition("NamespaceDeletionDiscoveryFailure", "status"), "True")
+	s.latest.expectRows(t, "1,2,4")
+
+	// Helm itself must work while the API is down.
+	release.run(t)
+	operator.run(t, "wait", "--for=delete", bystander, "--timeout", patience.String())
+	awaitAPI(t)
+}
+
+func uninstall(t *testing.T) {
+	helm.run(t, "uninstall", "servicehub", "--wait", "--timeout", patience.String())
+	if operator.exists(t, apiService) {
+		t.Fatal("the APIService is still there")
+	}
+	operator.run(t, "api-resources")
+	hub.await(t, "pods", "{.items[*].metadata.name}", "")
+}
+
+func (s *scenario) uninstallChart(t *testing.T) {
+	s.signingKey = hub.get(t, "secret/"+signing.SecretName, "{.metadata.uid}")
+	uninstall(t)
+	expect(t, "what is kept", hub.get(t, "persistentvolumeclaims,secrets", "{.items[*].metadata.name}"),
+		"data-servicehub-etcd-0 data-servicehub-etcd-1 data-servicehub-etcd-2 "+signing.SecretName)
+	s.latest.expectRows(t, "1,2,4")
+}
+
+func (s *scenario) reinstallChart(t *testing.T) {
+	release.run(t)
+	awaitAPI(t)
+	expect(t, "the signing key", hub.get(t, "secret/"+signing.SecretName, "{.metadata.uid}"), s.signingKey)
+	expect(t, "the service", admin.get(t, s.latest.service(), "{.metadata.uid}"), s.latest.uid)
+	// The runner still takes this hub's signature.
+	awaitActive(t, "2")
+	s.latest.bind(t, "readonly").expectRows(t, "1,2,4")
+}
+
+func (*scenario) purge(t *testing.T) {
+	const profile = "service-family-postgresql"
+	operator.run(t, "annotate", "clusterprofile", profile, fmt.Sprintf("%s/confirm-delete=%s", group, profile))
+	operator.run(t, "delete", "clusterprofile", profile)
+	uninstall(t)
+	operator.run(t, "delete", "namespace", hubNamespace)
+	expect(t, "what is left of the release", operator.run(t, "get", "--selector=app.kubernetes.io/managed-by=Helm", "--all-namespaces", "--output=name",
+		"clusterroles,clusterrolebindings,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"), "")
+}
+
+// installElsewhere takes the chart's one-member etcd, applied by hand, as an external one.
+func (*scenario) installElsewhere(t *testing.T) {
+	const namespace = "elsewhere"
+	there := operator.in(namespace)
+	operator.run(t, "create", "namespace", namespace)
+	there.apply(t, helm.in(namespace).with("template").with(chart...).run(t,
+		"--set=etcd.members=1", "--show-only=templates/etcd.yaml", "--show-only=templates/certificates.yaml"))
+	there.run(t, "delete", "secret", "servicehub-ca", "servicehub-tls")
+	release.in(namespace).run(t, "--set=etcd.external.tlsSecret=servicehub-etcd-client",
+		"--set=etcd.external.servers={https://servicehub-etcd-0.servicehub-etcd."+namespace+".svc:2379}")
+	awaitAPI(t)
+	operator.run(t, "create", "--filename=../../artifacts/catalog/connectivityclass.yaml")
+	there.awaitAny(t, "secret/"+signing.SecretName, "{.metadata.uid}")
+	helm.in(namespace).run(t, "uninstall", "servicehub", "--wait")
+}

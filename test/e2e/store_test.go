@@ -1,0 +1,53 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"crypto/tls"
+	"net/http"
+	"net/http/httputil"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+const checksumRefusal = "this store takes no additional checksums"
+
+// serveStore is the object store's HTTPS endpoint. Like several S3-compatible
+// stores, it refuses an upload with one of the checksums that boto3 sends by default.
+func serveStore(t *testing.T) {
+	// The signature covers the Host header, which therefore stays.
+	store := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "127.0.0.1:8333" }}
+	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPut && hasChecksum(r.Header) {
+			http.Error(w, "<Error><Code>InvalidArgument</Code><Message>"+checksumRefusal+"</Message></Error>", http.StatusBadRequest)
+			return
+		}
+		store.ServeHTTP(w, r)
+	})}
+	certificate, err := tls.LoadX509KeyPair(filepath.Join(state, "pki", "store.crt"), filepath.Join(state, "pki", "store.key"))
+	check(t, err)
+	listener, err := tls.Listen("tcp", "10.244.0.1:8443", &tls.Config{Certificates: []tls.Certificate{certificate}})
+	check(t, err)
+	go func() { _ = server.Serve(listener) }() // It returns when the server is closed.
+	t.Cleanup(func() { check(t, server.Close()) })
+}
+
+func hasChecksum(header http.Header) bool {
+	for name := range header {
+		if strings.HasPrefix(name, "X-Amz-Checksum-") || name == "X-Amz-Sdk-Checksum-Algorithm" || name == "X-Amz-Trailer" {
+			return true
+		}
+	}
+	return false
+}
+
+// expectChecksumsRefused shows that the databases' image cannot upload without the adapter's settings.
+func expectChecksumsRefused(t *testing.T) {
+	const upload = `import boto3
+s3 = boto3.client("s3", endpoint_url="https://s3.default.svc", aws_access_key_id="e2e", aws_secret_access_key="e2e-secret")
+s3.put_object(Bucket="acme-prod-db-backups", Key="unset", Body=b"x")`
+	_, err := operator.in("shop").try(t, "exec", "shop", "--", "python3", "-c", upload)
+	expectRefusal(t, err, checksumRefusal)
+}

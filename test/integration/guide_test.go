@@ -1,0 +1,51 @@
+package integration
+
+import (
+	"context"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/servicehub/servicehub/internal/sandbox"
+)
+
+// guideBlock matches a block of commands, or of what the commands before it print.
+var guideBlock = regexp.MustCompile("(?ms)^```(sh|text)\n(.*?)^```$")
+
+// varying matches what differs between runs: the guide's <placeholders>, and the width of columns.
+var varying = regexp.MustCompile(`<[a-z]+>| +`)
+
+func TestTheWalkThroughWorksAsWritten(t *testing.T) {
+	t.Parallel()
+	p := sharedEnv(t).newProject(t)
+	p.newCluster(t, sandbox.DemoCluster)
+	guide, err := os.ReadFile(filepath.Join(repoRoot, "docs", "walkthrough.md"))
+	check(t, err)
+
+	script, promised := "set -euo pipefail\n", "(?s)"
+	for _, block := range guideBlock.FindAllStringSubmatch(strings.ReplaceAll(string(guide), sandbox.UngrantedProject, p.name), -1) {
+		if block[1] == "sh" {
+			script += block[2]
+			continue
+		}
+		promised += ".*" + varying.ReplaceAllStringFunc(regexp.QuoteMeta(block[2]), func(text string) string { return either(text[0] == ' ', " +", `\S+`) })
+	}
+	if !strings.Contains(script, "RestoreToNew") {
+		t.Fatalf("the guide's commands were not found:\n%s", script)
+	}
+
+	ctx, cancel := context.WithTimeout(t.Context(), 3*patience)
+	defer cancel()
+	shell := exec.CommandContext(ctx, "bash", "-c", script)
+	// A kubectl that is still waiting would keep the output open.
+	shell.WaitDelay = time.Second
+	shell.Env = p.env.kubectl().command(t.Context()).Env
+	output := p.env.kubectl().runWithPlugin(t, shell, 0).stdout
+	if !regexp.MustCompile(promised).MatchString(output) {
+		t.Errorf("the guide promises other output than:\n%s", output)
+	}
+}
