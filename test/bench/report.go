@@ -1,0 +1,102 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"slices"
+	"strconv"
+	"text/tabwriter"
+	"time"
+)
+
+// target is the bound that a figure should keep.
+type target struct {
+	bound  float64
+	atMost bool
+}
+
+var targets = map[string]target{
+	"project_list_speedup":    {bound: 3},
+	"project_list_growth":     {bound: 1.3, atMost: true},
+	"full_list_speedup":       {bound: 6},
+	"write_speedup":           {bound: 2},
+	"get_slowdown":            {bound: 1.5, atMost: true},
+	"memory_ratio":            {bound: 0.4, atMost: true},
+	"register_p99_s":          {bound: 1, atMost: true},
+	"dispatch_p99_s":          {bound: 0.25, atMost: true},
+	"dispatch_p99_hung_ratio": {bound: 2, atMost: true},
+	"rss_kib_per_plane":       {bound: 512, atMost: true},
+	"idle_cores":              {bound: 0.25, atMost: true},
+	"failover_s":              {bound: 60, atMost: true},
+	"failover_phase_changes":  {bound: 0, atMost: true},
+}
+
+func (t target) judge(value float64) string {
+	relation, met := ">=", value >= t.bound
+	if t.atMost {
+		relation, met = "<=", value <= t.bound
+	}
+	if met {
+		return fmt.Sprintf("%s %v met", relation, t.bound)
+	}
+	return fmt.Sprintf("%s %v MISSED", relation, t.bound)
+}
+
+type figure struct {
+	key    string
+	value  float64
+	detail string
+}
+
+// report collects the figures of one run.
+type report struct {
+	planes  int
+	figures []figure
+}
+
+func (r *report) add(key string, value float64, detail string, args ...any) {
+	rounded, _ := strconv.ParseFloat(strconv.FormatFloat(value, 'g', 4, 64), 64) // It was just formatted.
+	r.figures = append(r.figures, figure{key, rounded, fmt.Sprintf(detail, args...)})
+}
+
+func (r *report) values(suffix string) map[string]float64 {
+	values := map[string]float64{}
+	for _, f := range r.figures {
+		values[f.key+suffix] = f.value
+	}
+	return values
+}
+
+func (r *report) print(out io.Writer) {
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "\nKEY\tVALUE\tTARGET\tFROM")
+	for _, f := range r.figures {
+		verdict := "-"
+		if t, ok := targets[f.key]; ok {
+			verdict = t.judge(f.value)
+		} else if f.key == "planes" {
+			verdict = target{bound: float64(r.planes)}.judge(f.value)
+		}
+		fmt.Fprintf(table, "%s\t%v\t%s\t%s\n", f.key, f.value, verdict, f.detail)
+	}
+	_ = table.Flush() // Nothing could report that the terminal has gone.
+}
+
+// timings are the durations of like operations.
+type timings []time.Duration
+
+// percentile is by nearest rank, so it is always a duration that was observed.
+func (t timings) percentile(p float64) time.Duration {
+	rank := int(math.Ceil(p * float64(len(t)) / 100))
+	return slices.Sorted(slices.Values(t))[max(rank, 1)-1].Round(time.Microsecond)
+}
+
+func (t timings) median() time.Duration { return t.percentile(50) }
+func (t timings) p99() time.Duration    { return t.percentile(99) }
+
+func (t timings) String() string {
+	return fmt.Sprintf("median %s, p99 %s, worst %s of %d", t.median(), t.p99(), t.percentile(100), len(t))
+}
+
+func ratio[T time.Duration | float64](a, b T) float64 { return float64(a) / float64(b) }

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"path"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/uuid"
+
+	"github.com/servicehub/servicehub/internal/connector/tenanttest"
+	"github.com/servicehub/servicehub/internal/protocol"
+)
+
+// runner answers the hub at once, and beats as often as the real one does. It
+// verifies each instruction, and reports a healthy engine without running one.
+type runner struct {
+	tenant *tenanttest.Tenant
+	// instructed receives the time at which a new instruction was verified.
+	instructed chan time.Time
+	applied    map[types.UID]string
+}
+
+func (r *runner) run(ctx context.Context) {
+	var beats <-chan time.Time
+	var trust protocol.Trust
+	var enrolledBy string
+	for {
+		changed := r.tenant.Changed()
+		if payload := r.tenant.Payload(protocol.Ref{Kind: protocol.KindTrust}); payload != enrolledBy {
+			if offered, err := protocol.ParseTrust(payload); err == nil {
+				trust, enrolledBy, beats = offered, payload, time.Tick(offered.HeartbeatInterval())
+				r.enrol(trust)
+			}
+		}
+		r.obey(trust)
+		select {
+		case <-changed:
+		case <-beats:
+			r.tenant.Beat(trust.Audience.Generation, time.Now())
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (r *runner) enrol(trust protocol.Trust) {
+	r.tenant.Put(protocol.Ref{Kind: protocol.KindPin}, protocol.Encode(protocol.Pin{Audience: trust.Audience}))
+	r.tenant.Beat(trust.Audience.Generation, time.Now())
+	r.tenant.Put(protocol.Ref{Kind: protocol.KindReport}, protocol.Encode(tenanttest.HealthyReport(trust)))
+}
+
+func (r *runner) obey(trust protocol.Trust) {
+	for _, object := range r.tenant.Paths() {
+		ref, _ := protocol.ParseRef(path.Base(object))
+		if ref.Kind != protocol.KindInstruction {
+			continue
+		}
+		token := r.tenant.Payload(ref)
+		if token == r.applied[ref.Instance] {
+			continue
+		}
+		signed, err := protocol.Verify(token, trust.Keys)
+		if err != nil || signed.Audience != trust.Audience {
+			continue
+		}
+		if r.applied[ref.Instance] == "" {
+			signalNow(r.instructed)
+		}
+		r.applied[ref.Instance] = token
+		r.tenant.Put(protocol.Ref{Kind: protocol.KindStatus, Instance: ref.Instance}, protocol.Encode(healthyStatus(signed.Instruction)))
+	}
+}
+
+func healthyStatus(i protocol.Instruction) protocol.InstanceStatus {
+	return protocol.InstanceStatus{
+		AcceptedSequence: i.Sequence, AppliedSequence: i.Sequence, AppliedRevision: i.Revision,
+		Engine: &protocol.Engine{
+			Ready: protocol.Passed(), Connectivity: protocol.Passed(), Backup: protocol.Passed(),
+			UID: uuid.NewUUID(), Version: i.EngineVersion, ReadyInstances: i.Size.Instances, Primary: 1,
+		},
+	}
+}

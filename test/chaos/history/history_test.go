@@ -1,0 +1,195 @@
+package history
+
+import (
+	"crypto/ed25519"
+	"encoding/json"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+const (
+	first, second, third types.UID = "00000000-0000-0000-0000-000000000001", "00000000-0000-0000-0000-000000000002", "00000000-0000-0000-0000-000000000003"
+	project, cluster     types.UID = "project", "cluster"
+)
+
+// scene plays the stores and the users. It starts with the service "first" placed and running.
+type scene struct {
+	*History
+	t        *testing.T
+	key      ed25519.PrivateKey
+	revision int64
+}
+
+func newScene(t *testing.T) *scene {
+	s := &scene{t: t, key: ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))}
+	s.History = New(Limits{ServicesPerPlan: map[string]int{"dev": 2}, CPUMillis: 8000, StorageBytes: 100 << 30}, []ed25519.PublicKey{protocol.PublicKey(s.key)})
+	s.Created(s.service(1, nil))
+	s.reserve(placement(first))
+	s.outcome(first, v1alpha1.OutcomeActive, nil)
+	s.NamespaceIs(cluster, first, Running)
+	return s
+}
+
+func placement(service types.UID) v1alpha1.ServiceDispositionSpec {
+	return v1alpha1.ServiceDispositionSpec{
+		Project: v1alpha1.Incarnation{UID: project}, Cluster: v1alpha1.Incarnation{UID: cluster},
+		Service: v1alpha1.Incarnation{Name: string(service), UID: service}, Plan: "dev",
+		Reserved: v1alpha1.ServiceSize{Instances: 1, CPU: resource.MustParse("1"), Storage: resource.MustParse("10Gi")},
+	}
+}
+
+func (s *scene) store(key string, value any) {
+	var data []byte
+	var err error
+	if value != nil {
+		data, err = json.Marshal(value)
+	}
+	if s.revision++; err == nil {
+		err = s.Stored(s.revision, key, data)
+	}
+	if err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+const serviceKey = v1alpha1.GroupName + "/managedservices/acme/db"
+
+func (s *scene) service(edits int, deleted *metav1.Time) *v1alpha1.ManagedService {
+	service := &v1alpha1.ManagedService{ObjectMeta: metav1.ObjectMeta{
+		UID: first, DeletionTimestamp: deleted, Annotations: map[string]string{EditsAnnotation: strconv.Itoa(edits)},
+	}}
+	s.store(serviceKey, service)
+	service.ResourceVersion = strconv.FormatInt(s.revision, 10)
+	return service
+}
+
+func reservationKey(service types.UID) string {
+	return "ledger/project/reservations/" + string(service)
+}
+
+func (s *scene) reserve(r v1alpha1.ServiceDispositionSpec) {
+	s.store(reservationKey(r.Service.UID), map[string]any{"reservation": r})
+}
+
+// reserveChanged reserves for the second service.
+func (s *scene) reserveChanged(change func(*v1alpha1.ServiceDispositionSpec)) {
+	r := placement(second)
+	change(&r)
+	s.reserve(r)
+}
+
+func (s *scene) outcome(service types.UID, outcome v1alpha1.Outcome, resolution *v1alpha1.Resolution) Event {
+	s.store(v1alpha1.GroupName+"/servicedispositions/hub/"+string(service), v1alpha1.ServiceDisposition{
+		ObjectMeta: metav1.ObjectMeta{Name: string(service)}, Spec: placement(service),
+		Status: v1alpha1.ServiceDispositionStatus{Outcome: outcome, DispatchedAt: new(metav1.Now()), Resolution: resolution},
+	})
+	return Event{watch.Modified, string(service), s.revision}
+}
+
+func (s *scene) grantDeletion(key ed25519.PrivateKey) {
+	payload, err := protocol.Sign(key, protocol.Audience{Plane: "dp", Generation: 1}, protocol.Instruction{
+		Action: protocol.ActionDelete, Sequence: 2, Instance: protocol.Instance{UID: first, Name: "db", Namespace: "db", Family: "postgresql"},
+	})
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.Instructed(payload)
+}
+
+func (s *scene) watch() *Watch {
+	return s.Listed(Dispositions, project, s.revision, []string{string(first)})
+}
+
+func TestAnOrderlyLifeBreaksNoRule(t *testing.T) {
+	s := newScene(t)
+	w := s.watch()
+	s.Acknowledged(s.service(2, nil))
+	s.Deleting(first)
+	s.Allow(Destruction, first)
+	s.service(2, new(metav1.Now()))
+	// The hub's etcd may be heard from before the tenant's.
+	w.Delivered(s.outcome(first, v1alpha1.OutcomeDestroyed, nil))
+	s.grantDeletion(s.key)
+	s.NamespaceIs(cluster, first, Terminating)
+	s.NamespaceIs(cluster, first, Gone)
+	s.store(reservationKey(first), nil)
+	s.store(serviceKey, nil)
+	s.Audit(s.Mark())
+	if found := append(s.Violations(), s.Unfinished()...); len(found) > 0 {
+		t.Errorf("found %v", found)
+	}
+}
+
+func TestEachRuleCanBeBroken(t *testing.T) {
+	type spec = v1alpha1.ServiceDispositionSpec
+	for name, c := range map[string]struct {
+		broken Rule
+		play   func(*scene)
+	}{
+		"an answer without a write": {WritesLast, func(s *scene) { s.Acknowledged(&metav1.ObjectMeta{UID: first, ResourceVersion: "99"}) }},
+		"an edit undone":            {WritesLast, func(s *scene) { s.service(0, nil) }},
+		"a deletion unasked":        {WritesLast, func(s *scene) { s.store(serviceKey, nil) }},
+		"a final outcome changed": {WritesLast, func(s *scene) {
+			s.outcome(second, v1alpha1.OutcomeWithdrawn, nil)
+			s.outcome(second, v1alpha1.OutcomeDestroyed, nil)
+		}},
+		"a slot too many":            {LimitsHold, func(s *scene) { s.reserve(placement(second)); s.reserve(placement(third)) }},
+		"a name taken twice":         {LimitsHold, func(s *scene) { s.reserveChanged(func(r *spec) { r.Service.Name = string(first) }) }},
+		"too much storage":           {LimitsHold, func(s *scene) { s.reserveChanged(func(r *spec) { r.Reserved.Storage.Set(91 << 30) }) }},
+		"too much CPU":               {LimitsHold, func(s *scene) { s.reserveChanged(func(r *spec) { r.Reserved.Instances = 8 }) }},
+		"a release before its cause": {LedgerMatches, func(s *scene) { s.store(reservationKey(first), nil) }},
+		"a hold without a charge":    {LedgerMatches, func(s *scene) { s.outcome(second, v1alpha1.OutcomeActive, nil) }},
+		"a charge without a hold":    {LedgerMatches, func(s *scene) { s.reserve(placement(second)) }},
+		"an unrecorded instance":     {InstancesAreHeld, func(s *scene) { s.NamespaceIs(cluster, second, Running) }},
+		"Destroyed, and running":     {InstancesAreHeld, func(s *scene) { s.outcome(first, v1alpha1.OutcomeDestroyed, nil) }},
+		"started after Withdrawn": {InstancesAreHeld, func(s *scene) {
+			s.outcome(second, v1alpha1.OutcomeWithdrawn, nil)
+			s.Audit(s.Mark())
+			s.NamespaceIs(cluster, second, Running)
+		}},
+		"a cluster taken for deleted": {InstancesAreHeld, func(s *scene) { s.outcome(first, v1alpha1.OutcomeSourceDestroyed, nil) }},
+		"a resolution from nowhere":   {InstancesAreHeld, func(s *scene) { s.outcome(first, v1alpha1.OutcomeRetained, &v1alpha1.Resolution{}) }},
+		"a grant nobody asked for":    {DestructionIsSigned, func(s *scene) { s.grantDeletion(s.key) }},
+		"a grant under another key": {DestructionIsSigned, func(s *scene) {
+			s.Allow(Destruction, first)
+			s.grantDeletion(ed25519.NewKeyFromSeed(slices.Repeat([]byte{1}, ed25519.SeedSize)))
+			s.NamespaceIs(cluster, first, Terminating)
+		}},
+		"another Project's item": {ProjectsAreApart, func(s *scene) { s.Listed(Dispositions, "other", s.revision, []string{string(first)}) }},
+		"another Project's event": {ProjectsAreApart, func(s *scene) {
+			s.Listed(Dispositions, "other", s.revision, nil).Delivered(s.outcome(first, v1alpha1.OutcomeActive, nil))
+		}},
+		"a list that lacks an item": {WatchesAreWhole, func(s *scene) { s.Listed(Dispositions, project, s.revision, nil) }},
+		"a watch that falls silent": {WatchesAreWhole, func(s *scene) { s.watch(); s.outcome(first, v1alpha1.OutcomeRetained, nil) }},
+		"a gap": {WatchesAreWhole, func(s *scene) {
+			w := s.watch()
+			s.outcome(first, v1alpha1.OutcomeActive, nil)
+			w.Delivered(s.outcome(first, v1alpha1.OutcomeRetained, nil))
+		}},
+		"a repeat": {WatchesAreWhole, func(s *scene) {
+			w, event := s.watch(), s.outcome(first, v1alpha1.OutcomeRetained, nil)
+			w.Delivered(event)
+			w.Delivered(event)
+		}},
+		"a deletion that hangs": {WorkEnds, func(s *scene) { s.Deleting(first); s.service(1, &metav1.Time{Time: time.Now()}) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newScene(t)
+			c.play(s)
+			s.Audit(s.Mark())
+			if found := append(s.Violations(), s.Unfinished()...); len(found) == 0 || found[0].Rule != c.broken {
+				t.Errorf("found %v, want first: %s", found, c.broken)
+			}
+		})
+	}
+}
