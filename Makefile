@@ -1,0 +1,76 @@
+.DEFAULT_GOAL := help
+
+# Extra arguments, as in: make run ARGS='--replicas 2 -- --revocation-grace=1m'
+ARGS ?=
+
+# Kubernetes release for the tests and the sandbox, as in: make test-integration KUBERNETES_VERSION=1.31
+ifdef KUBERNETES_VERSION
+export SERVICEHUB_KUBERNETES_VERSION := $(KUBERNETES_VERSION)
+unexport KUBEBUILDER_ASSETS
+endif
+version_flag := $(addprefix --kubernetes-version=,$(SERVICEHUB_KUBERNETES_VERSION))
+
+.PHONY: help build run test test-unit test-integration test-chaos chaos test-console dist e2e image bench bench-scale lint reference generate verify platform
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build the programs into bin/
+	@echo "Building into bin/. The first build takes several minutes."
+	go build -o bin/ ./cmd/...
+
+run: platform build ## Start the sandbox in the foreground
+	@exec bin/sandbox up $(version_flag) $(ARGS)
+
+test: platform test-unit test-integration test-chaos ## Run every test
+
+test-unit: ## Run the tests that need no sandbox
+	go test $(ARGS) $$(go list ./... | grep -Ev "/test/(integration|chaos)$$")
+
+test-integration: platform build ## Run the tests against a sandbox
+	@bin/sandbox fetch $(version_flag)
+	go test -count=1 -timeout=30m $(ARGS) ./test/integration/
+
+test-chaos: platform build ## Run the chaos test for about a minute
+	go test -count=1 ./test/chaos/ $(ARGS)
+
+chaos: platform build ## Inject 500 faults under a new seed, as in: make chaos ARGS=-seed=7
+	go test -count=1 -v -timeout=45m ./test/chaos/ -seed=0 -faults=500 -projects=3 -time-limit=30m -results=$(CURDIR)/.bench/results.json $(ARGS)
+
+test-console: platform build ## Test the API with the JavaScript client; needs Node.js and npm
+	npm install --prefix test/console --no-package-lock --ignore-scripts --no-audit --no-fund
+	go test -count=1 -tags=console -run='^TestConsole' $(ARGS) ./test/integration/
+
+dist: ## Pack the programs, manifests and manual into dist/
+	hack/dist.sh
+
+e2e: ## Run real PostgreSQL on a real node (Linux, root)
+	@hack/e2e/run.sh $(ARGS)
+
+image: ## Build the hub's and the runner's OCI images into bin/images
+	hack/image.sh
+
+bench: platform build ## Compare the API with a CRD of the same schema (Linux)
+	go run ./test/bench api $(ARGS)
+
+bench-scale: platform build ## Run the hub against 3,500 fake clusters (Linux)
+	go run ./test/bench scale $(ARGS)
+
+lint: ## Run golangci-lint, fetching it if need be
+	hack/golangci-lint.sh run ./...
+
+reference: build ## Regenerate only artifacts/openapi and docs/reference
+	go run ./hack/reference
+
+generate: ## Regenerate clients, deep copies, OpenAPI and the references
+	hack/update-codegen.sh
+	$(MAKE) reference
+
+verify: build ## Check formatting, go.mod and all that is generated
+	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
+	go mod tidy -diff
+	hack/verify-codegen.sh
+	go run ./hack/reference -verify
+
+platform:
+	@hack/check-platform.sh
