@@ -62,7 +62,7 @@ func startLink(p *plane, spec Plane) *link {
 		progress: map[types.UID]*progress{}, errors: map[string]protocol.Text{}, warnings: map[string]protocol.Text{},
 	}
 	if spec.Mode == Release {
-		l.release.Remaining = installedNames()
+		l.release.Remaining = InstalledObjects()
 	}
 	// Run ends the context under this lock, so no link is added once it waits.
 	m.mu.RLock()

@@ -25,9 +25,7 @@ func installedObjects() []installed {
 }
 
 // InstalledObjects lists, as ReleaseProgress.Remaining does, all that a release removes.
-func InstalledObjects() []string { return installedNames() }
-
-func installedNames() (titles []string) {
+func InstalledObjects() (titles []string) {
 	for _, o := range installedObjects() {
 		titles = append(titles, o.title)
 	}
@@ -64,7 +62,7 @@ func (s *session) releaseCluster(ctx context.Context) error {
 	case len(objects) == 0:
 		progress.State = Released
 	default:
-		titles := installedNames()
+		titles := InstalledObjects()
 		progress.Remaining = titles[len(titles)-len(objects):]
 	}
 	s.update("", func() {

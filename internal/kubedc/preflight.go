@@ -17,6 +17,7 @@ import (
 	"k8s.io/client-go/informers"
 	admissioninformers "k8s.io/client-go/informers/admissionregistration/v1"
 
+	"github.com/servicehub/servicehub/internal/apiresult"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -148,10 +149,10 @@ func (m *Management) ReadPreflight(ctx context.Context) (Preflight, error) {
 		return failed(err)
 	}
 	var profiles []clusterProfile
-	for _, object := range pointers(objects.Items) {
+	for _, object := range apiresult.Pointers(objects.Items) {
 		profiles = append(profiles, parseClusterProfile(object))
 	}
-	return checkPreflight(profiles, pointers(definitions.Items), pointers(bindings.Items)), nil
+	return checkPreflight(profiles, apiresult.Pointers(definitions.Items), apiresult.Pointers(bindings.Items)), nil
 }
 
 func checkPreflight(profiles []clusterProfile, definitions []*admissionv1.ValidatingAdmissionPolicy, bindings []*admissionv1.ValidatingAdmissionPolicyBinding) Preflight {
@@ -175,12 +176,4 @@ func checkPreflight(profiles []clusterProfile, definitions []*admissionv1.Valida
 	}
 	slices.Sort(failures)
 	return Preflight{Failures: failures}
-}
-
-func pointers[T any](items []T) []*T {
-	all := make([]*T, len(items))
-	for i := range items {
-		all[i] = &items[i]
-	}
-	return all
 }

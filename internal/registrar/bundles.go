@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/apiresult"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -39,7 +40,7 @@ func (r *registrar) reconcileBundle(ctx context.Context, name string) (time.Dura
 		}
 	}
 	_, err := r.Client.ServicesV1alpha1().ServiceFamilyBundles().Update(ctx, bundle, metav1.UpdateOptions{})
-	return 0, ignoreNotFound(err)
+	return 0, apiresult.IgnoreNotFound(err)
 }
 
 func (r *registrar) readFamilyInUse(ctx context.Context, family string) (bool, error) {
@@ -51,7 +52,7 @@ func (r *registrar) readFamilyInUse(ctx context.Context, family string) (bool, e
 	if err != nil {
 		return false, fmt.Errorf("reading the deployments: %w", err)
 	}
-	return familyInUse(family, pointers(planes.Items), pointers(deployments.Items)), nil
+	return familyInUse(family, apiresult.Pointers(planes.Items), apiresult.Pointers(deployments.Items)), nil
 }
 
 func familyInUse(family string, planes []*v1alpha1.ServiceDataPlane, deployments []*v1alpha1.ServiceDeployment) bool {

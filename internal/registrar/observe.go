@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/resourceversion"
 	"k8s.io/apimachinery/pkg/util/validation"
 
+	"github.com/servicehub/servicehub/internal/apiresult"
 	"github.com/servicehub/servicehub/internal/controller"
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/internal/observed"
@@ -163,7 +164,7 @@ func readGrants(ctx context.Context, client versioned.Interface, c cluster) ([]*
 	if err != nil {
 		return nil, fmt.Errorf("reading the grants: %w", err)
 	}
-	return c.ownGrants(pointers(list.Items)), nil
+	return c.ownGrants(apiresult.Pointers(list.Items)), nil
 }
 
 func (c cluster) ownGrants(grants []*v1alpha1.ServiceDataPlaneGrant) []*v1alpha1.ServiceDataPlaneGrant {
@@ -180,7 +181,7 @@ func (r *registrar) readHoldings(ctx context.Context, plane string) (lifecycle.H
 	if err != nil {
 		return lifecycle.Holdings{}, fmt.Errorf("reading the deployments: %w", err)
 	}
-	return holdings(pointers(dispositions.Items), pointers(deployments.Items)), nil
+	return holdings(apiresult.Pointers(dispositions.Items), apiresult.Pointers(deployments.Items)), nil
 }
 
 func holdings(dispositions []*v1alpha1.ServiceDisposition, deployments []*v1alpha1.ServiceDeployment) lifecycle.Holdings {
@@ -199,12 +200,4 @@ func holdings(dispositions []*v1alpha1.ServiceDisposition, deployments []*v1alph
 		}
 	}
 	return h
-}
-
-func pointers[T any](items []T) []*T {
-	all := make([]*T, len(items))
-	for i := range items {
-		all[i] = &items[i]
-	}
-	return all
 }

@@ -7,9 +7,9 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/apiresult"
 	"github.com/servicehub/servicehub/internal/registrar/lifecycle"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -100,15 +100,15 @@ func (r *registrar) writePlane(ctx context.Context, stored *v1alpha1.ServiceData
 func (r *registrar) removePlane(ctx context.Context, plane *v1alpha1.ServiceDataPlane) error {
 	services := r.Client.ServicesV1alpha1()
 	if plane.DeletionTimestamp == nil {
-		return ignoreNotFound(services.ServiceDataPlanes().Delete(ctx, plane.Name, *metav1.NewRVDeletionPrecondition(plane.ResourceVersion)))
+		return apiresult.IgnoreNotFound(services.ServiceDataPlanes().Delete(ctx, plane.Name, *metav1.NewRVDeletionPrecondition(plane.ResourceVersion)))
 	}
-	if err := ignoreNotFound(services.ServiceDataPlaneReports().Delete(ctx, plane.Name, metav1.DeleteOptions{})); err != nil {
+	if err := apiresult.IgnoreNotFound(services.ServiceDataPlaneReports().Delete(ctx, plane.Name, metav1.DeleteOptions{})); err != nil {
 		return fmt.Errorf("deleting the plane's report: %w", err)
 	}
 	plane = plane.DeepCopy()
 	setFinalizer(plane, false)
 	_, err := services.ServiceDataPlanes().Update(ctx, plane, metav1.UpdateOptions{})
-	return ignoreNotFound(err)
+	return apiresult.IgnoreNotFound(err)
 }
 
 func (r *registrar) writeGrant(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant, status v1alpha1.ServiceDataPlaneGrantStatus, bound bool) error {
@@ -117,13 +117,13 @@ func (r *registrar) writeGrant(ctx context.Context, grant *v1alpha1.ServiceDataP
 		next.Status = status
 		written, err := r.Client.ServicesV1alpha1().ServiceDataPlaneGrants(grant.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{})
 		if err != nil {
-			return ignoreNotFound(err)
+			return apiresult.IgnoreNotFound(err)
 		}
 		r.announceRefusal(grant.Status, written)
 		grant = written
 	}
 	_, err := r.holdGrant(ctx, grant, bound)
-	return ignoreNotFound(err)
+	return apiresult.IgnoreNotFound(err)
 }
 
 func (r *registrar) holdGrant(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant, hold bool) (*v1alpha1.ServiceDataPlaneGrant, error) {
@@ -147,11 +147,4 @@ func setFinalizer(object metav1.Object, hold bool) bool {
 		return false
 	}
 	return true
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

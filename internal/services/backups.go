@@ -8,6 +8,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/apiresult"
 	"github.com/servicehub/servicehub/internal/controller"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/services/backup"
@@ -97,7 +98,7 @@ func (s *pass) keepBackups(ctx context.Context) error {
 	surplus := backup.Surplus(records, s.Cache.Backups.By(controller.ByNamespace, s.Namespace))
 	for _, record := range records {
 		if backup.Expired(record.Status, s.Now) || slices.Contains(surplus, record) {
-			s.postpone(unlessGone(client.Delete(ctx, record.Name, *metav1.NewRVDeletionPrecondition(record.ResourceVersion))))
+			s.postpone(apiresult.IgnoreNotFound(client.Delete(ctx, record.Name, *metav1.NewRVDeletionPrecondition(record.ResourceVersion))))
 			continue
 		}
 		next := record.DeepCopy()
@@ -106,7 +107,7 @@ func (s *pass) keepBackups(ctx context.Context) error {
 		}
 		if backup.Judge(next, source, s.Now); !equality.Semantic.DeepEqual(next.Status, record.Status) {
 			_, err := client.UpdateStatus(ctx, next, metav1.UpdateOptions{})
-			s.postpone(unlessGone(err))
+			s.postpone(apiresult.IgnoreNotFound(err))
 		}
 		if until := next.Status.Recovery.RetainUntil; until != nil {
 			s.revisitIn(until.Sub(s.Now))
@@ -143,11 +144,4 @@ func (s *pass) adoptBackupMethod(ctx context.Context) error {
 	}
 	next.BackupMethod = bundle.Spec.BackupMethod
 	return s.amend(ctx, next)
-}
-
-func unlessGone(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/servicehub/servicehub/internal/apiresult"
 	"github.com/servicehub/servicehub/internal/controller"
 	"github.com/servicehub/servicehub/internal/observed"
 	"github.com/servicehub/servicehub/internal/services/binding"
@@ -43,7 +44,7 @@ func (s *pass) bind(ctx context.Context) error {
 			return nil
 		}
 		next := s.Deployment.Spec
-		next.Bindings, decisions = s.decideBindings(pointers(list.Items))
+		next.Bindings, decisions = s.decideBindings(apiresult.Pointers(list.Items))
 		if err := s.amend(ctx, next); err != nil {
 			return err
 		}
@@ -93,12 +94,4 @@ func (s *pass) amend(ctx context.Context, edited deployment.Spec) error {
 // a binding's, operation's or backup's write must not hold up the placement.
 func (s *pass) postpone(err error) {
 	s.postponed = cmp.Or(s.postponed, err)
-}
-
-func pointers[T any](items []T) []*T {
-	all := make([]*T, len(items))
-	for i := range items {
-		all[i] = &items[i]
-	}
-	return all
 }

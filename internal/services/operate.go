@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/servicehub/servicehub/internal/apiresult"
 	"github.com/servicehub/servicehub/internal/controller"
 	"github.com/servicehub/servicehub/internal/observed"
 	"github.com/servicehub/servicehub/internal/protocol"
@@ -36,7 +37,7 @@ func (s *pass) readOperations(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		s.operations = slices.DeleteFunc(pointers(list.Items), foreign)
+		s.operations = slices.DeleteFunc(apiresult.Pointers(list.Items), foreign)
 	}
 	slices.SortFunc(s.operations, func(a, b *operation.Operation) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
@@ -59,7 +60,7 @@ func (s *pass) operate(ctx context.Context) error {
 		case due.After(s.Now):
 			s.revisitIn(due.Sub(s.Now))
 		case !due.IsZero() && o.Status.Phase.Final():
-			s.postpone(unlessGone(s.Client.ServicesV1alpha1().ServiceOperations(s.Namespace).Delete(ctx, o.Name, *metav1.NewPreconditionDeleteOptions(string(o.UID)))))
+			s.postpone(apiresult.IgnoreNotFound(s.Client.ServicesV1alpha1().ServiceOperations(s.Namespace).Delete(ctx, o.Name, *metav1.NewPreconditionDeleteOptions(string(o.UID)))))
 		}
 	}
 	if !s.takesWork() {

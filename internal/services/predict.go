@@ -34,9 +34,7 @@ func (p Predictor) Predict(ctx context.Context, service *v1alpha1.ManagedService
 	if service.Status.DataPlane != "" {
 		return p.predictRevision(service)
 	}
-	select {
-	case <-p.Cache.Synced():
-	default:
+	if !p.Cache.HasSynced() {
 		return nil
 	}
 	project, presence := p.Management.Project(service.Namespace)

@@ -6,10 +6,10 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/apiresult"
 	"github.com/servicehub/servicehub/internal/connector"
 	"github.com/servicehub/servicehub/internal/ledger"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -87,8 +87,5 @@ func (k *keeper) showCapacity(ctx context.Context, cached *v1alpha1.ServiceDataP
 		return nil
 	}
 	_, err := k.Client.ServicesV1alpha1().ServiceDataPlanes().UpdateStatus(ctx, plane, metav1.UpdateOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return apiresult.IgnoreNotFound(err)
 }

@@ -22,14 +22,11 @@ func Instance(spec Spec, placement v1alpha1.ServiceDispositionSpec) protocol.Ins
 func Instruction(spec Spec, placement v1alpha1.ServiceDispositionSpec, active bool) *protocol.Instruction {
 	config := spec.Configuration
 	instruction := &protocol.Instruction{
-		Action:   protocol.ActionRevision,
-		Sequence: spec.Sequence,
-		Instance: Instance(spec, placement),
-		Revision: spec.Revision,
-		Size: protocol.Size{
-			Instances: config.Size.Instances, CPU: config.Size.CPU, Memory: config.Size.Memory,
-			Storage: config.Size.Storage, StorageClass: config.Size.StorageClass,
-		},
+		Action:        protocol.ActionRevision,
+		Sequence:      spec.Sequence,
+		Instance:      Instance(spec, placement),
+		Revision:      spec.Revision,
+		Size:          protocol.Size(config.Size),
 		Image:         config.Image,
 		EngineVersion: config.EngineVersion,
 	}
