@@ -2,6 +2,6 @@ apiVersion: v2
 name: servicehub
 description: An aggregated API server that places managed PostgreSQL on tenant clusters
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0
 kubeVersion: ">=1.31.0-0"

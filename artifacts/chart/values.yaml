@@ -14,6 +14,9 @@ registrar:
   # A Go duration. Empty keeps the hub's 72 hours, and 0s retires at once.
   revocationGrace: ""
 
+# How long a finished operation is kept, as a Go duration. Empty keeps the hub's 720 hours.
+operationRetention: ""
+
 admissionPolicy:
   # Groups that may resolve dispositions, declare a plane lost and set family
   # labels. Each is also bound to the ClusterRole servicehub:operator.

@@ -34,7 +34,7 @@ func openAPIDocument() ([]byte, error) {
 	config.LoopbackClientConfig = &rest.Config{}
 	config.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
 	config.RESTOptionsGetter = generic.RESTOptions{StorageConfig: &storagebackend.ConfigForResource{}, ResourcePrefix: "/none", Decorator: noStorage}
-	hub, _, err := server.NewAPIServer(config, registry.Config{})
+	hub, _, err := server.NewAPIServer(config, registry.Config{}, nil)
 	if err != nil {
 		return nil, err
 	}

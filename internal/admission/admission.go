@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,10 +23,12 @@ import (
 type Config struct {
 	OperatorGroups []string
 	Namespaces     Namespaces
-	// Client reads the catalog, uncached.
+	// Client reads the hub's objects, uncached.
 	Client versioned.Interface
 	// Stored measures what a Project keeps in etcd.
 	Stored StoredSizes
+	// RevocationGrace is the time from a withdrawal to the retirement of its plane.
+	RevocationGrace time.Duration
 }
 
 // Namespaces looks up the namespace of a request.
@@ -72,7 +75,7 @@ func (p *Plugin) Validate(ctx context.Context, a admission.Attributes, _ admissi
 	for _, check := range []rule{
 		p.protectRegistration, p.protectDisposition, p.protectHubRecords, p.protectStatus, p.protectFinalizers,
 		p.requireProject, p.protectService, p.reserveAdoption, p.reserveRestore, p.protectOperation,
-		p.checkPlan, p.checkProfile, p.enforceLimits,
+		p.checkPlan, p.checkProfile, p.warnOfWithdrawal, p.checkContent, p.enforceLimits,
 	} {
 		var status apierrors.APIStatus
 		if err := check(ctx, w); errors.As(err, &status) {

@@ -8,6 +8,8 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/servicehub/servicehub/internal/fieldcheck"
 )
 
 // These keep one Project from filling the hub's etcd.
@@ -25,12 +27,30 @@ type ObjectKey struct {
 // StoredSizes returns the size in etcd of each object of the resources in a namespace.
 type StoredSizes func(ctx context.Context, namespace string, resources []string) (map[ObjectKey]int, error)
 
+// checkContent holds a whole object to the limits that each request has passed. An object
+// that was stored before there were such limits can be edited for as long as it does not grow.
+func (p *Plugin) checkContent(_ context.Context, w write) error {
+	obj, old := w.GetObject(), w.GetOldObject()
+	if hasFreeForm := w.isTo(projectResources...) || w.isTo("managedserviceclasses"); !hasFreeForm || w.byHub || obj == nil {
+		return nil
+	}
+	encoded := encode(obj)
+	errs := fieldcheck.Object(obj, encoded)
+	if len(errs) == 0 {
+		return nil
+	}
+	if stored := encode(old); len(encoded) <= len(stored) && len(fieldcheck.Object(old, stored)) > 0 {
+		return nil
+	}
+	return apierrors.NewInvalid(w.GetKind().GroupKind(), w.subject().GetName(), errs)
+}
+
 // enforceLimits lets through any update that does not grow its object, so that a Project at a limit can still clean up.
 func (p *Plugin) enforceLimits(ctx context.Context, w write) error {
 	if !w.isTo(projectResources...) || w.byHub || w.GetObject() == nil {
 		return nil
 	}
-	size, oldSize := encodedSize(w.GetObject()), encodedSize(w.GetOldObject())
+	size, oldSize := len(encode(w.GetObject())), len(encode(w.GetOldObject()))
 	if size <= oldSize {
 		return nil
 	}
@@ -67,13 +87,13 @@ func (p *Plugin) enforceLimits(ctx context.Context, w write) error {
 	}
 }
 
-func encodedSize(obj runtime.Object) int {
+func encode(obj runtime.Object) []byte {
 	if obj == nil {
-		return 0
+		return nil
 	}
 	// The object was decoded from JSON, so it encodes.
 	encoded, _ := json.Marshal(obj)
-	return len(encoded)
+	return encoded
 }
 
 // inFlight holds this replica's admitted writes until their requests end, so that concurrent ones count each other.

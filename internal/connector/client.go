@@ -245,7 +245,7 @@ func refusal(err error) (refused, fatal error) {
 	switch f := failureOf(err); {
 	case err == nil:
 		return nil, nil
-	case f.reason == ReasonSuperseded || f.reason == ReasonEnrolledElsewhere ||
+	case f.reason == ReasonSuperseded || f.reason == ReasonEnrolledElsewhere || f.reason == ReasonGrantUnconfirmed ||
 		f.reason == ReasonInstructionInvalid || f.reason == ReasonWriteRefused || f.reason == ReasonGuardNotEnforced:
 		return err, nil
 	case f.code >= http.StatusBadRequest && f.code != http.StatusUnauthorized:

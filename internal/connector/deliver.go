@@ -142,9 +142,8 @@ func (s *session) collectInstructions(ctx context.Context) error {
 	var finished []protocol.Ref
 	s.locked(func() {
 		for uid, held := range s.mirror.instructions {
-			outcome := s.mirror.receipt(uid).Outcome
-			gone := outcome == protocol.OutcomeDestroyed || outcome == protocol.OutcomeNothingApplied
-			if gone && s.plane.instances[uid] == nil && held.own != nil && held.own.Instruction.Action != protocol.ActionRevision {
+			// A detach is never signed again, so after a key rotation it is no longer the hub's own.
+			if s.mirror.ended(uid) && s.plane.instances[uid] == nil && (held.own == nil || held.own.Instruction.Action != protocol.ActionRevision) {
 				finished = append(finished, protocol.Ref{Kind: protocol.KindInstruction, Instance: uid})
 			}
 		}

@@ -30,7 +30,7 @@ func (s *session) manage(ctx context.Context, thorough bool) error {
 		return fatal
 	}
 	s.setHealth(&s.enrolment, "trust bundle", refused)
-	if reason := ReasonOf(refused); reason == ReasonSuperseded || reason == ReasonEnrolledElsewhere {
+	if reason := ReasonOf(refused); reason == ReasonSuperseded || reason == ReasonEnrolledElsewhere || reason == ReasonGrantUnconfirmed {
 		s.update("", func() { s.guard = healthOf(refused) })
 		return nil // the cluster is not this registration's to write to
 	}
@@ -52,6 +52,9 @@ func (s *session) enrol(ctx context.Context) error {
 	var pin *protocol.Pin
 	s.locked(func() { trust.Config, held, pin = s.plane.config, s.mirror.trust, s.mirror.pin })
 
+	if s.spec.GrantUnconfirmed && held == (fingerprint{}) {
+		return fail(ReasonGrantUnconfirmed)
+	}
 	if pin != nil && !pin.Admits(trust.Audience) && pin.Audience.Plane == trust.Audience.Plane {
 		return fail(ReasonSuperseded)
 	}

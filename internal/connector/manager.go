@@ -123,6 +123,11 @@ func (m *Manager) Instructions(name string) []protocol.Signed {
 	return read(m, name, (*plane).instructions)
 }
 
+// Messages counts, for each instance, the messages that the cluster holds.
+func (m *Manager) Messages(name string) map[types.UID]int {
+	return read(m, name, (*plane).messages)
+}
+
 // edit never waits for a plane while it holds the Manager, or one busy plane would hold up all.
 func (m *Manager) edit(name string, f func(*plane)) {
 	p := m.planeNamed(name)

@@ -1,9 +1,11 @@
 package connector
 
 import (
+	"cmp"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"errors"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -28,6 +30,8 @@ type message struct {
 	report    *protocol.Report
 	status    *protocol.InstanceStatus
 	own       *protocol.Signed
+	// claimed is the size in an instruction that is not own.
+	claimed *protocol.Size
 }
 
 // parseMessage returns false for an object that is not part of the protocol.
@@ -54,7 +58,9 @@ func parseMessage(o *object, plane string, keys []ed25519.PublicKey) (message, b
 			}
 		}
 	case protocol.KindInstruction:
-		m.own = ownInstruction(payload, plane, ref.Instance, keys)
+		if m.own = ownInstruction(payload, plane, ref.Instance, keys); m.own == nil {
+			m.claimed = new(protocol.ClaimedSize(payload))
+		}
 	default:
 	}
 	return m, true
@@ -96,6 +102,8 @@ type mirror struct {
 type heldInstruction struct {
 	sum fingerprint
 	own *protocol.Signed
+	// claimed is set if own is not.
+	claimed *protocol.Size
 }
 
 func newMirror() *mirror {
@@ -121,7 +129,7 @@ func (m *mirror) apply(msg message) error {
 			m.reportNotes, m.report.Notes = m.report.Notes, nil
 		}
 	case protocol.KindInstruction:
-		store(m.instructions, uid, heldInstruction{sum: msg.sum, own: msg.own}, msg.deleted)
+		store(m.instructions, uid, heldInstruction{sum: msg.sum, own: msg.own, claimed: msg.claimed}, msg.deleted)
 	case protocol.KindStatus:
 		store(m.statuses, uid, msg.status, msg.deleted)
 	default:
@@ -148,6 +156,26 @@ func (m *mirror) receipt(uid types.UID) protocol.Receipt {
 		}
 	}
 	return protocol.Receipt{}
+}
+
+// ended reports whether the runner's receipt says that the instance does not exist.
+func (m *mirror) ended(uid types.UID) bool {
+	outcome := m.receipt(uid).Outcome
+	return outcome == protocol.OutcomeDestroyed || outcome == protocol.OutcomeNothingApplied
+}
+
+// unverified takes the runner's word that an instance is gone, since it has only the cluster's word that there was one.
+func (m *mirror) unverified() (instances []UnverifiedInstance) {
+	for uid, held := range m.instructions {
+		if held.own != nil || m.ended(uid) {
+			continue
+		}
+		if status := m.statuses[uid]; status == nil || status.Engine == nil || status.Engine.Ready.Reason != protocol.ReasonNamespaceMissing {
+			instances = append(instances, UnverifiedInstance{UID: uid, Size: *held.claimed})
+		}
+	}
+	slices.SortFunc(instances, func(a, b UnverifiedInstance) int { return cmp.Compare(a.UID, b.UID) })
+	return instances
 }
 
 func (m *mirror) reportFor(trust protocol.Trust) (*protocol.Report, Health) {

@@ -26,6 +26,7 @@ func (p *plane) observePlane() PlaneObservation {
 	}
 	if l.mirror != nil {
 		o.Report, o.ReportHealth = l.mirror.reportFor(protocol.Trust{Audience: l.audience(), Config: p.config})
+		o.Unverified = l.mirror.unverified()
 		if pin := l.mirror.pin; pin != nil && pin.Audience.Plane == p.name {
 			o.PinnedGeneration = pin.Audience.Generation
 		}
@@ -76,6 +77,20 @@ func (p *plane) instructions() []protocol.Signed {
 		}
 	}
 	return signed
+}
+
+func (p *plane) messages() map[types.UID]int {
+	if p.link == nil || p.link.mirror == nil {
+		return nil
+	}
+	counts := map[types.UID]int{}
+	for uid := range p.link.mirror.instructions {
+		counts[uid]++
+	}
+	for uid := range p.link.mirror.statuses {
+		counts[uid]++
+	}
+	return counts
 }
 
 // collectNotes puts the plane's notes before those of its instances, which are

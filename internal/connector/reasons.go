@@ -48,6 +48,8 @@ const (
 	ReasonSuperseded Reason = "Superseded"
 	// ReasonEnrolledElsewhere means that the cluster is enrolled for another plane.
 	ReasonEnrolledElsewhere Reason = "EnrolledElsewhere"
+	// ReasonGrantUnconfirmed means that the cluster has no trust bundle, and Plane.GrantUnconfirmed forbids a new one.
+	ReasonGrantUnconfirmed Reason = "GrantUnconfirmed"
 	// ReasonInstructionInvalid means that the hub's own instruction failed validation.
 	ReasonInstructionInvalid Reason = "InstructionInvalid"
 	// ReasonGuardNotEnforced means that the cluster admits what the backup guard refuses.

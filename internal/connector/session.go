@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/observed"
+	"github.com/servicehub/servicehub/internal/panics"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/signing"
 )
@@ -41,7 +42,8 @@ type session struct {
 	admission string
 }
 
-func runSession(ctx context.Context, l *link, probation bool) error {
+func runSession(ctx context.Context, l *link, probation bool) (err error) {
+	defer panics.Recover(&err)
 	var watching sync.WaitGroup
 	defer watching.Wait()
 	ctx, end := context.WithCancelCause(ctx)

@@ -50,6 +50,8 @@ type Plane struct {
 	Runner     protocol.Config
 	// ControlPlaneAddresses go into the backup admission. With none, the backup guard is left alone.
 	ControlPlaneAddresses []string
+	// GrantUnconfirmed keeps Manage from writing to a cluster that has no trust bundle: the hub may have released it.
+	GrantUnconfirmed bool
 }
 
 // Intent is the desired state of one instance.
@@ -169,11 +171,19 @@ type PlaneObservation struct {
 	SignedGeneration int64
 	// PinnedGeneration is the generation of this plane that the runner says it has pinned.
 	PinnedGeneration int64
+	// Unverified are the instances that may exist and whose instruction is not the hub's own, ordered by UID.
+	Unverified []UnverifiedInstance
 
 	Release ReleaseProgress
 
 	// Notes holds all text from the cluster, escaped, bounded and sorted.
 	Notes []protocol.Note
+}
+
+// UnverifiedInstance has an instruction that no current key has signed for this plane. Its Size is the tenant's word.
+type UnverifiedInstance struct {
+	UID  types.UID
+	Size protocol.Size
 }
 
 // InstanceObservation is what the connector knows about an instance. It is the

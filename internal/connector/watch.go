@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/servicehub/servicehub/internal/panics"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -93,7 +94,8 @@ func (s *session) list(ctx context.Context) (*mirror, string, error) {
 }
 
 // follow feeds the mirror until the stream ends, and returns why it did.
-func (s *session) follow(events io.ReadCloser) error {
+func (s *session) follow(events io.ReadCloser) (err error) {
+	defer panics.Recover(&err)
 	defer func() { _ = events.Close() }()
 	eventBudget := rate.NewLimiter(eventsPerSecond, eventBurst)
 	byteBudget := rate.NewLimiter(watchBytesPerSecond, watchByteBurst)

@@ -43,6 +43,9 @@ type Cache struct {
 	Bindings            Objects[*v1alpha1.ServiceBinding]
 	Operations          Objects[*v1alpha1.ServiceOperation]
 
+	// Stores also know the records that no cache holds, because they are unreadable.
+	Stores Stores
+
 	informers []cache.SharedIndexInformer
 	synced    chan struct{}
 }
@@ -88,6 +91,7 @@ func NewCache(stores Stores) *Cache {
 				return awaitedService(!o.Status.Phase.Final(), o.Namespace, o.Spec.ServiceRef.Name)
 			},
 		}),
+		Stores: stores,
 		synced: make(chan struct{}),
 	}
 	c.informers = informers

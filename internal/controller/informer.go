@@ -9,12 +9,33 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/servicehub/servicehub/pkg/registry"
 )
 
 // Stores is the API server's storage, by resource.
 type Stores map[string]rest.Storage
+
+// Unreadable names the records of a resource that do not decode, as of the watch cache. Lists and watches leave them out.
+func (s Stores) Unreadable(ctx context.Context, resource, namespace string) (names []cache.ObjectName, err error) {
+	store, isStored := s[resource].(rest.StandardStorage)
+	if !isStored {
+		return nil, nil
+	}
+	list, err := store.List(request.WithNamespace(ctx, namespace), &internalversion.ListOptions{ResourceVersion: "0", FieldSelector: registry.Unreadable})
+	if err != nil {
+		return nil, err
+	}
+	err = meta.EachListItem(list, func(item runtime.Object) error {
+		name, err := cache.ObjectToName(item)
+		names = append(names, name)
+		return err
+	})
+	return names, err
+}
 
 // informer follows a resource's watch cache directly. Nothing is encoded or
 // decoded on the way, and the two caches share every string.

@@ -8,8 +8,12 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+
+	"github.com/servicehub/servicehub/internal/fairshare"
+	"github.com/servicehub/servicehub/internal/panics"
 )
 
 const (
@@ -17,6 +21,9 @@ const (
 	reconcileTimeout = 30 * time.Second
 	firstRetry       = 20 * time.Millisecond
 	slowestRetry     = 15 * time.Second
+
+	// What one loop may write for one Project. Its tenant clusters can ask for writes without end, by changing what they report.
+	writeBurstBytes, writeBytesPerSecond = 128 << 20, 200 << 10
 )
 
 // Reconcile brings one key up to date. A positive duration asks for another
@@ -30,6 +37,7 @@ type Loop[K comparable] struct {
 	queue     workqueue.TypedRateLimitingInterface[K]
 	reconcile Reconcile[K]
 	meter     *meter
+	written   *fairshare.Budgets
 }
 
 // NewLoop returns a loop whose queue metrics and log lines carry the name.
@@ -48,6 +56,7 @@ func NewLoopWithUrgency[K comparable](name string, reconcile Reconcile[K], isUrg
 		queue:     workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying}),
 		reconcile: reconcile,
 		meter:     &meter{name: name, depth: fair.Len, started: map[*time.Time]struct{}{}},
+		written:   fairshare.NewBudgets(writeBurstBytes, writeBytesPerSecond),
 	}
 }
 
@@ -89,8 +98,16 @@ func (l *Loop[K]) next(term context.Context) bool {
 
 	ctx, cancel := context.WithTimeout(term, reconcileTimeout)
 	defer cancel()
+	if project := projectOf(key); project != "" {
+		if debt := l.written.Wait(project); debt > 0 {
+			// The jitter lets a different key go first each time.
+			l.queue.AddAfter(key, wait.Jitter(debt+firstRetry, 1))
+			return true
+		}
+		ctx = l.written.Paying(ctx, project)
+	}
 	defer l.meter.begin()()
-	again, err := l.reconcile(ctx, key)
+	again, err := l.reconcileSafely(ctx, key)
 	if err != nil {
 		if term.Err() == nil && !lostRace(err) {
 			l.meter.fail()
@@ -104,6 +121,11 @@ func (l *Loop[K]) next(term context.Context) bool {
 		l.queue.AddAfter(key, again)
 	}
 	return true
+}
+
+func (l *Loop[K]) reconcileSafely(ctx context.Context, key K) (again time.Duration, err error) {
+	defer panics.Recover(&err)
+	return l.reconcile(ctx, key)
 }
 
 // lostRace tells a write that met a newer one, which is routine, from a fault.

@@ -5,7 +5,10 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
+
+	"github.com/servicehub/servicehub/internal/fairshare"
 )
 
 type projectKey string
@@ -47,4 +50,46 @@ func TestOrderOfService(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestAPanicFailsOnlyItsReconcile(t *testing.T) {
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var served []string
+	loop := NewLoop("panics", func(_ context.Context, key string) (time.Duration, error) {
+		if served = append(served, key); len(served) == 1 {
+			panic("a bug")
+		} else if len(served) == 3 {
+			stop()
+		}
+		return 0, nil
+	})
+	loop.Add("bad")
+	loop.Add("good")
+	loop.Run(ctx, 1)
+	if got := strings.Join(served, " "); got != "bad good bad" || loop.meter.failures != 1 {
+		t.Errorf("served %s, with %d failures", got, loop.meter.failures)
+	}
+}
+
+func TestAProjectThatCausesEndlessWritesSlowsOnlyItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const period, bytesEach = 100 * time.Second, 1 << 20
+		ctx, stop := context.WithTimeout(t.Context(), period)
+		defer stop()
+		served := map[projectKey]int{}
+		loop := NewLoop("writes", func(ctx context.Context, key projectKey) (time.Duration, error) {
+			if served[key]++; key == "a1" {
+				fairshare.ChargeWrite(ctx, bytesEach)
+			}
+			return 10 * time.Millisecond, nil
+		})
+		loop.Add("a1")
+		loop.Add("b1")
+		loop.Run(ctx, 1)
+		share := (writeBurstBytes + writeBytesPerSecond*int(period.Seconds())) / bytesEach
+		if served["a1"] < share-2 || served["a1"] > share+2 || served["b1"] < 9999 {
+			t.Errorf("served %v; want a1 about %d times, and b1 every 10 ms", served, share)
+		}
+	})
 }

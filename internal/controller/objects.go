@@ -6,6 +6,8 @@ import (
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
+
+	"github.com/servicehub/servicehub/internal/panics"
 )
 
 // Index names a way to look up cached objects.
@@ -54,6 +56,7 @@ func (o Objects[T]) By(index Index, key string) []T {
 // with each one that is added, updated or deleted. It must not block.
 func (o Objects[T]) OnChange(ctx context.Context, changed func(T)) {
 	notify := func(obj any) {
+		defer panics.Recover(new(error))
 		if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
 			obj = tombstone.Obj
 		}

@@ -1,36 +1,41 @@
-// Package fieldcheck refuses a request whose body has a value of the wrong
-// form, and names the field. The decoders do not: a bad quantity or time gets
-// from them a complaint about "quantities" or "parsing time", and no path. It
-// also keeps from them any quantity that would take them minutes to parse.
+// Package fieldcheck refuses a document that has a value of the wrong form or
+// breaks a limit, and names the field. It runs before the server's decoders,
+// which name no field for a bad quantity or time, and which a small document
+// can keep busy for minutes.
 package fieldcheck
 
 import (
 	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
 	"io"
-	"mime"
 	"net/http"
 	"reflect"
+	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+	yamlv3 "go.yaml.in/yaml/v3"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"sigs.k8s.io/yaml"
 )
 
-// Filter checks the writes to one API group.
+// Filter checks the bodies of the writes to one API group.
 type Filter struct {
 	GroupVersion schema.GroupVersion
 	// TypeOf returns the struct type of a resource, or nil for an unknown one.
 	TypeOf func(resource string) reflect.Type
 	// Serializer encodes a refusal.
 	Serializer runtime.NegotiatedSerializer
-	// MaxBodyBytes is the server's limit; a longer body is left for it to refuse.
-	MaxBodyBytes int64
-	// Skip spares a request whose body is known to come from the Go types.
-	Skip func(*http.Request) bool
+	// MaxBodyBytes is the server's limit. A request in a namespace has a lower one.
+	MaxBodyBytes int
 }
 
 // Wrap checks a request before next sees it. It belongs behind authorization.
@@ -46,36 +51,92 @@ func (f Filter) Wrap(next http.Handler) http.Handler {
 
 func (f Filter) check(r *http.Request) error {
 	info, ok := request.RequestInfoFrom(r.Context())
-	writes := r.Method == http.MethodPost || r.Method == http.MethodPut || r.Method == http.MethodPatch
-	if !ok || !writes || info.APIGroup != f.GroupVersion.Group || f.Skip(r) {
+	if !ok || r.Method == http.MethodGet || info.APIGroup != f.GroupVersion.Group {
 		return nil
 	}
 	kind := f.TypeOf(info.Resource)
 	if kind == nil {
 		return nil
 	}
-
-	body, err := io.ReadAll(io.LimitReader(r.Body, f.MaxBodyBytes+1))
+	limit := f.MaxBodyBytes
+	if info.Namespace != "" {
+		limit = maxNamespacedBodyBytes
+	}
+	body, err := io.ReadAll(io.LimitReader(r.Body, int64(f.MaxBodyBytes)+1))
 	if err != nil {
 		return apierrors.NewBadRequest("cannot read the request: " + err.Error())
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
-	if int64(len(body)) > f.MaxBodyBytes {
-		return nil
-	}
 
-	mediaType, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
-	document := parse(body, mediaType)
-	var errs field.ErrorList
-	if types.PatchType(mediaType) == types.JSONPatchType {
-		errs = checkJSONPatch(kind, document)
-	} else {
-		errs = checkValue(nil, kind, document)
+	// The server takes this much of the header, whatever its parameters are.
+	mediaType, _, _ := strings.Cut(strings.ToLower(r.Header.Get("Content-Type")), ";")
+	mediaType = strings.TrimSpace(mediaType)
+	if body, err = asJSON(body, mediaType, limit); err != nil {
+		return err
 	}
+	if r.Method == http.MethodDelete {
+		kind = reflect.TypeFor[metav1.DeleteOptions]()
+	}
+	document, errs := checkBody(kind, body, mediaType)
 	if len(errs) == 0 {
 		return nil
 	}
-	return apierrors.NewInvalid(f.GroupVersion.WithKind(kind.Name()).GroupKind(), nameOf(info, document), errs[:min(len(errs), maxErrors)])
+	return apierrors.NewInvalid(f.GroupVersion.WithKind(kind.Name()).GroupKind(), nameOf(info, document), errs)
+}
+
+// asJSON refuses a body that is over the limit, or that its YAML aliases would take over it.
+func asJSON(body []byte, mediaType string, limit int) ([]byte, error) {
+	tooLarge := func(what string) error {
+		return apierrors.NewRequestEntityTooLargeError(fmt.Sprintf("%s more than %d KiB; shorten its annotations, labels or parameters", what, limit>>10))
+	}
+	if len(body) > limit {
+		return nil, tooLarge("the request has")
+	}
+	if !strings.HasSuffix(mediaType, "yaml") || json.Valid(body) {
+		return body, nil
+	}
+	if bytes.ContainsRune(body, '*') {
+		var root yamlv3.Node
+		if err := yamlv3.Unmarshal(body, &root); err != nil {
+			return nil, apierrors.NewBadRequest(err.Error())
+		}
+		if expandedBytes(&root, limit) > limit {
+			return nil, tooLarge("with its aliases expanded, the request has")
+		}
+	}
+	// The server's decoder fails in the same way, and says why.
+	converted, _ := yaml.YAMLToJSON(body)
+	return converted, nil
+}
+
+// checkBody passes a body that is not JSON, which the server's decoder must describe.
+func checkBody(kind reflect.Type, body []byte, mediaType string) (document any, errs field.ErrorList) {
+	document, err := parse(body, jsontext.AllowInvalidUTF8(true))
+	switch refused, breaksLimit := errors.AsType[*field.Error](err); {
+	case breaksLimit:
+		return nil, field.ErrorList{refused}
+	case err != nil:
+		return nil, nil
+	case types.PatchType(mediaType) == types.JSONPatchType:
+		errs = checkJSONPatch(kind, document)
+	default:
+		errs = checkValue(nil, kind, document)
+	}
+	return document, errs[:min(len(errs), maxErrors)]
+}
+
+// Object checks the JSON of an object that is about to be stored. Patches that
+// each pass the Filter can add up to an object that would not.
+func Object(obj runtime.Object, encoded []byte) field.ErrorList {
+	document, err := parse(encoded)
+	if refused, breaksLimit := errors.AsType[*field.Error](err); breaksLimit {
+		return field.ErrorList{refused}
+	}
+	// The encoder mends the text of every field but the free-form ones.
+	if malformed, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
+		return field.ErrorList{field.Invalid(pathOf(malformed.JSONPointer), field.OmitValueType{}, "must be valid UTF-8")}
+	}
+	return checkValue(nil, reflect.TypeOf(obj), document)
 }
 
 func nameOf(info *request.RequestInfo, document any) string {

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"sigs.k8s.io/yaml"
+	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
 // object keeps a repeated key's every value, because the typed decoder parses each of them.
@@ -28,33 +28,38 @@ func last(value any, key string) (found any) {
 	return found
 }
 
-// parse returns nil, which passes every check, for a body that no decoder accepts and that they must describe themselves.
-func parse(body []byte, mediaType string) any {
-	if strings.HasSuffix(mediaType, "yaml") && !json.Valid(body) {
-		body, _ = yaml.YAMLToJSON(body)
-	}
-	// It accepts as much as the most lenient decoder, which also ignores what follows the value. It bounds the depth.
-	document, err := readValue(jsontext.NewDecoder(bytes.NewBuffer(body), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)))
-	if err != nil {
-		return nil
-	}
-	return document
+// parse reads a JSON document. The error is a *field.Error if the document breaks a limit.
+// Like the most lenient of the server's decoders, it ignores what follows the first value.
+func parse(document []byte, options ...jsontext.Options) (any, error) {
+	p := parser{tokens: jsontext.NewDecoder(bytes.NewBuffer(document), append(options, jsontext.AllowDuplicateNames(true))...)}
+	return p.readValue()
 }
 
-func readValue(tokens *jsontext.Decoder) (any, error) {
-	token, err := tokens.ReadToken()
+type parser struct {
+	tokens *jsontext.Decoder
+	values int
+}
+
+func (p *parser) readValue() (any, error) {
+	token, err := p.tokens.ReadToken()
 	if err != nil {
 		return nil, err
 	}
+	p.values++
+	if problem := documentBounds.exceededBy(p.tokens.StackDepth(), p.values); problem != "" {
+		return nil, p.refuse("the document " + problem)
+	}
 	switch token.Kind() {
 	case '{':
-		return readObject(tokens)
+		return p.readObject()
 	case '[':
-		return readList(tokens)
+		return p.readList()
 	case '"':
-		return token.String(), nil
+		text := token.String()
+		return text, p.refuse(textProblem(text))
 	case '0':
-		return json.Number(token.String()), nil
+		number := token.String()
+		return json.Number(number), p.refuse(numberProblem(number))
 	case 't', 'f':
 		return token.Bool(), nil
 	default:
@@ -62,32 +67,55 @@ func readValue(tokens *jsontext.Decoder) (any, error) {
 	}
 }
 
-func readObject(tokens *jsontext.Decoder) (object, error) {
+func (p *parser) readObject() (object, error) {
 	members := object{}
-	for tokens.PeekKind() != '}' {
-		key, err := tokens.ReadToken()
+	for p.tokens.PeekKind() != '}' {
+		key, err := p.tokens.ReadToken()
 		if err != nil {
 			return nil, err
 		}
 		m := member{key: key.String()}
-		if m.value, err = readValue(tokens); err != nil {
+		if err := p.refuse(keyProblem(m.key)); err != nil {
+			return nil, err
+		}
+		if m.value, err = p.readValue(); err != nil {
 			return nil, err
 		}
 		members = append(members, m)
 	}
-	_, err := tokens.ReadToken()
+	_, err := p.tokens.ReadToken()
 	return members, err
 }
 
-func readList(tokens *jsontext.Decoder) ([]any, error) {
+func (p *parser) readList() ([]any, error) {
 	items := []any{}
-	for tokens.PeekKind() != ']' {
-		item, err := readValue(tokens)
+	for p.tokens.PeekKind() != ']' {
+		item, err := p.readValue()
 		if err != nil {
 			return nil, err
 		}
 		items = append(items, item)
 	}
-	_, err := tokens.ReadToken()
+	_, err := p.tokens.ReadToken()
 	return items, err
+}
+
+// refuse blames the field that was read last. It returns nil if there is no problem.
+func (p *parser) refuse(problem string) error {
+	if problem == "" {
+		return nil
+	}
+	return field.Invalid(pathOf(p.tokens.StackPointer()), field.OmitValueType{}, problem)
+}
+
+// pathOf names only the outer fields, which is enough to find a value that is nested too deeply.
+func pathOf(pointer jsontext.Pointer) (path *field.Path) {
+	const shownLevels = 5
+	levels := 0
+	for key := range pointer.Tokens() {
+		if levels++; levels <= shownLevels {
+			path = path.Child(strings.Map(printable, key[:min(len(key), maxShownBytes)]))
+		}
+	}
+	return path
 }

@@ -1,6 +1,7 @@
 package fieldcheck
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -14,6 +15,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 )
 
@@ -25,6 +27,7 @@ const (
 var (
 	quantityType    = reflect.TypeFor[resource.Quantity]()
 	timeType        = reflect.TypeFor[metav1.Time]()
+	freeFormType    = reflect.TypeFor[runtime.RawExtension]()
 	unmarshalerType = reflect.TypeFor[json.Unmarshaler]()
 
 	// Parsing a quantity takes time in proportion to its exponent.
@@ -46,7 +49,7 @@ func checkValue(path *field.Path, want reflect.Type, value any) field.ErrorList 
 	case object:
 		for _, m := range value {
 			if child := childType(want, m.key); child != nil && len(errs) < maxErrors {
-				errs = append(errs, checkValue(path.Child(m.key), child, m.value)...)
+				errs = append(errs, checkMember(path.Child(m.key), child, m)...)
 			}
 		}
 	case []any:
@@ -59,22 +62,36 @@ func checkValue(path *field.Path, want reflect.Type, value any) field.ErrorList 
 	return errs
 }
 
+func checkMember(path *field.Path, want reflect.Type, m member) field.ErrorList {
+	if dereference(want) != freeFormType {
+		return checkValue(path, want, m.value)
+	}
+	if problem := cmp.Or(freeFormBounds[m.key], documentBounds).exceededBy(measure(m.value)); problem != "" {
+		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, problem)}
+	}
+	return nil
+}
+
 // mismatch says what the value must be, or nothing if it has the right form.
 func mismatch(want reflect.Type, value any) string {
 	text, isText := value.(string)
 	number, isNumber := value.(json.Number)
 	_, isBool := value.(bool)
-	_, isObject := value.(object)
-	_, isList := value.([]any)
+	members, isObject := value.(object)
+	items, isList := value.([]any)
 
 	switch {
 	case want == quantityType:
 		return unless(isQuantity(text+string(number)), "must be a quantity, such as 2, 500m or 20Gi")
 	case want == timeType:
-		_, err := time.Parse(time.RFC3339, text)
-		return unless(err == nil, "must be an RFC 3339 time, such as 2026-01-31T12:00:00Z")
+		// A time is stored in UTC, where it must still have a year of four digits.
+		at, err := time.Parse(time.RFC3339, text)
+		return unless(err == nil && at.UTC().Year() >= 1 && at.UTC().Year() <= 9999,
+			"must be an RFC 3339 time, such as 2026-01-31T12:00:00Z, within the years 1 to 9999 in UTC")
 	case decodesItself(want):
 		return ""
+	case len(members)+len(items) > maxEntries:
+		return fmt.Sprintf("may have at most %d entries", maxEntries)
 	}
 	switch want.Kind() {
 	case reflect.String:
@@ -145,6 +162,9 @@ func shapeOf(t reflect.Type) shape {
 // checkJSONPatch checks each operation's value against the type at its path.
 func checkJSONPatch(kind reflect.Type, document any) field.ErrorList {
 	operations, _ := document.([]any)
+	if len(operations) > maxEntries {
+		return field.ErrorList{field.TooMany(field.NewPath("patch"), len(operations), maxEntries)}
+	}
 	var errs field.ErrorList
 	for _, operation := range operations {
 		pointer, _ := last(operation, "path").(string)

@@ -2,9 +2,10 @@ package fieldcheck
 
 import (
 	"reflect"
+	"strings"
 	"testing"
 
-	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -29,12 +30,12 @@ func TestNoRouteLeadsAHugeExponentToTheDecoder(t *testing.T) {
 		{"patch", `[{"op":"move","from":"/metadata/labels/a","path":"/metadata/labels/b"},{"op":"remove","path":"/spec/compute"}]`, ""},
 		{"json", `{"spec":`, ""},
 	} {
-		var errs field.ErrorList
-		if document := parse([]byte(c.body), c.mediaType); c.mediaType == "patch" {
-			errs = checkJSONPatch(service, document)
-		} else {
-			errs = checkValue(nil, service, document)
+		mediaType := strings.Replace(c.mediaType, "patch", string(types.JSONPatchType), 1)
+		body, err := asJSON([]byte(c.body), mediaType, maxNamespacedBodyBytes)
+		if err != nil {
+			t.Fatal(err)
 		}
+		_, errs := checkBody(service, body, mediaType)
 		if (len(errs) == 0) != (c.refused == "") || (len(errs) > 0 && errs[0].Field != c.refused) {
 			t.Errorf("%s: got %v, want %q refused", c.body, errs, c.refused)
 		}

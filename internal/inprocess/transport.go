@@ -11,12 +11,21 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+
+	"github.com/servicehub/servicehub/internal/fairshare"
 )
 
 // Transport answers each request in one piece, and so serves no watch.
 type Transport struct {
 	// Handler must be set before the first request.
 	Handler http.Handler
+}
+
+type marker struct{}
+
+// Sent reports whether a request came through a Transport.
+func Sent(r *http.Request) bool {
+	return r.Context().Value(marker{}) != nil
 }
 
 // RoundTrip implements http.RoundTripper.
@@ -30,7 +39,7 @@ func (t *Transport) RoundTrip(sent *http.Request) (response *http.Response, err 
 	}
 	// The caller may itself be serving a request, whose user, warnings and audit
 	// record are in its context. Only its end crosses over, as on a connection.
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(context.WithValue(context.Background(), marker{}, true))
 	defer cancel()
 	defer context.AfterFunc(caller, cancel)()
 
@@ -52,6 +61,10 @@ func (t *Transport) RoundTrip(sent *http.Request) (response *http.Response, err 
 	answer := &answer{header: http.Header{}}
 	t.Handler.ServeHTTP(answer, received)
 	answer.WriteHeader(http.StatusOK)
+	if sent.Method != http.MethodGet {
+		// The answer to a write is the object as it was stored.
+		fairshare.ChargeWrite(caller, answer.body.Len())
+	}
 	return &http.Response{
 		StatusCode:    answer.status,
 		Header:        answer.header,

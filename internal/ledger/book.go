@@ -7,6 +7,7 @@ package ledger
 
 import (
 	"cmp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -24,6 +25,8 @@ type Book struct {
 	Reservations map[types.UID]Reservation
 	// Inventories are keyed by the plane's name.
 	Inventories map[string]Inventory
+	// Unreadable are the etcd keys of the records that cannot be read. They may hold anything, so nothing grows while there is one.
+	Unreadable []string
 }
 
 // Admit says whether a new reservation can be charged. A planLimit of 0 is no limit.
@@ -67,11 +70,17 @@ func (b Book) HasRoom(r Reservation) *refusal.Refusal {
 		return nil
 	}
 	inventory, known := b.Inventories[r.DataPlane]
-	if !known {
+	switch {
+	case len(b.Unreadable) > 0:
+		return Unreadable()
+	case !known:
 		return refusal.New(v1alpha1.ReasonReservationRejected, "The hub has no inventory of cluster %s yet.", r.Cluster.Name)
+	case inventory.UnverifiedCount > MaxUnverified:
+		return refusal.New(v1alpha1.ReasonReservationRejected,
+			"Cluster %s holds more instances that the hub cannot verify than it can count. See its condition %s.", r.Cluster.Name, v1alpha1.ConditionInstructionsVerified)
 	}
 
-	var others []v1alpha1.ServiceSize
+	others := slices.Clone(inventory.Unverified)
 	for uid, other := range b.Reservations {
 		if uid != r.Service.UID && other.DataPlane == r.DataPlane {
 			others = append(others, other.Reserved)
@@ -81,6 +90,11 @@ func (b Book) HasRoom(r Reservation) *refusal.Refusal {
 		return refusal.New(v1alpha1.ReasonReservationRejected, "Cluster %s %s", r.Cluster.Name, problem)
 	}
 	return nil
+}
+
+// Unreadable refuses growth in a Book that has an unreadable record.
+func Unreadable() *refusal.Refusal {
+	return refusal.New(v1alpha1.ReasonReservationRejected, "A record in the Project's ledger is unreadable, so the hub cannot tell what is free. Ask an operator.")
 }
 
 // Covers reports whether a charge for held is enough for wanted.

@@ -58,12 +58,12 @@ func (b Books) All(ctx context.Context) (map[types.UID]Book, error) {
 	for _, stored := range reply.Kvs {
 		name, key, _ := strings.Cut(strings.TrimPrefix(string(stored.Key), b.prefix), "/")
 		project := types.UID(name)
-		if _, seen := books[project]; !seen {
-			books[project] = emptyBook()
+		book, seen := books[project]
+		if !seen {
+			book = emptyBook()
 		}
-		if err := books[project].load(key, stored); err != nil {
-			return nil, err
-		}
+		book.load(key, stored)
+		books[project] = book
 	}
 	return books, nil
 }
@@ -81,9 +81,7 @@ func (b Books) read(ctx context.Context, project types.UID) (Book, int64, error)
 		if key == guardKey {
 			revision = stored.ModRevision
 		}
-		if err := book.load(key, stored); err != nil {
-			return Book{}, 0, err
-		}
+		book.load(key, stored)
 	}
 	return book, revision, nil
 }
@@ -96,25 +94,28 @@ func emptyBook() Book {
 	return Book{Reservations: map[types.UID]Reservation{}, Inventories: map[string]Inventory{}}
 }
 
-// load fails on a record that it cannot read whole: skipping one would free what it holds.
-func (b Book) load(key string, stored *mvccpb.KeyValue) error {
+// load never skips a record that it cannot read whole, which would free what that holds.
+func (b *Book) load(key string, stored *mvccpb.KeyValue) {
 	if key == guardKey {
-		return nil
+		return
 	}
 	var r record
-	if err := json.Unmarshal(stored.Value, &r); err != nil {
-		return fmt.Errorf("ledger key %s is damaged: %w", stored.Key, err)
-	}
+	decodes := json.Unmarshal(stored.Value, &r) == nil && r.Version == formatVersion
 	plane, isInventory := strings.CutPrefix(key, inventoriesKey)
 	switch {
-	case r.Version != formatVersion:
-		return fmt.Errorf("ledger key %s has format %d, and this hub reads %d", stored.Key, r.Version, formatVersion)
-	case isInventory && r.Inventory != nil:
+	case decodes && isInventory && r.Inventory != nil:
 		b.Inventories[plane] = *r.Inventory
-	case !isInventory && r.Reservation != nil:
+	case decodes && r.Reservation != nil && key == reservationsKey+string(r.Reservation.Service.UID):
 		b.Reservations[r.Reservation.Service.UID] = *r.Reservation
 	default:
-		return fmt.Errorf("ledger key %s has no record of its kind", stored.Key)
+		b.Unreadable = append(b.Unreadable, string(stored.Key))
 	}
-	return nil
+}
+
+// Readable reports whether a value can be read under its key, which starts with the Project's UID.
+func Readable(key string, value []byte) bool {
+	_, inBook, _ := strings.Cut(key, "/")
+	book := emptyBook()
+	book.load(inBook, &mvccpb.KeyValue{Value: value})
+	return len(book.Unreadable) == 0
 }

@@ -13,7 +13,12 @@ import (
 // disposition is deleted. A cluster can keep the signed instruction for ever,
 // which would otherwise look like that of an instance which the hub has forgotten.
 func (l *Ledger) MarkCollected(ctx context.Context, service types.UID) error {
-	reply, err := l.etcd.Txn(ctx).If(l.fence.Holds()).Then(clientv3.OpPut(l.collectedKey(service), "")).Commit()
+	return l.writeAsLeader(ctx, clientv3.OpPut(l.collectedKey(service), ""))
+}
+
+// writeAsLeader is for the keys beside the Books.
+func (l *Ledger) writeAsLeader(ctx context.Context, write clientv3.Op) error {
+	reply, err := l.etcd.Txn(ctx).If(l.fence.Holds()).Then(write).Commit()
 	if err != nil {
 		return fmt.Errorf("writing the ledger: %w", err)
 	}

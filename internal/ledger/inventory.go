@@ -16,7 +16,14 @@ type Inventory struct {
 	Workers []Workers `json:"workers,omitempty"`
 	// StorageBudgets are bytes by class. With none, storage is unknown; with any, a missing class has none.
 	StorageBudgets map[string]int64 `json:"storageBudgets,omitempty"`
+	// UnverifiedCount counts the cluster's instances that have no disposition, and whose instructions the hub cannot verify.
+	UnverifiedCount int32 `json:"unverifiedCount,omitempty"`
+	// Unverified are the sizes that the first MaxUnverified of them claim. They take capacity as reservations do.
+	Unverified []v1alpha1.ServiceSize `json:"unverified,omitempty"`
 }
+
+// MaxUnverified bounds what a tenant cluster can put into an inventory.
+const MaxUnverified = 256
 
 // Workers are usable workers that each have this much left beside the tenant's own pods.
 type Workers struct {
@@ -37,7 +44,9 @@ func sum(sizes []v1alpha1.ServiceSize) amounts {
 		count := int64(size.Instances)
 		total.cpuMillis += count * size.CPU.MilliValue()
 		total.memoryBytes += count * size.Memory.Value()
-		total.storageBytes[size.StorageClass] += count * size.Storage.Value()
+		if size.StorageClass != "" {
+			total.storageBytes[size.StorageClass] += count * size.Storage.Value()
+		}
 	}
 	return total
 }
@@ -84,7 +93,7 @@ func (b Book) Capacity(plane string) *v1alpha1.Capacity {
 	if !known {
 		return nil
 	}
-	var sizes []v1alpha1.ServiceSize
+	sizes := slices.Clone(inventory.Unverified)
 	for _, r := range b.Reservations {
 		if r.DataPlane == plane {
 			sizes = append(sizes, r.Reserved)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -20,6 +21,8 @@ var (
 	ErrDeposed = errors.New("this replica no longer leads")
 	// ErrNotReserved means that the service has no reservation to resize.
 	ErrNotReserved = errors.New("the service has no reservation")
+	// ErrUnreadable means that the change would have replaced a record that cannot be read.
+	ErrUnreadable = errors.New("the ledger's record is unreadable")
 )
 
 // Ledger changes the books for one term of leadership. Every change is
@@ -151,6 +154,9 @@ func (l *Ledger) update(ctx context.Context, project v1alpha1.Incarnation, decid
 		if change == nil {
 			return err
 		}
+		if key := l.key(project.UID, change.key); slices.Contains(book.Unreadable, key) {
+			return fmt.Errorf("%w: %q", ErrUnreadable, key)
+		}
 		committed, err := l.commit(ctx, project.UID, book, revision, *change)
 		if committed || err != nil {
 			// A transaction whose answer was lost may have been applied.
@@ -169,7 +175,7 @@ func (l *Ledger) commit(ctx context.Context, project types.UID, book Book, revis
 			return false, err
 		}
 		writes[0] = clientv3.OpPut(key, string(value))
-	} else if len(book.Reservations)+len(book.Inventories) == 1 {
+	} else if len(book.Reservations)+len(book.Inventories)+len(book.Unreadable) == 1 {
 		// A missing guard always stands for the same state, the empty Book, so it needs no revision.
 		writes[1] = clientv3.OpDelete(guard)
 	}

@@ -3,6 +3,7 @@ package ledger
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"testing"
 
@@ -111,9 +112,17 @@ func TestAnUnreadableRecordIsNotFreeCapacity(t *testing.T) {
 	for _, value := range []string{`{"version":1,`, `{"version":2,"reservation":{}}`, `{"version":1}`} {
 		_, err := etcd.Put(t.Context(), key, value)
 		check(t, err)
-		if _, err := l.Reserve(t.Context(), apitest.Placement("db"), 0); err == nil || !strings.Contains(err.Error(), key) {
-			t.Errorf("with %s: got %v, want an error that names the key", value, err)
+		if _, err := l.Reserve(t.Context(), apitest.Placement("db"), 0); err == nil || !strings.Contains(err.Error(), "unreadable") {
+			t.Errorf("with %s: got %v, want a refusal", value, err)
 		}
+		if books, err := l.All(t.Context()); err != nil || !slices.Equal(books[project.UID].Unreadable, []string{key}) {
+			t.Errorf("with %s: got %+v, %v; want the key named", value, books, err)
+		}
+	}
+	replacement := apitest.Placement("db")
+	replacement.Service.UID = "x"
+	if err := l.Restore(t.Context(), replacement); !errors.Is(err, ErrUnreadable) {
+		t.Errorf("replacing the record gave %v", err)
 	}
 }
 
@@ -129,5 +138,16 @@ func TestProjectsShareNoBook(t *testing.T) {
 	check(t, err)
 	if len(books) != 2 || len(books[project.UID].Reservations) != 1 || len(books[other.Project.UID].Inventories) != 0 {
 		t.Errorf("got %+v", books)
+	}
+}
+
+func TestUnverifiedInstancesTakeCapacity(t *testing.T) {
+	inventory := Inventory{Workers: []Workers{{Count: 1, CPUMillis: 4000, MemoryBytes: 1 << 40}}, StorageBudgets: map[string]int64{"standard": 1 << 40}}
+	hasRoom := func(count int32, cpu string) bool {
+		inventory.UnverifiedCount, inventory.Unverified = count, []v1alpha1.ServiceSize{apitest.Size(1, cpu, "1Gi", "1Gi")}
+		return Book{Inventories: map[string]Inventory{apitest.Plane: inventory}}.HasRoom(apitest.Placement("db")) == nil
+	}
+	if !hasRoom(1, "3") || hasRoom(1, "3100m") || hasRoom(MaxUnverified+1, "1") {
+		t.Error("one CPU must fit beside three of four, but neither beside more nor beside instances that were not counted")
 	}
 }

@@ -1,7 +1,7 @@
 // Package monitoring exports the hub's state as metrics and health checks.
 //
 // Values are computed when they are scraped. Every label has a closed set of
-// values, and none names a Project, a cluster or a service.
+// values and names no Project, cluster or service, except the key of an unreadable record.
 package monitoring
 
 import (
@@ -18,6 +18,8 @@ import (
 type Collector struct {
 	Cache *controller.Cache
 	Etcd  *clientv3.Client
+	// Prefix starts every etcd key of the hub.
+	Prefix string
 	// Snapshots has no Dir when none are scheduled.
 	Snapshots etcd.Schedule
 	// Leading reports whether this replica runs the controllers.
@@ -50,6 +52,7 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 	if c.Cache.HasSynced() {
 		c.collectPlanes(out, now)
 		c.collectRecords(out)
+		c.collectUnreadable(out)
 	}
 }
 

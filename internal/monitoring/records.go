@@ -13,12 +13,13 @@ import (
 )
 
 var (
-	planes          = describe("planes", "Data planes, by registration phase.", "phase")
-	planesDegraded  = describe("planes_degraded", "Active planes that fail a check.")
-	planesStalled   = describe("planes_retirement_stalled", "Retiring planes whose dispositions are still Active after --retirement-stall.")
-	planesReleasing = describe("planes_release_pending", "Ended planes whose cluster may still hold the hub's trust bundle or guard.")
-	planesAtRisk    = describe("planes_revoking_with_instances", "Revoking planes that hold instances, which their deadline will detach.")
-	revocationLeft  = describe("revocation_remaining_seconds", "Time to the first deadline of a Revoking plane that holds instances; +Inf if there is none.")
+	planes           = describe("planes", "Data planes, by registration phase.", "phase")
+	planesDegraded   = describe("planes_degraded", "Active planes that fail a check.")
+	planesUnverified = describe("planes_with_unverifiable_instructions", "Planes whose cluster holds instances that the hub has no record of and cannot verify.")
+	planesStalled    = describe("planes_retirement_stalled", "Retiring planes whose dispositions are still Active after --retirement-stall.")
+	planesReleasing  = describe("planes_release_pending", "Ended planes whose cluster may still hold the hub's trust bundle or guard.")
+	planesAtRisk     = describe("planes_revoking_with_instances", "Revoking planes that hold instances, which their deadline will detach.")
+	revocationLeft   = describe("revocation_remaining_seconds", "Time to the first deadline of a Revoking plane that holds instances; +Inf if there is none.")
 
 	dispositions    = describe("dispositions", "Dispositions, by outcome.", "outcome")
 	unresolved      = describe("dispositions_unresolved", "Dispositions that hold a name and capacity until they are resolved, by outcome.", "outcome")
@@ -37,12 +38,13 @@ var (
 
 func (c Collector) collectPlanes(out sink, now time.Time) {
 	byPhase := map[v1alpha1.RegistrationPhase]float64{}
-	var degraded, stalled, releasing, atRisk float64
+	var degraded, unverified, stalled, releasing, atRisk float64
 	left := math.Inf(1)
 	for _, plane := range c.Cache.Planes.List() {
 		r := plane.Status.Registration
 		byPhase[r.Phase]++
 		degraded += one(r.Phase == v1alpha1.RegistrationActive && !plane.Status.Ready)
+		unverified += one(meta.IsStatusConditionFalse(plane.Status.Conditions, v1alpha1.ConditionInstructionsVerified))
 		stalled += one(r.Phase == v1alpha1.RegistrationRetiringHeld && r.Reason == v1alpha1.ReasonRetirementStalled)
 		releasing += one(r.RemoteRelease != nil && r.RemoteRelease.State == v1alpha1.RemoteReleasePending)
 		if r.Phase == v1alpha1.RegistrationRevoking && r.Revocation != nil && c.holdsInstances(plane.Name) {
@@ -54,6 +56,7 @@ func (c Collector) collectPlanes(out sink, now time.Time) {
 		out.gauge(planes, byPhase[phase], string(phase))
 	}
 	out.gauge(planesDegraded, degraded)
+	out.gauge(planesUnverified, unverified)
 	out.gauge(planesStalled, stalled)
 	out.gauge(planesReleasing, releasing)
 	out.gauge(planesAtRisk, atRisk)

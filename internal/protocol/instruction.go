@@ -47,6 +47,10 @@ type Instruction struct {
 	// Restore is nil for an instance that starts empty.
 	Restore *Restore `json:"restore,omitempty"`
 
+	// Provisioned says that the hub has seen a revision applied. The runner then never creates the
+	// engine again, even if it has lost its own record. It is set under an unchanged sequence.
+	Provisioned bool `json:"provisioned,omitempty"`
+
 	// The next three change with the sequence, under one revision.
 	Bindings []Binding `json:"bindings,omitempty"`
 	// CredentialVersions holds the roles whose password should be past version 1.
@@ -58,6 +62,9 @@ type Instruction struct {
 	// FinalBackup makes a Delete wait for a completed backup. Without one the
 	// instance is retained.
 	FinalBackup bool `json:"finalBackup,omitempty"`
+	// AwaitRecord makes it wait further, until the hub has that backup on record
+	// and sends the grant again, under the same sequence, without this field.
+	AwaitRecord bool `json:"awaitRecord,omitempty"`
 }
 
 // Instance identifies a managed service in a tenant cluster.

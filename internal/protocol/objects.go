@@ -37,8 +37,10 @@ const (
 	PayloadKey = "payload"
 	// MaxPayloadBytes bounds one message.
 	MaxPayloadBytes = 128 << 10
-	// MaxObjects bounds the messages in one cluster. An instance takes two.
+	// MaxObjects bounds the messages in one cluster.
 	MaxObjects = 4096
+	// MessagesPerInstance counts the instruction and the runner's record.
+	MessagesPerInstance = 2
 )
 
 // Keys of a KindBackupKeys Secret.

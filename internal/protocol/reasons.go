@@ -45,6 +45,7 @@ const (
 	ReasonEngineMissing          Reason = "EngineMissing"
 	ReasonBackupKeysMissing      Reason = "BackupKeysMissing"
 	ReasonFinalBackupRunning     Reason = "FinalBackupRunning"
+	ReasonFinalBackupUnrecorded  Reason = "FinalBackupUnrecorded"
 	ReasonRestoreKeysMissing     Reason = "RestoreKeysMissing"
 	ReasonBackupAdmissionMissing Reason = "BackupAdmissionMissing"
 	ReasonBackupPluginMissing    Reason = "BackupPluginMissing"
@@ -73,8 +74,8 @@ const (
 	ReasonRestoreFailing   Reason = "RestoreFailing"
 )
 
-// Why a receipt has its outcome. ReasonNamespaceMissing and
-// ReasonNamespaceConflict also occur.
+// Why a receipt has its outcome. ReasonNamespaceMissing, ReasonNamespaceConflict
+// and ReasonFinalBackupUnrecorded also occur.
 const (
 	ReasonDetached               Reason = "Detached"
 	ReasonDeleted                Reason = "Deleted"
@@ -108,7 +109,7 @@ var (
 	waitingReasons = reasonSet{
 		ReasonAdapterMissing, ReasonOperatorMissing, ReasonWebhookUnreachable, ReasonAdmissionDenied,
 		ReasonApplyFailed, ReasonNamespaceConflict, ReasonNamespaceMissing, ReasonNamespaceTerminating,
-		ReasonEngineMissing, ReasonBackupKeysMissing, ReasonFinalBackupRunning,
+		ReasonEngineMissing, ReasonBackupKeysMissing, ReasonFinalBackupRunning, ReasonFinalBackupUnrecorded,
 		ReasonRestoreKeysMissing, ReasonBackupAdmissionMissing, ReasonBackupPluginMissing,
 	}
 	healthReasons = reasonSet{
@@ -123,7 +124,7 @@ var (
 	}
 	receiptReasons = reasonSet{
 		ReasonDetached, ReasonDeleted, ReasonNeverApplied, ReasonNamespaceMissing, ReasonNamespaceConflict,
-		ReasonFinalBackupFailed, ReasonFinalBackupTimedOut, ReasonFinalBackupUnavailable,
+		ReasonFinalBackupFailed, ReasonFinalBackupTimedOut, ReasonFinalBackupUnavailable, ReasonFinalBackupUnrecorded,
 	}
 )
 

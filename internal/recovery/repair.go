@@ -25,6 +25,7 @@ func (r Recovery) repair(ctx context.Context, now time.Time) error {
 	for _, step := range []func(context.Context, time.Time) error{
 		r.restartGrace,
 		r.markGrants,
+		r.markPlanes,
 		r.failOperations,
 		r.retainDeleting,
 		r.assumeDispatched,
@@ -95,6 +96,25 @@ func (r Recovery) markGrants(ctx context.Context, _ time.Time) error {
 		func(grant *v1alpha1.ServiceDataPlaneGrant) (*v1alpha1.ServiceDataPlaneGrant, error) {
 			klog.InfoS("Grant to confirm after the restore", "grant", klog.KObj(grant))
 			return grants(grant.Namespace).Update(ctx, grant, metav1.UpdateOptions{})
+		})
+}
+
+// markPlanes also covers a plane whose grant is gone already. It may have retired after the snapshot.
+func (r Recovery) markPlanes(ctx context.Context, _ time.Time) error {
+	planes := r.Client.ServicesV1alpha1().ServiceDataPlanes()
+	list, err := planes.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return err
+	}
+	return rewrite(r, list.Items, "If the hub has left this cluster since the snapshot, it stays out until the grant is confirmed.",
+		func(plane *v1alpha1.ServiceDataPlane) bool {
+			registration := &plane.Status.Registration
+			ended := registration.Phase == v1alpha1.RegistrationRetired || registration.Phase == v1alpha1.RegistrationPlaneLost
+			registration.GrantUnconfirmed = true
+			return registration.Grant != nil && !ended
+		},
+		func(plane *v1alpha1.ServiceDataPlane) (*v1alpha1.ServiceDataPlane, error) {
+			return planes.UpdateStatus(ctx, plane, metav1.UpdateOptions{})
 		})
 }
 
@@ -175,7 +195,7 @@ func (r Recovery) holdBareReservations(ctx context.Context, now time.Time) error
 			if apierrors.IsNotFound(err) {
 				_, err = dispositions.Create(ctx, disposition.Forgotten(reservation, now), metav1.CreateOptions{})
 			}
-			if err != nil {
+			if err != nil && !apierrors.IsStoreReadError(err) {
 				return err
 			}
 		}

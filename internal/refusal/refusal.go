@@ -1,7 +1,14 @@
 // Package refusal is how a decision says no.
 package refusal
 
-import "fmt"
+import (
+	"fmt"
+	"strings"
+)
+
+// maxMessageBytes is far below the API's limit on a condition's message, so that
+// nothing which a message quotes can make a status invalid.
+const maxMessageBytes = 2048
 
 // Refusal is a reason for a condition, and the hub's own message that says what to do about it.
 type Refusal struct {
@@ -9,11 +16,22 @@ type Refusal struct {
 	Message string
 }
 
-// New formats the message.
+// New formats the message, and shortens a very long one.
 func New(reason, format string, args ...any) *Refusal {
-	return &Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
+	return &Refusal{Reason: reason, Message: Shorten(fmt.Sprintf(format, args...), maxMessageBytes)}
 }
 
 func (r *Refusal) Error() string {
 	return r.Reason + ": " + r.Message
+}
+
+// Shorten cuts a message to limit bytes. It cuts out the middle, because a
+// message that quotes a long value starts with the field and ends with the fix.
+func Shorten(message string, limit int) string {
+	const gap = " [...] "
+	if len(message) <= limit {
+		return message
+	}
+	half := (limit - len(gap)) / 2
+	return strings.ToValidUTF8(message[:half]+gap+message[len(message)-half:], "")
 }

@@ -75,6 +75,7 @@ func (r *registrar) connect(s snapshot, stored lifecycle.Record, needs health.Ne
 			KubeSystemUID:   stored.Binding.KubeSystemUID,
 		},
 		ControlPlaneAddresses: strings.Fields(secret.Server + " " + secret.Endpoint),
+		GrantUnconfirmed:      stored.GrantUnconfirmed,
 	})
 	return r.Connector.Plane(name), nil
 }
@@ -109,6 +110,7 @@ func (r *registrar) link(s snapshot, stored lifecycle.Record, in health.Input) l
 		Generation:    max(o.SignedGeneration, min(o.PinnedGeneration, maxAdoptedGeneration)),
 		Remembered:    o.SignedGeneration,
 		Release:       releaseOf(o),
+		NotEnrolled:   o.Enrolment.Reason == connector.ReasonGrantUnconfirmed,
 	}
 	// The pin is the tenant's word, which ends running placements only where a restore makes it plausible.
 	if slices.ContainsFunc(s.grants, func(g *v1alpha1.ServiceDataPlaneGrant) bool { return g.Labels[v1alpha1.LabelConfirmAfterRestore] != "" }) {

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/servicehub/servicehub/internal/apiresult"
@@ -111,10 +112,23 @@ func (r *registrar) confirmRecords(ctx context.Context, s snapshot, memo *memo) 
 	if s.grants, err = readGrants(ctx, r.Client, s.cluster); err != nil {
 		return s, err
 	}
+	if err := r.checkBoundGrantReadable(ctx, s); err != nil {
+		return s, err
+	}
 	if s.plane != nil && !recordOf(s.plane).Live() {
 		s.holdings, err = r.readHoldings(ctx, s.plane.Name)
 	}
 	return s, err
+}
+
+// checkBoundGrantReadable keeps an unreadable grant, which no list shows, from counting as withdrawn.
+func (r *registrar) checkBoundGrantReadable(ctx context.Context, s snapshot) error {
+	record := recordOf(s.plane)
+	if !record.Live() || record.Grant == nil || slices.ContainsFunc(s.grants, func(g *v1alpha1.ServiceDataPlaneGrant) bool { return g.UID == record.Grant.UID }) {
+		return nil
+	}
+	_, err := r.Client.ServicesV1alpha1().ServiceDataPlaneGrants(s.Namespace).Get(ctx, record.Grant.Name, metav1.GetOptions{})
+	return apiresult.IgnoreNotFound(err)
 }
 
 // confirmSource reads the management cluster again, without the cache. It comes
@@ -186,7 +200,9 @@ func (r *registrar) readHoldings(ctx context.Context, plane string) (lifecycle.H
 
 func holdings(dispositions []*v1alpha1.ServiceDisposition, deployments []*v1alpha1.ServiceDeployment) lifecycle.Holdings {
 	h := lifecycle.Holdings{Deployments: len(deployments)}
+	listed := sets.New[string]()
 	for _, disposition := range dispositions {
+		listed.Insert(disposition.Name)
 		switch status := disposition.Status; {
 		case status.Outcome == v1alpha1.OutcomeActive || status.Outcome == "":
 			h.Active++
@@ -195,6 +211,10 @@ func holdings(dispositions []*v1alpha1.ServiceDisposition, deployments []*v1alph
 		}
 	}
 	for _, deployment := range deployments {
+		// Only an Active placement has a deployment, so this one's disposition is unreadable.
+		if !listed.Has(deployment.Name) {
+			h.Active++
+		}
 		if family := deployment.Spec.Catalog.Class.Family; !slices.Contains(h.Families, family) {
 			h.Families = append(h.Families, family)
 		}

@@ -58,7 +58,7 @@ func (p *pass) dropRecoveryCredential(ctx context.Context) error {
 
 // prepareRestore gives the engine the keys of its source's archive.
 func (p *pass) prepareRestore(ctx context.Context) error {
-	if p.rec.AppliedSequence > 0 {
+	if p.rec.everApplied() {
 		return nil
 	}
 	if admission, _ := p.cached(protocol.Ref{Kind: protocol.KindBackupAdmission}); !p.trust.AdmitsBackups(admission) {

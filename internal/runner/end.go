@@ -37,8 +37,12 @@ func (p *pass) backUpAndDestroy(ctx context.Context, grant protocol.Instruction)
 	if err == nil {
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		if p.rec.BackupID, err = adapter.FinalBackup(attempt, p.rec.Instance, grant.Sequence); err == nil {
+		switch p.rec.BackupID, err = adapter.FinalBackup(attempt, p.rec.Instance, grant.Sequence); {
+		case err == nil && !grant.AwaitRecord:
 			return p.destroy(ctx, grant)
+		case err == nil:
+			p.retryLater(p.publishBackups(ctx))
+			err = &Problem{Reason: protocol.ReasonFinalBackupUnrecorded}
 		}
 	}
 	problem := problemOf(err, protocol.ReasonApplyFailed)

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
+	"github.com/servicehub/servicehub/internal/panics"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -63,6 +64,7 @@ func (r *Runner) workOnce(ctx context.Context) bool {
 }
 
 func (p *pass) run(ctx context.Context, instructed bool) (err error) {
+	defer panics.Recover(&err)
 	if p.file, p.rec, err = openRecord(ctx, p.client.CoreV1().ConfigMaps(protocol.Namespace), p.uid); err != nil {
 		return err
 	}
@@ -141,7 +143,7 @@ func (p *pass) advance(ctx context.Context, instruction *protocol.Instruction) e
 		}
 	}
 	p.rec.Engine = nil
-	if p.rec.Receipt == nil && p.rec.AppliedSequence > 0 {
+	if p.rec.Receipt == nil && p.rec.everApplied() {
 		engine := p.observe(ctx, namespace)
 		p.rec.Engine = &engine
 		if namespace == namespaceOwned {

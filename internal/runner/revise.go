@@ -52,7 +52,7 @@ func (p *pass) revise(ctx context.Context, revision protocol.Instruction, namesp
 		return namespace, &Problem{Reason: protocol.ReasonNamespaceConflict}
 	case namespace == namespaceTerminating:
 		return namespace, &Problem{Reason: protocol.ReasonNamespaceTerminating}
-	case namespace == namespaceAbsent && p.rec.AppliedSequence > 0:
+	case namespace == namespaceAbsent && p.rec.everApplied():
 		return namespace, &Problem{Reason: protocol.ReasonNamespaceMissing}
 	case namespace == namespaceAbsent:
 		if err := p.createNamespace(ctx); err != nil {
@@ -124,7 +124,7 @@ func (p *pass) apply(ctx context.Context, adapter Adapter, revision protocol.Ins
 			return err
 		}
 	}
-	return adapter.Apply(ctx, revision, p.rec.AppliedSequence == 0)
+	return adapter.Apply(ctx, revision, !p.rec.everApplied())
 }
 
 func (p *pass) backupKeysName() string {

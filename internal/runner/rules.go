@@ -26,6 +26,8 @@ type memo struct {
 	// Action and Revision belong to AcceptedSequence.
 	Action   protocol.Action `json:"action,omitempty"`
 	Revision int64           `json:"revision,omitempty"`
+	// Provisioned is the hub's word that a revision was applied, which a record that was lost and made anew does not show.
+	Provisioned bool `json:"provisioned,omitempty"`
 	// NamespaceUID tells the runner's namespace from a later one of the same name.
 	NamespaceUID types.UID `json:"namespaceUID,omitempty"`
 
@@ -42,6 +44,11 @@ type memo struct {
 	AskedDays     int32 `json:"askedDays,omitempty"`
 	// PromisedUntil is when the last backup that was taken under a longer retention than the current one expires.
 	PromisedUntil time.Time `json:"promisedUntil,omitzero"`
+}
+
+// everApplied means that the instance may have held data, so that an empty one must not take its place.
+func (r record) everApplied() bool {
+	return r.AppliedSequence > 0 || r.Provisioned
 }
 
 const day = 24 * time.Hour
@@ -67,6 +74,7 @@ func admit(rec record, uid types.UID, payload string, trust protocol.Trust) (rec
 		return rec, nil
 	}
 	i := signed.Instruction
+	rec.Provisioned = rec.Provisioned || i.Provisioned
 	if i.Sequence > rec.AcceptedSequence {
 		rec.AcceptedSequence, rec.Action, rec.Revision, rec.Instance = i.Sequence, i.Action, i.Revision, i.Instance
 		rec.Fenced = i.Action != protocol.ActionRevision
@@ -128,7 +136,7 @@ func nextEnding(rec record, i protocol.Instruction, namespace namespaceState) (e
 	switch {
 	case gone && begun:
 		return endWithReceipt, protocol.OutcomeDestroyed, protocol.ReasonDeleted
-	case gone && rec.NamespaceUID == "" && rec.AppliedSequence == 0:
+	case gone && rec.NamespaceUID == "" && !rec.everApplied():
 		return endWithReceipt, protocol.OutcomeNothingApplied, protocol.ReasonNeverApplied
 	case namespace == namespaceForeign: // it may be a restored copy, with the data in it
 		return endWithReceipt, protocol.OutcomeRetained, protocol.ReasonNamespaceConflict
@@ -148,14 +156,16 @@ func nextEnding(rec record, i protocol.Instruction, namespace namespaceState) (e
 }
 
 // afterBackup is the step that follows a look at a final backup that has not
-// completed.
+// completed, or that the hub has not recorded.
 func afterBackup(rec record, state protocol.Reason, now time.Time) (ending, protocol.Reason) {
 	switch {
-	case state == protocol.ReasonEngineMissing && rec.AppliedSequence == 0:
+	case state == protocol.ReasonEngineMissing && !rec.everApplied():
 		return endByDestroying, "" // there never was an engine to back up
 	case state == protocol.ReasonEngineMissing:
 		return endWithReceipt, protocol.ReasonFinalBackupUnavailable
 	case state == protocol.ReasonFinalBackupFailed || state == protocol.ReasonFinalBackupUnavailable:
+		return endWithReceipt, state
+	case now.After(rec.BackupDeadline) && state == protocol.ReasonFinalBackupUnrecorded:
 		return endWithReceipt, state
 	case now.After(rec.BackupDeadline):
 		return endWithReceipt, protocol.ReasonFinalBackupTimedOut

@@ -137,6 +137,8 @@ func TestNothingThatWasAppliedIsDestroyedWithoutItsFinalBackup(t *testing.T) {
 	}{
 		{1, protocol.ReasonFinalBackupRunning, time.Second, endAfterBackup, protocol.ReasonFinalBackupRunning},
 		{1, protocol.ReasonFinalBackupRunning, -time.Second, endWithReceipt, protocol.ReasonFinalBackupTimedOut},
+		{1, protocol.ReasonFinalBackupUnrecorded, time.Second, endAfterBackup, protocol.ReasonFinalBackupUnrecorded},
+		{1, protocol.ReasonFinalBackupUnrecorded, -time.Second, endWithReceipt, protocol.ReasonFinalBackupUnrecorded},
 		{1, protocol.ReasonWebhookUnreachable, -time.Second, endWithReceipt, protocol.ReasonFinalBackupTimedOut},
 		{1, protocol.ReasonFinalBackupFailed, time.Second, endWithReceipt, protocol.ReasonFinalBackupFailed},
 		{1, protocol.ReasonEngineMissing, time.Second, endWithReceipt, protocol.ReasonFinalBackupUnavailable},
@@ -146,6 +148,9 @@ func TestNothingThatWasAppliedIsDestroyedWithoutItsFinalBackup(t *testing.T) {
 		if step, reason := afterBackup(rec, c.state, now); step != c.step || reason != c.reason {
 			t.Errorf("%+v: got %v, %q", c, step, reason)
 		}
+	}
+	if step, _ := afterBackup(record{memo: memo{Provisioned: true}}, protocol.ReasonEngineMissing, now); step != endWithReceipt {
+		t.Errorf("an instance that only the hub knows to have run takes the step %v", step)
 	}
 }
 

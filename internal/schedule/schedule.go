@@ -10,8 +10,14 @@ import (
 	"github.com/robfig/cron/v3"
 )
 
+// maxBytes has room for a list of every minute and every hour.
+const maxBytes = 256
+
 // Check accepts five cron fields, read in UTC, whose runs are at least minInterval apart.
 func Check(expression string, minInterval time.Duration) error {
+	if len(expression) > maxBytes {
+		return fmt.Errorf("may have at most %d characters", maxBytes)
+	}
 	// The parser also takes a time zone in front and the @ forms; the engine must get neither.
 	if len(strings.Fields(expression)) != 5 || strings.ContainsAny(expression, "@=") {
 		return errors.New(`must be five cron fields (minute, hour, day, month, weekday), such as "0 2 * * *"`)

@@ -14,6 +14,7 @@ func TestCheck(t *testing.T) {
 		problem    string
 	}{
 		{"0 2 * * *", day, ""},
+		{strings.Repeat("x", 17_000) + " 2 * * *", day, "at most 256 characters"},
 		{"0 1 * * 0", 7 * day, ""},
 		{"0 0 29 2 *", day, ""},
 		{"0 * * * *", time.Hour, ""},

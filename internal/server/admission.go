@@ -15,6 +15,7 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/dynamic"
 )
 
 // addResourceQuota makes object-count quotas bind our kinds. The management
@@ -22,9 +23,11 @@ import (
 func addResourceQuota(o *genericoptions.RecommendedOptions) {
 	resourcequota.Register(o.Admission.Plugins)
 	o.Admission.RecommendedPluginOrder = append(o.Admission.RecommendedPluginOrder, resourcequota.PluginName)
-	o.ExtraAdmissionInitializers = func(*genericapiserver.RecommendedConfig) ([]admission.PluginInitializer, error) {
-		return []admission.PluginInitializer{objectCountQuota{}}, nil
-	}
+}
+
+func admissionInitializers(config *genericapiserver.RecommendedConfig) ([]admission.PluginInitializer, error) {
+	client, err := dynamic.NewForConfig(config.ClientConfig)
+	return []admission.PluginInitializer{objectCountQuota{}, paramsOnDemand{config.SharedInformerFactory, client}}, err
 }
 
 type objectCountQuota struct{}

@@ -17,7 +17,7 @@ func NewCommand(ctx context.Context) *cobra.Command {
 		Use:   "apiserver",
 		Short: "The servicehub API server",
 		Long: "Serves services.kube-dc.com behind a management cluster's aggregator, registers tenant clusters and places services on them.\n\n" +
-			"The commands snapshot, restore and defragment work on its etcd; each has its own --help.",
+			"The commands snapshot, restore, defragment and remove-record work on its etcd; each has its own --help.",
 		Version: version.Version,
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {

@@ -26,6 +26,7 @@ import (
 	"github.com/servicehub/servicehub/internal/election"
 	"github.com/servicehub/servicehub/internal/ledger"
 	"github.com/servicehub/servicehub/internal/server/servertest"
+	"github.com/servicehub/servicehub/internal/services/operation"
 	"github.com/servicehub/servicehub/internal/version"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/registry"
@@ -38,6 +39,8 @@ var (
 	update = flag.Bool("update", false, "Rewrite the fixtures of the release under development.")
 	check  = apitest.Check
 )
+
+var prunedKey = ledger.IdempotencyKey{Project: v1alpha1.Incarnation{Name: "namespace", UID: "uid"}, Service: "service", Key: "key"}
 
 // stored maps etcd keys, less the prefix, to their values.
 type stored map[string][]byte
@@ -116,6 +119,14 @@ func readBack(t *testing.T, s *servertest.Server, key string) []byte {
 			t.Errorf("%s does not count as a mark: %v", key, err)
 		}
 		return nil
+	case "ledger-operations":
+		pruned, err := booksOf(s).PrunedOperations(t.Context(), prunedKey)
+		if err != nil || len(pruned) != 1 {
+			t.Fatalf("%s reads as %v, %v", key, pruned, err)
+		}
+		record, err := json.Marshal(map[string]any{"version": 1, "operation": pruned[0]})
+		check(t, err)
+		return record
 	default:
 		t.Fatalf("nothing reads %s", key)
 		return nil
@@ -171,6 +182,7 @@ func fullyPopulated(t *testing.T) stored {
 	check(t, errors.Join(
 		books.Restore(t.Context(), reservation),
 		books.MarkCollected(t.Context(), "service"),
+		books.RememberOperation(t.Context(), prunedKey, operation.Prune(filled("ServiceOperation").(*v1alpha1.ServiceOperation))),
 		books.SetInventory(t.Context(), reservation.Project, "plane", &filled("inventoryHolder").(*inventoryHolder).Inventory),
 	))
 	written, err := s.Etcd.Get(t.Context(), path.Join(servertest.Prefix, "ledger"), clientv3.WithPrefix())

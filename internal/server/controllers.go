@@ -97,7 +97,7 @@ func (c *controllers) addTo(server *genericapiserver.GenericAPIServer) error {
 			monitoring.Check("restore", c.servable.Load, "etcd may have been restored, and its objects have not been checked against the Projects"),
 		),
 		server.AddLivezChecks(0, monitoring.LoopCheck(time.Now)),
-		legacyregistry.Registerer().Register(monitoring.Collector{Cache: c.cache, Etcd: c.etcd, Snapshots: c.options.snapshots, Leading: c.leading.Load}),
+		legacyregistry.Registerer().Register(monitoring.Collector{Cache: c.cache, Etcd: c.etcd, Prefix: c.store.Prefix, Snapshots: c.options.snapshots, Leading: c.leading.Load}),
 	}
 	for name, hookLoop := range c.hooks() {
 		errs = append(errs, server.AddPostStartHook(name, func(genericapiserver.PostStartHookContext) error {
@@ -220,6 +220,8 @@ func (c *controllers) runServices(ctx context.Context, t term) {
 		HubNamespace:    c.options.hubNamespace,
 		ReceiptWindow:   c.options.receiptWindow,
 		RecordRetention: c.options.recordRetention,
+
+		OperationRetention: c.options.operationRetention,
 	})
 }
 

@@ -16,7 +16,7 @@ import (
 
 // maintenanceCommands work on the hub's etcd, and need no management cluster.
 func maintenanceCommands(ctx context.Context) []*cobra.Command {
-	commands := []*cobra.Command{snapshotCommand(ctx), restoreCommand(), defragmentCommand(ctx)}
+	commands := []*cobra.Command{snapshotCommand(ctx), restoreCommand(), defragmentCommand(ctx), removeRecordCommand(ctx)}
 	for _, command := range commands {
 		// They would inherit the help that lists the server's flags.
 		plain := &cobra.Command{}

@@ -31,17 +31,18 @@ type options struct {
 	serving *genericoptions.ServerRunOptions
 	generic *genericoptions.RecommendedOptions
 
-	dataDir          string
-	quotaBytes       int64
-	snapshots        etcd.Schedule
-	hubNamespace     string
-	operatorGroups   []string
-	registrar        bool
-	revocationGrace  time.Duration
-	receiptWindow    time.Duration
-	retirementStall  time.Duration
-	recordRetention  time.Duration
-	heartbeatTimeout time.Duration
+	dataDir            string
+	quotaBytes         int64
+	snapshots          etcd.Schedule
+	hubNamespace       string
+	operatorGroups     []string
+	registrar          bool
+	revocationGrace    time.Duration
+	receiptWindow      time.Duration
+	retirementStall    time.Duration
+	recordRetention    time.Duration
+	operationRetention time.Duration
+	heartbeatTimeout   time.Duration
 }
 
 func newOptions() *options {
@@ -51,13 +52,14 @@ func newOptions() *options {
 	}
 	// Without it, every open watch delays a shutdown by a minute.
 	o.serving.ShutdownWatchTerminationGracePeriod = 2 * time.Second
-	// The aggregator in front has queued each request already, and a second
-	// controller of flow control would write to the management cluster.
+	// The aggregator in front has queued each request already, and a second controller of
+	// flow control would write to the management cluster. Package fairshare divides the hub among Projects.
 	o.generic.Features.EnablePriorityAndFairness = false
 	// Without --tls-cert-file, a self-signed certificate is kept in memory.
 	o.generic.SecureServing.ServerCert.CertDirectory = ""
 	o.generic.SecureServing.BindPort = 8443
 	addResourceQuota(o.generic)
+	o.generic.ExtraAdmissionInitializers = admissionInitializers
 	return o
 }
 
@@ -88,6 +90,8 @@ func (o *options) flags() cliflag.NamedFlagSets {
 		"Time after which a retirement with Active dispositions is reported as stalled.")
 	hub.DurationVar(&o.recordRetention, "record-retention", 8760*time.Hour,
 		"Time for which released dispositions and ended planes are kept.")
+	hub.DurationVar(&o.operationRetention, "operation-retention", 720*time.Hour,
+		"Time for which a finished operation is kept. One that is created again afterwards gets its earlier result, and does not run.")
 	hub.DurationVar(&o.heartbeatTimeout, "heartbeat-timeout", time.Minute,
 		"Time for which a runner may be silent before its plane stops taking services.")
 
@@ -131,6 +135,7 @@ func (o *options) validateHub() error {
 		atLeast("--receipt-window", o.receiptWindow, 0),
 		atLeast("--retirement-stall", o.retirementStall, 0),
 		atLeast("--record-retention", o.recordRetention, 0),
+		atLeast("--operation-retention", o.operationRetention, time.Second),
 		atLeast("--heartbeat-timeout", o.heartbeatTimeout, time.Second),
 	)
 }

@@ -3,20 +3,18 @@ package server
 import (
 	"context"
 	"errors"
-	"net/http"
-	"reflect"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/admission"
-	"k8s.io/apiserver/pkg/endpoints/request"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/kubernetes"
 
 	hubadmission "github.com/servicehub/servicehub/internal/admission"
 	"github.com/servicehub/servicehub/internal/controller"
 	"github.com/servicehub/servicehub/internal/etcd"
+	"github.com/servicehub/servicehub/internal/fairshare"
 	"github.com/servicehub/servicehub/internal/fieldcheck"
 	"github.com/servicehub/servicehub/internal/identity"
 	"github.com/servicehub/servicehub/internal/inprocess"
@@ -108,10 +106,11 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, management
 
 	// Ours comes first, so that a write which it refuses is never charged to a quota.
 	config.AdmissionControl = admission.NewChainHandler(hubadmission.New(hubadmission.Config{
-		OperatorGroups: o.operatorGroups,
-		Namespaces:     directory,
-		Client:         client,
-		Stored:         hubadmission.NewMeter(store, o.generic.Etcd.StorageConfig.Prefix).Sizes,
+		OperatorGroups:  o.operatorGroups,
+		Namespaces:      directory,
+		Client:          client,
+		RevocationGrace: o.revocationGrace,
+		Stored:          hubadmission.NewMeter(store, o.generic.Etcd.StorageConfig.Prefix).Sizes,
 	}), config.AdmissionControl)
 
 	server, stores, err := NewAPIServer(config, registry.Config{
@@ -123,7 +122,7 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, management
 		Predict: func(ctx context.Context, service *v1alpha1.ManagedService) []metav1.Condition {
 			return controllers.predictor().Predict(ctx, service)
 		},
-	})
+	}, o.operatorGroups)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -133,35 +132,17 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, management
 }
 
 // NewAPIServer returns a server of the API group, with no controllers, and its storage.
-func NewAPIServer(config *genericapiserver.RecommendedConfig, resources registry.Config) (*genericapiserver.GenericAPIServer, controller.Stores, error) {
-	resources.Storage = config.RESTOptionsGetter
+func NewAPIServer(config *genericapiserver.RecommendedConfig, resources registry.Config,
+	operatorGroups []string) (*genericapiserver.GenericAPIServer, controller.Stores, error) {
+	resources.Storage, resources.OnWrite = config.RESTOptionsGetter, fairshare.ChargeWrite
 	group, err := registry.NewAPIGroup(resources)
 	if err != nil {
 		return nil, nil, err
 	}
-	config.BuildHandlerChainFunc = func(api http.Handler, c *genericapiserver.Config) http.Handler {
-		return withDrain(genericapiserver.DefaultBuildHandlerChain(fieldFilter(group, c.MaxRequestBodyBytes).Wrap(api), c), c.ShutdownInitiatedNotify())
-	}
+	config.BuildHandlerChainFunc, config.JSONPatchMaxCopyBytes = handlerChain(group, operatorGroups), fieldcheck.MaxCopyBytes
 	server, err := config.Complete().New("servicehub", genericapiserver.NewEmptyDelegate())
 	if err != nil {
 		return nil, nil, err
 	}
 	return server, group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version], server.InstallAPIGroup(group)
-}
-
-func fieldFilter(group *genericapiserver.APIGroupInfo, maxBodyBytes int64) fieldcheck.Filter {
-	kinds := map[string]reflect.Type{}
-	for resource, storage := range group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version] {
-		kinds[resource] = reflect.TypeOf(storage.New()).Elem()
-	}
-	return fieldcheck.Filter{
-		GroupVersion: v1alpha1.SchemeGroupVersion,
-		TypeOf:       func(resource string) reflect.Type { return kinds[resource] },
-		Serializer:   group.NegotiatedSerializer,
-		MaxBodyBytes: maxBodyBytes,
-		Skip: func(r *http.Request) bool {
-			user, _ := request.UserFrom(r.Context())
-			return identity.IsHub(user)
-		},
-	}
 }

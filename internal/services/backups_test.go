@@ -14,7 +14,7 @@ import (
 
 func TestAFinalBackupIsRecordedThroughCrashesAndPrunedWhenItExpires(t *testing.T) {
 	h := newHub(t)
-	ctx, backups, operations := t.Context(), h.api.ServiceBackups(apitest.Project), h.api.ServiceOperations(apitest.Project)
+	ctx, backups := t.Context(), h.api.ServiceBackups(apitest.Project)
 	service := h.create(t, "db", v1alpha1.DeletionSnapshotAndDelete)
 	h.request(t, "rotate", service, v1alpha1.OperationRotateCredentials, nil)
 	h.converge(t, h.operationsEnd(t, map[string]int{v1alpha1.ReasonCompleted: 1}))
@@ -27,10 +27,10 @@ func TestAFinalBackupIsRecordedThroughCrashesAndPrunedWhenItExpires(t *testing.T
 		t.Fatalf("want the final backup's record, got %+v, %v", records, err)
 	}
 
-	_, backupErr := backups.Patch(ctx, records.Items[0].Name, types.MergePatchType,
+	_, err = backups.Patch(ctx, records.Items[0].Name, types.MergePatchType,
 		[]byte(`{"status":{"recovery":{"retainUntil":"2020-01-01T00:00:00Z"}}}`), metav1.PatchOptions{}, "status")
-	_, err = operations.Patch(ctx, "rotate", types.MergePatchType, []byte(`{"status":{"completedAt":"2020-01-01T00:00:00Z"}}`), metav1.PatchOptions{}, "status")
-	check(t, errors.Join(backupErr, err))
+	check(t, err)
+	h.operationRetention = 0
 	h.converge(t, func() error {
 		if records, err := backups.List(ctx, metav1.ListOptions{}); err != nil || len(records.Items) > 0 {
 			return errors.Join(err, errors.New("the expired record is still there"))

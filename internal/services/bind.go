@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,6 +19,9 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
+// unreadableRecheck paces the look at an unreadable record, whose removal no cache announces.
+const unreadableRecheck = 15 * time.Second
+
 // pinOf is the service that a binding is for, given the one that has the name now.
 func pinOf(b *v1alpha1.ServiceBinding, current types.UID) types.UID {
 	if pinned := b.Status.ServiceRef; pinned != nil {
@@ -29,8 +33,8 @@ func pinOf(b *v1alpha1.ServiceBinding, current types.UID) types.UID {
 // bind records the Secrets that the service's bindings ask for. A binding needs
 // no finalizer: the next instruction simply lacks it.
 func (s *pass) bind(ctx context.Context) error {
-	deliver, decisions := s.decideBindings(s.Cache.Bindings.By(controller.ByNamespace, s.Namespace))
-	if s.takesWork() && !slices.Equal(deliver, s.Deployment.Spec.Bindings) {
+	secrets, decisions := s.decideBindings(s.Cache.Bindings.By(controller.ByNamespace, s.Namespace), false)
+	if s.takesWork() && !slices.Equal(secrets.Bound, s.Deployment.Spec.Bindings) {
 		// An application loses its Secret only on uncached reads, and not because its Project is being deleted.
 		list, err := s.Client.ServicesV1alpha1().ServiceBindings(s.Namespace).List(ctx, metav1.ListOptions{
 			FieldSelector: fields.OneTermEqualSelector("spec.serviceRef.name", s.ID.Name).String(),
@@ -43,8 +47,16 @@ func (s *pass) bind(ctx context.Context) error {
 			s.postpone(err)
 			return nil
 		}
+		unreadable, err := s.Cache.Stores.Unreadable(ctx, "servicebindings", s.Namespace)
+		if err != nil {
+			return err
+		}
+		if len(unreadable) > 0 {
+			s.revisitIn(unreadableRecheck)
+		}
+		secrets, decisions = s.decideBindings(apiresult.Pointers(list.Items), len(unreadable) > 0)
 		next := s.Deployment.Spec
-		next.Bindings, decisions = s.decideBindings(apiresult.Pointers(list.Items))
+		next.Bindings, next.ForgottenBindings = secrets.Bound, secrets.Forgotten
 		if err := s.amend(ctx, next); err != nil {
 			return err
 		}
@@ -61,8 +73,8 @@ func (s *pass) bind(ctx context.Context) error {
 	return nil
 }
 
-func (s *pass) decideBindings(all []*v1alpha1.ServiceBinding) ([]v1alpha1.DeployedBinding, []binding.Decision) {
-	w := binding.World{Replaced: s.Service == nil && s.namesake != "", Now: s.Now}
+func (s *pass) decideBindings(all []*v1alpha1.ServiceBinding, incomplete bool) (binding.Secrets, []binding.Decision) {
+	w := binding.World{Replaced: s.Service == nil && s.namesake != "", Incomplete: incomplete, Now: s.Now}
 	if s.Service != nil {
 		w.Service = s.ID
 	}

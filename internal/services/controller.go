@@ -43,6 +43,8 @@ type Config struct {
 	HubNamespace    string
 	ReceiptWindow   time.Duration
 	RecordRetention time.Duration
+	// OperationRetention is how long a finished operation stays.
+	OperationRetention time.Duration
 }
 
 // Management is the management cluster, as *kubedc.Management shows it.
@@ -62,6 +64,7 @@ type Connector interface {
 	Plane(name string) connector.PlaneObservation
 	Instance(plane string, uid types.UID) connector.InstanceObservation
 	Instructions(plane string) []protocol.Signed
+	Messages(plane string) map[types.UID]int
 	SetInstance(plane string, uid types.UID, intent connector.Intent)
 	ForgetInstance(plane string, uid types.UID)
 	Subscribe(func(connector.Change))
@@ -111,6 +114,7 @@ func Run(ctx context.Context, c Config) {
 	p.watchPlanes(ctx)
 	p.watchWork(ctx)
 	running.Go(func() { p.runReadBack(ctx) })
+	running.Go(func() { p.runPrunedSweep(ctx) })
 	running.Go(func() { p.bucketChecks.Run(ctx, bucketWorkers) })
 	p.loop.Run(ctx, workers)
 }

@@ -37,8 +37,11 @@ func (s *pass) push(context.Context) error {
 	if inCluster && s.live() && s.Watched {
 		intent.RestoreKeys = s.restoreKeys()
 		intent.Instruction = deployment.Instruction(s.Deployment.Spec, placement, s.planeActive())
-		if intent.Instruction != nil && intent.Instruction.Backup != nil {
-			intent.BackupKeys = s.keys
+		if instruction := intent.Instruction; instruction != nil {
+			instruction.Provisioned = s.provisioned()
+			if instruction.Backup != nil {
+				intent.BackupKeys = s.keys
+			}
 		}
 	}
 	if inCluster && s.fenced() {
@@ -46,6 +49,12 @@ func (s *pass) push(context.Context) error {
 	}
 	s.Connector.SetInstance(placement.DataPlane, s.ID.UID, intent)
 	return nil
+}
+
+// provisioned means that a revision has been applied. After a restore of etcd, only the instruction in the cluster may say so.
+func (s *pass) provisioned() bool {
+	read, _ := s.readBacks.of(s.Disposition.Spec.DataPlane, s.Disposition.Spec.Generation)
+	return s.Deployment.Status.AppliedSequence > 0 || s.Instance.Status.AppliedSequence > 0 || read.instructions[s.ID.UID].Provisioned
 }
 
 // fenced means that the runner can no longer create the instance. Only from

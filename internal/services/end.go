@@ -67,8 +67,13 @@ func (s *pass) end(ctx context.Context) error {
 	if !s.live() || !s.dispatched() {
 		return nil
 	}
+	circumstances := s.circumstances()
+	var err error
+	if circumstances.NoFinalBackup, err = s.prepareFinalBackup(ctx); err != nil {
+		return err
+	}
 	var next deployment.Spec
-	if next, s.DeletionHeld = deployment.End(s.Deployment.Spec, s.circumstances(), s.Now); next.Sequence == s.Deployment.Spec.Sequence {
+	if next, s.DeletionHeld = deployment.End(s.Deployment.Spec, circumstances, s.Now); next.Sequence == s.Deployment.Spec.Sequence {
 		return nil
 	}
 	if err := s.writeDeployment(ctx, next); err != nil {

@@ -22,11 +22,10 @@ func attested(plane *v1alpha1.ServiceDataPlane) bool {
 func (s *pass) decideRelease() *v1alpha1.NamespaceRelease {
 	spec := s.Deployment.Spec
 	return backup.Release(backup.Detach{
-		Policy:         spec.Deletion.Policy,
-		Runner:         s.Instance.Status,
-		Acknowledged:   s.Deployment.Status.AcknowledgedBackups,
-		Retention:      backup.Retention(spec),
-		RestoreReading: s.errands().ReadRecovery,
+		Policy:       spec.Deletion.Policy,
+		Runner:       s.Instance.Status,
+		Acknowledged: s.Deployment.Status.AcknowledgedBackups,
+		Retention:    backup.Retention(spec),
 	}, s.Now)
 }
 
@@ -59,7 +58,9 @@ func (s *pass) recordRelease(ctx context.Context) (err error) {
 // errands are what the placement needs of its cluster, whatever its outcome.
 func (s *pass) errands() connector.Errands {
 	errands := connector.Errands{ReadRecovery: slices.ContainsFunc(s.operations, (*v1alpha1.ServiceOperation).ReadsSource)}
-	if d := s.Disposition; d.Status.GuardReleaseDue() && s.Management.Bound(s.Namespace, d.Spec.Binding) != observed.Absent {
+	// The release waits for a restore that reads from the instance, unless an operator has resolved the disposition.
+	waits := errands.ReadRecovery && s.Disposition.Status.Resolution == nil
+	if d := s.Disposition; d.Status.GuardReleaseDue() && !waits && s.Management.Bound(s.Namespace, d.Spec.Binding) != observed.Absent {
 		errands.ReleaseGuard = connector.GuardRelease{Namespace: d.Spec.InstanceNamespace, NeedsFence: d.Status.Resolution == nil}
 	}
 	return errands

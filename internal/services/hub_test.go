@@ -61,7 +61,7 @@ type fusedTransport struct {
 }
 
 func (t fusedTransport) RoundTrip(r *http.Request) (response *http.Response, err error) {
-	if r.Method == http.MethodGet {
+	if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") {
 		return t.RoundTripper.RoundTrip(r)
 	}
 	err = t.fuse.write(func() (err error) {
@@ -106,12 +106,16 @@ type hub struct {
 	fence     election.Fence
 	ledger    *ledger.Ledger
 	retention time.Duration
+	// operationRetention and management may be changed between terms.
+	operationRetention time.Duration
+	management         services.Management
 }
 
 func newHub(t *testing.T) *hub {
 	server := servertest.Start(t)
 	ctx, api := t.Context(), server.Client.ServicesV1alpha1()
 	h := &hub{Server: server, api: api, cache: controller.NewCache(server.Stores), fence: server.Fence(t), retention: time.Hour}
+	h.operationRetention, h.management = time.Hour, management{}
 	h.ledger = ledger.New(ledger.NewBooks(server.Etcd, "/ledger"), h.fence)
 	h.tenant = &tenant{t: t, hub: server, books: h.ledger.Books, instances: map[types.UID]*instance{}}
 
@@ -181,8 +185,8 @@ func (h *hub) startTerm(ctx context.Context, t *testing.T, f *fuse) *sync.WaitGr
 	})
 	running.Go(func() {
 		services.Run(ctx, services.Config{
-			Client: client, Cache: h.cache, Management: management{}, Connector: cluster, Ledger: books, Events: &record.FakeRecorder{},
-			HubNamespace: servertest.HubNamespace, ReceiptWindow: time.Minute, RecordRetention: h.retention,
+			Client: client, Cache: h.cache, Management: h.management, Connector: cluster, Ledger: books, Events: &record.FakeRecorder{},
+			HubNamespace: servertest.HubNamespace, ReceiptWindow: time.Minute, RecordRetention: h.retention, OperationRetention: h.operationRetention,
 		})
 	})
 	return running

@@ -55,12 +55,10 @@ func (s *pass) operate(ctx context.Context) error {
 				return err
 			}
 		}
-		o = s.operations[i]
-		switch due := operation.DueAt(o, operation.World{Plan: s.plan(), Now: s.Now}); {
-		case due.After(s.Now):
+		if o = s.operations[i]; o.Status.Phase.Final() {
+			s.postpone(s.prune(ctx, o))
+		} else if due := operation.DueAt(o, operation.World{Plan: s.plan(), Now: s.Now}); due.After(s.Now) {
 			s.revisitIn(due.Sub(s.Now))
-		case !due.IsZero() && o.Status.Phase.Final():
-			s.postpone(apiresult.IgnoreNotFound(s.Client.ServicesV1alpha1().ServiceOperations(s.Namespace).Delete(ctx, o.Name, *metav1.NewPreconditionDeleteOptions(string(o.UID)))))
 		}
 	}
 	if !s.takesWork() {
@@ -81,6 +79,13 @@ func (s *pass) advance(ctx context.Context, i int) error {
 	o, w := s.operations[i], s.operationWorld()
 	var target *v1alpha1.ManagedService
 	var err error
+	if w.Pruned, err = s.prunedBefore(ctx, o); err != nil {
+		s.postpone(err)
+		return errNotStored
+	}
+	if operation.Repeats(o, w) {
+		return s.replay(ctx, i, w)
+	}
 	if o.Spec.Restore != nil {
 		if target, err = s.observeRestore(ctx, o, &w); err != nil {
 			return err

@@ -13,6 +13,7 @@ import (
 	"github.com/servicehub/servicehub/internal/connector"
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/internal/observed"
+	"github.com/servicehub/servicehub/internal/panics"
 	"github.com/servicehub/servicehub/internal/services/deployment"
 	"github.com/servicehub/servicehub/internal/services/disposition"
 	"github.com/servicehub/servicehub/internal/services/status"
@@ -39,6 +40,8 @@ type pass struct {
 	namesake   types.UID
 	operations []*v1alpha1.ServiceOperation
 	postponed  error
+	// reported is set once the service's status is up to date.
+	reported bool
 }
 
 func (p *placer) reconcile(ctx context.Context, k key) (time.Duration, error) {
@@ -54,6 +57,21 @@ func (p *placer) reconcile(ctx context.Context, k key) (time.Duration, error) {
 		dispositions: api.ServiceDispositions(p.HubNamespace),
 		deployments:  api.ServiceDeployments(p.HubNamespace),
 	}
+	err := s.run(ctx)
+	switch {
+	case errors.Is(err, errNotReadBack):
+		return 0, nil
+	case err != nil:
+		// The pass is retried for its own error, and this write with it.
+		_ = s.reportFailure(ctx, err)
+		return 0, err
+	default:
+		return s.revisit, s.postponed
+	}
+}
+
+func (s *pass) run(ctx context.Context) (err error) {
+	defer panics.Recover(&err)
 	for _, step := range []func(context.Context) error{
 		s.read,
 		s.place,
@@ -64,6 +82,7 @@ func (p *placer) reconcile(ctx context.Context, k key) (time.Duration, error) {
 		s.recordOutcome,
 		s.recordRelease,
 		s.end,
+		s.confirmFinalBackup,
 		s.adoptBackupMethod,
 		s.revise,
 		s.markDispatched,
@@ -77,13 +96,11 @@ func (p *placer) reconcile(ctx context.Context, k key) (time.Duration, error) {
 		s.finalize,
 		s.collect,
 	} {
-		if err := step(ctx); errors.Is(err, errNotReadBack) {
-			return 0, nil
-		} else if err != nil {
-			return 0, err
+		if err := step(ctx); err != nil {
+			return err
 		}
 	}
-	return s.revisit, s.postponed
+	return nil
 }
 
 func (s *pass) read(ctx context.Context) error {

@@ -9,6 +9,7 @@ import (
 	"github.com/servicehub/servicehub/internal/controller"
 	"github.com/servicehub/servicehub/internal/ledger"
 	"github.com/servicehub/servicehub/internal/observed"
+	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/services/catalog"
 	"github.com/servicehub/servicehub/internal/services/deployment"
 	"github.com/servicehub/servicehub/internal/services/disposition"
@@ -60,7 +61,7 @@ func (p Predictor) predictRevision(service *v1alpha1.ManagedService) []metav1.Co
 	if current == nil {
 		return nil
 	}
-	if _, refused := deployment.Revise(current.Spec, service.Spec, current.Spec.Catalog, ""); refused != nil {
+	if _, refused := deployment.Revise(current.Spec, service.Spec, current.Spec.Catalog, deployment.Storage{Expands: true}); refused != nil {
 		return []metav1.Condition{{Type: v1alpha1.ConditionReconciled, Status: metav1.ConditionFalse, Reason: refused.Reason, Message: refused.Message}}
 	}
 	return nil
@@ -88,7 +89,9 @@ func placementInput(cache *controller.Cache, management Management, service *v1a
 	for _, d := range cache.Dispositions.By(controller.ByProject, service.Namespace) {
 		if d.Spec.Project.UID == project {
 			input.Dispositions++
-			input.PlaneObjects[d.Spec.DataPlane] += placement.Objects(d.Status)
+			if d.Status.Held() {
+				input.PlaneObjects[d.Spec.DataPlane] += protocol.MessagesPerInstance
+			}
 		}
 	}
 	return input

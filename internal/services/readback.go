@@ -8,8 +8,10 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/servicehub/servicehub/internal/connector"
 	"github.com/servicehub/servicehub/internal/controller"
@@ -23,7 +25,8 @@ import (
 // After a restore of the hub's etcd, a cluster knows more than the hub. So
 // nothing is placed on a plane or sent to it until this term has read back the
 // hub's own signed instructions there, and accounted for each. No term outlasts
-// a restore, so once is enough.
+// a restore, so once is enough
+// for each instruction.
 
 const (
 	readBackWorkers = 4
@@ -43,6 +46,8 @@ type readBacks struct {
 type readBack struct {
 	generation   int64
 	instructions map[types.UID]protocol.Instruction
+	// unverified counts the instructions that could not be read back. They can be once their signing key has returned.
+	unverified int
 }
 
 func (r *readBacks) of(plane string, generation int64) (readBack, bool) {
@@ -102,7 +107,8 @@ func (p *placer) readBackPlane(ctx context.Context, name string) (time.Duration,
 		DataPlane: name,
 		Binding:   *registration.Binding,
 	}
-	if _, done := p.readBacks.of(name, registration.Generation); done || p.Connector.Plane(name).Binding != bindingOf(here) {
+	seen := p.Connector.Plane(name)
+	if last, done := p.readBacks.of(name, registration.Generation); (done && last.unverified == len(seen.Unverified)) || seen.Binding != bindingOf(here) {
 		return 0, nil
 	}
 	instructions := p.Connector.Instructions(name)
@@ -110,7 +116,7 @@ func (p *placer) readBackPlane(ctx context.Context, name string) (time.Duration,
 		return 0, nil
 	}
 
-	done := readBack{generation: registration.Generation, instructions: map[types.UID]protocol.Instruction{}}
+	done := readBack{generation: registration.Generation, instructions: map[types.UID]protocol.Instruction{}, unverified: len(seen.Unverified)}
 	for _, signed := range instructions {
 		if err := p.accountFor(ctx, placementOf(signed, here)); err != nil {
 			return 0, err
@@ -143,7 +149,10 @@ func (p *placer) accountFor(ctx context.Context, placement v1alpha1.ServiceDispo
 		return nil
 	}
 	d, err := found(dispositions.Get(ctx, name, metav1.GetOptions{}))
-	if err != nil {
+	if apierrors.IsStoreReadError(err) {
+		// It has a disposition, and the plane's other placements must not wait for that to be mended.
+		return nil
+	} else if err != nil {
 		return err
 	}
 	if d == nil {
@@ -159,7 +168,11 @@ func (p *placer) accountFor(ctx context.Context, placement v1alpha1.ServiceDispo
 	if !d.Status.Unresolved() {
 		return nil
 	}
-	return p.Ledger.Restore(ctx, d.Spec)
+	// An unreadable charge stops all growth in its Project, so it holds as much as a restored one.
+	if err := p.Ledger.Restore(ctx, d.Spec); !errors.Is(err, ledger.ErrUnreadable) {
+		return err
+	}
+	return nil
 }
 
 // catchUp moves a deployment past what the cluster holds. What has grown there
@@ -176,7 +189,7 @@ func (s *pass) catchUp(ctx context.Context) error {
 
 	next := s.Deployment.Spec
 	if held, exists := read.instructions[s.ID.UID]; exists {
-		next = deployment.CatchUp(next, held, s.Now)
+		next = deployment.CatchUp(next, held, ptr.Deref(s.Service, v1alpha1.ManagedService{}).Generation, s.Now)
 	} else if s.Instance.Delivered == 0 && s.Instance.Status.Receipt != nil {
 		next = deployment.CatchUpWithFence(next, s.Now)
 	}
@@ -197,5 +210,11 @@ func (s *pass) catchUp(ctx context.Context) error {
 		return err
 	}
 	s.Events.Event(s.Disposition, corev1.EventTypeWarning, v1alpha1.ReasonHubRestored, "The cluster was ahead of the hub's records, which now follow it")
+	if s.Service != nil {
+		for _, b := range next.ForgottenBindings {
+			s.Events.Eventf(s.Service, corev1.EventTypeWarning, v1alpha1.ReasonHubRestored,
+				"The ServiceBinding of the Secret %s/%s (role %s) is newer than the snapshot. The Secret stays; create the binding again", b.Secret.Namespace, b.Secret.Name, b.Role)
+		}
+	}
 	return nil
 }

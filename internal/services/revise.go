@@ -85,8 +85,11 @@ func (s *pass) adopt(ctx context.Context) error {
 
 // reviseUnder records nothing outside an Active registration, and no edit before the cluster has been read back: it waits.
 func (s *pass) reviseUnder(ctx context.Context, current deployment.Spec, edition v1alpha1.PinnedCatalog) (*refusal.Refusal, error) {
-	next, refused := deployment.Revise(current, s.Service.Spec, edition, s.readBucket(ctx, edition.Plan.Backup.ObjectBucketClaimName))
-	if refused != nil {
+	next, refused := deployment.Revise(current, s.Service.Spec, edition, deployment.Storage{
+		Bucket:  s.readBucket(ctx, edition.Plan.Backup.ObjectBucketClaimName),
+		Expands: s.Plane != nil && s.expands(current.Configuration.Size.StorageClass),
+	})
+	if refused = cmp.Or(deployment.Outdated(current, s.Service), refused); refused != nil {
 		return refused, nil
 	}
 	if next.Sequence != current.Sequence {
@@ -112,6 +115,16 @@ func (s *pass) grow(ctx context.Context, size v1alpha1.ServiceSize) error {
 	placement := s.Disposition.Spec
 	if ledger.Covers(placement.Reserved, size) {
 		return nil
+	}
+	book, err := s.Ledger.Of(ctx, placement.Project.UID)
+	if err == nil {
+		_, err = s.restoreCharges(ctx, placement.Project.UID, book)
+	}
+	if err != nil {
+		return err
+	}
+	if len(book.Unreadable) > 0 {
+		return ledger.Unreadable()
 	}
 	charge := ledger.Envelope(placement.Reserved, size)
 	if err := s.Ledger.Resize(ctx, placement.Project, s.ID.UID, charge); err != nil {

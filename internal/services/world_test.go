@@ -2,10 +2,12 @@ package services_test
 
 import (
 	"context"
+	"maps"
 	"sync"
 	"testing"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -16,6 +18,7 @@ import (
 	"github.com/servicehub/servicehub/internal/observed"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/server/servertest"
+	"github.com/servicehub/servicehub/internal/services/backup"
 	"github.com/servicehub/servicehub/internal/services/disposition"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -60,6 +63,8 @@ type tenant struct {
 
 	mu        sync.Mutex
 	instances map[types.UID]*instance
+	// leftovers are the messages of instances that are gone.
+	leftovers map[types.UID]int
 }
 
 type instance struct {
@@ -91,13 +96,16 @@ func (c *tenant) obey(i protocol.Instruction) {
 		next.status.Credentials = []protocol.Credential{{Role: protocol.RoleOwner, Version: max(i.CredentialVersions[protocol.RoleOwner], 1)}}
 	case !next.exists:
 		receipt.Outcome = protocol.OutcomeNothingApplied
+	case i.AwaitRecord:
+		receipt = nil
+		next.status.Publication = protocol.NewPublication([]protocol.PublishedBackup{
+			{Key: protocol.FinalBackup(i.Sequence), Phase: protocol.BackupCompleted, ID: "20260102T030405", CompletedAt: time.Now()},
+		})
 	case i.Action == protocol.ActionDelete:
-		next.exists, receipt.Outcome = false, protocol.OutcomeDestroyed
 		if i.FinalBackup {
-			next.status.Publication = protocol.NewPublication([]protocol.PublishedBackup{
-				{Key: protocol.FinalBackup(i.Sequence), Phase: protocol.BackupCompleted, ID: "20260102T030405", CompletedAt: time.Now()},
-			})
+			c.requireFinalBackup(i)
 		}
+		next.exists, receipt.Outcome = false, protocol.OutcomeDestroyed
 	}
 	next.status.Receipt = receipt
 
@@ -118,6 +126,15 @@ func (c *tenant) requireCharge(i protocol.Instruction) {
 	size := v1alpha1.ServiceSize(i.Size)
 	if charge := book.Reservations[i.Instance.UID].Reserved; err != nil || !ledger.Covers(charge, size) {
 		c.t.Errorf("%s was dispatched at %v with the charge %v, %v", i.Instance.Name, size, charge, err)
+	}
+}
+
+// requireFinalBackup is the invariant of SnapshotAndDelete: no destruction before a restorable record.
+func (c *tenant) requireFinalBackup(i protocol.Instruction) {
+	name := backup.Name(v1alpha1.Incarnation{Name: i.Instance.Name, UID: i.Instance.UID}, protocol.FinalBackup(i.Sequence))
+	record, err := c.hub.Client.ServicesV1alpha1().ServiceBackups(apitest.Project).Get(context.Background(), name, metav1.GetOptions{})
+	if err != nil || !meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionRestorable) {
+		c.t.Errorf("%s was destroyed with the final backup %+v, %v", i.Instance.Name, record.Status, err)
 	}
 }
 
@@ -173,12 +190,19 @@ func (l *link) Instructions(plane string) []protocol.Signed {
 	return signed
 }
 
+func (l *link) Messages(string) map[types.UID]int {
+	l.tenant.mu.Lock()
+	defer l.tenant.mu.Unlock()
+	return maps.Clone(l.tenant.leftovers)
+}
+
 func (l *link) SetInstance(plane string, uid types.UID, intent connector.Intent) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	changed := l.verified[uid] != (intent.VerifyNamespace != "")
 	l.verified[uid] = intent.VerifyNamespace != ""
-	if i := intent.Instruction; i != nil && i.Sequence > l.tenant.get(uid).status.AcceptedSequence {
+	known := l.tenant.get(uid)
+	if i := intent.Instruction; i != nil && (i.Sequence > known.status.AcceptedSequence || (i.Sequence == known.held.Sequence && known.held.AwaitRecord && !i.AwaitRecord)) {
 		changed = l.fuse.write(func() error { l.tenant.obey(*i); return nil }) == nil
 	}
 	for _, notify := range l.subscribers {

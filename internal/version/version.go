@@ -3,4 +3,4 @@ package version
 
 // Version is a semantic version. The runner reports it, and the hub compares
 // that with the minimum in a family bundle.
-const Version = "0.1.0"
+const Version = "0.2.0"

@@ -94,7 +94,7 @@ func guardSteps(d *record) []v1alpha1.Blocker {
 	case release.State == v1alpha1.NamespaceReleasePending:
 		return []v1alpha1.Blocker{{
 			Reason: "NamespaceReleasePending",
-			Hint:   "The backup guard keeps the namespace until the hub has reached the cluster and released it. Wait, or restore the hub's access.",
+			Hint:   "The backup guard keeps the namespace until any restore from this instance has ended, and the hub has reached the cluster. Wait, or restore the hub's access.",
 		}}
 	default:
 		return []v1alpha1.Blocker{{

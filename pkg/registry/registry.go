@@ -20,6 +20,8 @@ import (
 type Config struct {
 	// Storage gives each stored kind its place in etcd.
 	Storage generic.RESTOptionsGetter
+	// OnWrite is told the size of each value that a request is about to put into etcd.
+	OnWrite func(ctx context.Context, bytes int)
 	// HubNamespace holds the dispositions.
 	HubNamespace string
 	// Projects scopes the views.
@@ -42,7 +44,7 @@ type Projects interface {
 // NewAPIGroup builds the storage of every resource.
 func NewAPIGroup(c Config) (*genericapiserver.APIGroupInfo, error) {
 	scheme := newServingScheme()
-	b := &builder{options: storageOptions{c.Storage, storedDecoder(scheme)}, scheme: scheme, resources: map[string]rest.Storage{}}
+	b := &builder{options: storageOptions{c.Storage, storedDecoder(scheme), c.OnWrite}, scheme: scheme, resources: map[string]rest.Storage{}}
 
 	planes := addKind(b, serviceDataPlaneKind(c.Projects))
 	dispositions := addKind(b, serviceDispositionKind())

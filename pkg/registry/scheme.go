@@ -5,7 +5,9 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
+	metainternalversionscheme "k8s.io/apimachinery/pkg/apis/meta/internalversion/scheme"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -49,7 +51,7 @@ type textSerializer struct {
 }
 
 func newTextSerializer(scheme *runtime.Scheme) textSerializer {
-	s := textSerializer{NegotiatedSerializer: Codecs}
+	s, items := textSerializer{NegotiatedSerializer: Codecs}, &itemCache{}
 	for _, info := range Codecs.SupportedMediaTypes() {
 		if !info.EncodesAsText {
 			continue
@@ -57,12 +59,30 @@ func newTextSerializer(scheme *runtime.Scheme) textSerializer {
 		isYAML := info.MediaType == runtime.ContentTypeYAML
 		info.Serializer = runtime.NewCodec(info.Serializer, requestDecoder(scheme, json.SerializerOptions{Yaml: isYAML}))
 		info.StrictSerializer = runtime.NewCodec(info.StrictSerializer, requestDecoder(scheme, json.SerializerOptions{Yaml: isYAML, Strict: true}))
-		if !isYAML {
-			info.Serializer = &listEncoder{Serializer: info.Serializer}
-		}
-		s.mediaTypes = append(s.mediaTypes, info)
+		s.mediaTypes = append(s.mediaTypes, withResponseEncoders(info, items))
 	}
+	encodeTablesByItem()
 	return s
+}
+
+// encodeTablesByItem changes a global of the library, which encodes tables and
+// lists of metadata with it and offers no way to give it another serializer.
+var encodeTablesByItem = sync.OnceFunc(func() {
+	mediaTypes := metainternalversionscheme.Codecs.SupportedMediaTypes()
+	for i, info := range mediaTypes {
+		mediaTypes[i] = withResponseEncoders(info, &itemCache{})
+	}
+})
+
+func withResponseEncoders(info runtime.SerializerInfo, items *itemCache) runtime.SerializerInfo {
+	switch info.MediaType {
+	case runtime.ContentTypeYAML:
+		info.Serializer = responseEncoder{info.Serializer, blockYAML{}, items}
+	case runtime.ContentTypeJSON:
+		info.Serializer = responseEncoder{info.Serializer, compactJSON{}, items}
+		info.PrettySerializer = responseEncoder{info.PrettySerializer, indentedJSON{}, items}
+	}
+	return info
 }
 
 func requestDecoder(scheme *runtime.Scheme, options json.SerializerOptions) runtime.Decoder {

@@ -76,6 +76,9 @@ func (k kind[T, Spec, Status]) attributes(stored runtime.Object) (labels.Set, fi
 	for name, valueOf := range k.fields {
 		set[name] = valueOf(obj)
 	}
+	if isPlaceholder(obj) {
+		set[unreadableField] = "true"
+	}
 	return obj.GetLabels(), set, nil
 }
 
@@ -96,13 +99,23 @@ var _ rest.ShortNamesProvider = &kindREST{}
 
 func (r *kindREST) ShortNames() []string { return r.shortNames }
 
+// Create blames the client for a resource version, which the library reports as its own fault.
+func (r *kindREST) Create(ctx context.Context, obj runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
+	created, err := r.Store.Create(ctx, obj, validate, options)
+	if errors.Is(err, storage.ErrResourceVersionSetOnCreate) {
+		return nil, apierrors.NewBadRequest("metadata.resourceVersion must be left out of an object that is to be created")
+	}
+	return created, err
+}
+
 func (r *kindREST) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, onCreate rest.ValidateObjectFunc,
 	onUpdate rest.ValidateObjectUpdateFunc, mayCreate bool, options *metav1.UpdateOptions) (runtime.Object, bool, error) {
 	return r.Store.Update(ctx, name, clientPatch{info}, onCreate, onUpdate, mayCreate, options)
 }
 
 // clientPatch blames the client for a patch that cannot be applied. The library
-// reports a server-side apply with an unknown field or a repeated key as its own fault.
+// reports a server-side apply with an unknown field or a repeated key, and
+// a malformed resource version, as its own fault.
 type clientPatch struct {
 	rest.UpdatedObjectInfo
 }
@@ -112,6 +125,11 @@ func (p clientPatch) UpdatedObject(ctx context.Context, old runtime.Object) (run
 	var status apierrors.APIStatus
 	if err != nil && ctx.Err() == nil && !errors.As(err, &status) {
 		return nil, apierrors.NewBadRequest(err.Error())
+	}
+	if err == nil {
+		if _, err := (storage.APIObjectVersioner{}).ObjectResourceVersion(obj); err != nil {
+			return nil, apierrors.NewBadRequest("metadata.resourceVersion is not one that the server has given: " + err.Error())
+		}
 	}
 	return obj, err
 }

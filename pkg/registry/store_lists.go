@@ -5,11 +5,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apiserver/pkg/registry/generic"
 	"k8s.io/apiserver/pkg/storage"
-	"k8s.io/apiserver/pkg/storage/storagebackend"
-	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
-	"k8s.io/client-go/tools/cache"
 )
 
 // promptLists shortens the wait of a consistent list, and changes nothing about its answer.
@@ -19,18 +15,6 @@ import (
 // and the library asks for one just ten times a second.
 type promptLists struct {
 	storage.Interface
-}
-
-func withPromptLists(newStorage generic.StorageDecorator) generic.StorageDecorator {
-	return func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
-		newItem, newList func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
-	) (storage.Interface, factory.DestroyFunc, error) {
-		made, destroy, err := newStorage(config, prefix, key, newItem, newList, attributes, triggers, indexers)
-		if err != nil {
-			return nil, nil, err
-		}
-		return promptLists{made}, destroy, nil
-	}
 }
 
 const (

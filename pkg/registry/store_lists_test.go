@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/internal/apitest"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 // laggingCache answers a list only once etcd has been asked for progress.
@@ -57,7 +58,7 @@ func TestAWaitingListAsksForProgress(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), apitest.Patience)
 	defer cancel()
-	if err := lists.GetList(ctx, "", storage.ListOptions{}, nil); err != nil {
+	if err := lists.GetList(ctx, "", storage.ListOptions{Predicate: storage.Everything}, &v1alpha1.ServiceDataPlaneList{}); err != nil {
 		t.Errorf("the list kept waiting: %v", err)
 	}
 }

@@ -1,9 +1,18 @@
 package registry
 
 import (
+	"context"
+	"hash/maphash"
+	"path"
+
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apiserver/pkg/registry/generic"
+	"k8s.io/apiserver/pkg/storage"
+	"k8s.io/apiserver/pkg/storage/storagebackend"
+	"k8s.io/apiserver/pkg/storage/storagebackend/factory"
+	"k8s.io/apiserver/pkg/storage/value/encrypt/identity"
+	"k8s.io/client-go/tools/cache"
 )
 
 // storageOptions holds all our changes to the library's storage. None can be made
@@ -11,6 +20,7 @@ import (
 type storageOptions struct {
 	generic.RESTOptionsGetter
 	decoder runtime.Decoder
+	onWrite func(ctx context.Context, bytes int)
 }
 
 func (s storageOptions) GetRESTOptions(resource schema.GroupResource, example runtime.Object) (generic.RESTOptions, error) {
@@ -19,8 +29,27 @@ func (s storageOptions) GetRESTOptions(resource schema.GroupResource, example ru
 		return options, err
 	}
 	config := *options.StorageConfig
-	config.Codec = runtime.NewCodec(config.Codec, s.decoder)
+	if config.Transformer == nil {
+		config.Transformer = identity.NewEncryptCheckTransformer()
+	}
+	checked := &records{
+		Codec: runtime.NewCodec(config.Codec, s.decoder), Transformer: config.Transformer,
+		example: example, root: path.Join("/", config.Prefix, options.ResourcePrefix) + "/", onWrite: s.onWrite, seed: maphash.MakeSeed(),
+	}
+	config.Codec, config.Transformer = checked, checked
 	options.StorageConfig = &config
-	options.Decorator = withPromptLists(options.Decorator)
+	options.Decorator = decorated(options.Decorator)
 	return options, nil
+}
+
+func decorated(newStorage generic.StorageDecorator) generic.StorageDecorator {
+	return func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
+		newItem, newList func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
+	) (storage.Interface, factory.DestroyFunc, error) {
+		made, destroy, err := newStorage(config, prefix, key, newItem, newList, attributes, triggers, indexers)
+		if err != nil {
+			return nil, nil, err
+		}
+		return hiddenPlaceholders{promptLists{made}}, destroy, nil
+	}
 }

@@ -98,6 +98,8 @@ func expectQueriesAnswerable(t *testing.T, hub *sandbox.Hub) {
 		exported, err := scrape(t, hub)
 		// Prometheus itself adds this metric, and the label job.
 		exported["up"] = 1
+		// These exist only while a record is unreadable, and the test of that asks for them.
+		exported["kdc_services_unreadable_record"], exported["kdc_services_ledger_unreadable_record"] = 1, 1
 		for _, query := range queries {
 			for _, used := range selector.FindAllStringSubmatch(notSelectors.ReplaceAllString(query, " "), -1) {
 				matchers := slices.DeleteFunc(equalMatcher.FindAllString(used[2], -1), func(m string) bool { return m == `job="servicehub"` })

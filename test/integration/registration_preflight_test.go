@@ -36,6 +36,7 @@ func TestFailedPreflightStopsNewPlanesButNoRetirement(t *testing.T) {
 	p := e.newProject(t)
 	earlier := unanswered(t, p, "earlier")
 	preflightMetricIs(t, e, "1")
+	e.kubectl().run(t, "annotate", familyProfile, v1alpha1.AnnotationConfirmDelete+"=service-family-postgresql")
 
 	for name, c := range map[string]struct{ object, field, broken, mended string }{
 		kubedc.PolicyReserveLabels:   {"validatingadmissionpolicybinding/" + kubedc.PolicyReserveLabels, "validationActions", `["Warn"]`, `["Deny"]`},
@@ -113,6 +114,8 @@ func TestFamilyProfileRefusesWhatWouldUninstallIt(t *testing.T) {
 		`{"op":"replace","path":"/spec/helmCharts/0/releaseName","value":"renamed"}`,
 		`{"op":"replace","path":"/spec/helmCharts/0/helmChartAction","value":"Uninstall"}`,
 		`{"op":"remove","path":"/spec/policyRefs"}`,
+		`{"op":"replace","path":"/spec/stopMatchingBehavior","value":"WithdrawPolicies"}`,
+		`{"op":"remove","path":"/spec/stopMatchingBehavior"}`,
 		`{"op":"replace","path":"/spec/policyRefs/0/name","value":"other"}`,
 		`{"op":"replace","path":"/spec/clusterSelector","value":{"matchLabels":{"team":"orders"}}}`,
 	} {

@@ -25,7 +25,11 @@ func TestSigningKeysRotateWithoutAGap(t *testing.T) {
 	p := e.newProject(t)
 	c := p.activeCluster(t, "db")
 	service := p.readyService(t, "orders", c.Name)
-	records := e.kubectl().as(c.Context()).follow(t, "get", "configmaps", "--namespace", protocol.Namespace, "--watch", "-o=jsonpath={.data.payload}")
+	retained := p.readyService(t, "retained", c.Name)
+	p.deleteUnder(t, "retained", v1alpha1.DeletionRetain)
+	p.awaitRelease(t, retained, v1alpha1.NamespaceReleased, "")
+	records := e.kubectl().as(c.Context()).follow(t, "get", "configmaps", "--namespace", protocol.Namespace, "--watch",
+		"--field-selector=metadata.name!="+protocol.Ref{Kind: protocol.KindStatus, Instance: retained.UID}.Name(), "-o=jsonpath={.data.payload}")
 	records.await(t, "acceptedSequence")
 	readiness := e.kubectl().follow(t, "get", "managedservices", "--namespace", p.name, "--field-selector=metadata.name=orders", "--watch",
 		`-o=jsonpath={.status.conditions[?(@.type=="Ready")].status} `)
@@ -68,4 +72,16 @@ func TestSigningKeysRotateWithoutAGap(t *testing.T) {
 	if strings.Contains(records.String(), `"refused"`) || strings.Trim(strings.ReplaceAll(readiness.String(), "True", ""), " ") != "" {
 		t.Errorf("the rotation left a gap: Ready was %s, and the records were %s", readiness, records)
 	}
+
+	// The detach keeps the retired key's signature. It is charged once, and collected with its instance.
+	c.awaitCPU(t, "24", "3")
+	c.awaitCondition(t, v1alpha1.ConditionInstructionsVerified, metav1.ConditionTrue, "")
+	e.kubectl().as(c.Context()).run(t, "delete", "namespace", retained.Status.InstanceNamespace)
+	p.awaitOutcomeOf(t, retained, v1alpha1.OutcomeDestroyed)
+	// The runner looks at a retained instance once an hour, and when it starts.
+	c.Runner.Stop()
+	check(t, c.Runner.Start())
+	eventually(t, "the instruction is collected", func() error {
+		return expectEqual("", c.runnerMessage(t, protocol.Ref{Kind: protocol.KindInstruction, Instance: retained.UID}))
+	})
 }

@@ -67,6 +67,9 @@ spec:
         {{- with .Values.registrar.revocationGrace }}
         - --revocation-grace={{ . }}
         {{- end }}
+        {{- with .Values.operationRetention }}
+        - --operation-retention={{ . }}
+        {{- end }}
         - --secure-port=8443
         - --tls-cert-file=/etc/servicehub/tls/tls.crt
         - --tls-private-key-file=/etc/servicehub/tls/tls.key

@@ -3,6 +3,8 @@ package keeper
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -17,15 +19,26 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-const auditInterval = time.Minute
+const (
+	auditInterval = time.Minute
+	// repairInterval applies while a record is unreadable, so that its Project goes on soon after its removal.
+	repairInterval = 10 * time.Second
+	// maxNamedKeys bounds the series of unreadableKeys. The rest appear as those are removed.
+	maxNamedKeys = 20
+)
 
 var drift = metrics.NewGaugeVec(&metrics.GaugeOpts{
 	Name: "kdc_services_ledger_drift",
 	Help: "Differences between the ledger and the dispositions that the last audit found and set out to repair, by kind.",
 }, []string{"kind"})
 
+var unreadableKeys = metrics.NewGaugeVec(&metrics.GaugeOpts{
+	Name: "kdc_services_ledger_unreadable_record",
+	Help: "1 for each record of the ledger that the last audit could not read, by its key in etcd.",
+}, []string{"key"})
+
 func init() {
-	legacyregistry.MustRegister(drift)
+	legacyregistry.MustRegister(drift, unreadableKeys)
 }
 
 // audit finds suspects in the cache, and confirms each with uncached reads before it repairs anything.
@@ -34,6 +47,10 @@ func (k *keeper) audit(ctx context.Context, _ struct{}) (time.Duration, error) {
 	books, err := k.Ledger.All(ctx)
 	if err != nil {
 		return 0, err
+	}
+	interval := auditInterval
+	if reportUnreadable(books) {
+		interval = repairInterval
 	}
 	if err := k.repairAll(ctx, "missing_charge", k.uncharged(books), k.restoreCharge); err != nil {
 		return 0, err
@@ -47,7 +64,21 @@ func (k *keeper) audit(ctx context.Context, _ struct{}) (time.Duration, error) {
 			}
 		}
 	}
-	return auditInterval, k.repairAll(ctx, "orphan_reservation", k.unheld(books), k.freeOrphan)
+	return interval, k.repairAll(ctx, "orphan_reservation", k.unheld(books), k.freeOrphan)
+}
+
+func reportUnreadable(books map[types.UID]ledger.Book) (found bool) {
+	var keys []string
+	for _, book := range books {
+		keys = append(keys, book.Unreadable...)
+	}
+	slices.Sort(keys)
+	unreadableKeys.Reset()
+	for _, key := range keys[:min(len(keys), maxNamedKeys)] {
+		klog.ErrorS(ledger.ErrUnreadable, "Nothing grows in this record's Project until it is removed", "key", key)
+		unreadableKeys.WithLabelValues(strings.ToValidUTF8(key, "?")).Set(1)
+	}
+	return len(keys) > 0
 }
 
 // repair reports whether the suspect had really drifted.
@@ -58,6 +89,10 @@ func (k *keeper) repairAll(ctx context.Context, kind string, suspects []ledger.R
 	var errs []error
 	for _, suspect := range suspects {
 		drifted, err := fix(ctx, suspect)
+		// An unreadable record has its own alert, and must not hold up the audit of other Projects.
+		if errors.Is(err, ledger.ErrUnreadable) || apierrors.IsStoreReadError(err) {
+			continue
+		}
 		if drifted {
 			found++
 			klog.InfoS("The ledger had drifted", "kind", kind, "project", suspect.Project.Name, "service", suspect.Service.Name)

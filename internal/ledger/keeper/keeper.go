@@ -68,4 +68,5 @@ func Run(ctx context.Context, c Config) {
 	running.Wait()
 	// The next leader reports its own audits.
 	drift.Reset()
+	unreadableKeys.Reset()
 }

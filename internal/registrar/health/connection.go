@@ -141,6 +141,8 @@ func (in Input) installed(health connector.Health, what string) verdict {
 		return passed("Installed", "The "+what+" is installed.")
 	case health.Reason == connector.ReasonEnrolledElsewhere:
 		return failed(health.Reason, "The cluster is enrolled for another plane. Retire that plane and let its remote release finish.")
+	case health.Reason == connector.ReasonGrantUnconfirmed:
+		return failed(health.Reason, "The hub was restored from a snapshot, and may have left the cluster since. It installs nothing until the grant is confirmed. See status.blockers.")
 	case health.Reason == connector.ReasonSuperseded:
 		return failed(health.Reason, "The cluster is enrolled for a later generation than the hub has on record. Withdraw and register it again.")
 	default:

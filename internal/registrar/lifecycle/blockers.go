@@ -10,6 +10,7 @@ const (
 	reasonDeploymentsRemain      = "DeploymentsRemain"
 	reasonDispositionsActive     = "DispositionsActive"
 	reasonDispositionsUnresolved = "DispositionsUnresolved"
+	reasonGrantUnconfirmed       = "GrantUnconfirmed"
 	reasonNoCommonFamily         = "NoCommonFamily"
 	reasonNoFamilyAnnotated      = "NoFamilyAnnotated"
 	reasonOptInMissing           = "OptInMissing"
@@ -43,6 +44,7 @@ var hints = map[string]string{
 	reasonDeploymentsRemain:      "The hub is still closing placements on this plane. Wait for it to finish.",
 	reasonDispositionsActive:     "Services are still placed here. They are detached once the runner answers; if it never will, an operator sets spec.declareLost.",
 	reasonDispositionsUnresolved: "Instances may still exist in the cluster. Copy their data out and delete their namespaces, or ask an operator to resolve their dispositions.",
+	reasonGrantUnconfirmed:       "The hub was restored from a snapshot, and the grant may have been withdrawn since. To confirm it, a Project admin removes its label " + v1alpha1.LabelConfirmAfterRestore + "; otherwise delete it.",
 	reasonNoCommonFamily:         "No family is at once annotated, granted and offered by this installation. Compare " + v1alpha1.AnnotationFamilies + " with the grant and with: kubectl get serviceofferings",
 	reasonNoFamilyAnnotated:      "Annotate the KdcCluster with the families that it accepts, such as " + v1alpha1.AnnotationFamilies + "=" + v1alpha1.FamilyPostgreSQL + ".",
 	reasonOptInMissing:           "Annotate the KdcCluster with " + v1alpha1.AnnotationDataPlane + "=" + v1alpha1.Enabled + ".",

@@ -23,7 +23,7 @@ func WantsPlane(w World) bool {
 
 // Labels returns the families for which the CAPI Cluster should be selected now.
 func Labels(r Record, w World) []string {
-	if !r.Live() || !r.Contacts() || w.Link.Taken || w.Gate != GateOpen || !w.optedIn() {
+	if !r.Live() || !r.Contacts() || w.Link.Taken || w.Gate != GateOpen || !w.optedIn() || r.GrantUnconfirmed {
 		return nil
 	}
 	return w.unselected(r)

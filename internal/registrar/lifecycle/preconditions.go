@@ -102,6 +102,7 @@ func (w World) setup(r Record) unmet {
 	u.add(v1alpha1.ReasonClusterAlreadyRegistered, w.Link.Taken)
 	u.add(v1alpha1.ReasonProviderProfileMissing, w.Source.Chain.Presence == observed.Present && w.Profile == "")
 	u.add(reasonNoCommonFamily, len(r.Families) == 0)
+	u.add(reasonGrantUnconfirmed, r.GrantUnconfirmed && (w.Link.NotEnrolled || len(w.unselected(r)) > 0))
 	if len(w.unselected(r)) > 0 {
 		u = append(u, w.gate()...)
 	}

@@ -42,7 +42,17 @@ func Step(r Record, w World) Record {
 	default:
 		r.stepLive(w)
 	}
+	r.followConfirmation(w)
 	return r
+}
+
+// followConfirmation changes nothing once the consent has ended, so deleting a restored grant does not confirm it.
+func (r *Record) followConfirmation(w World) {
+	if r.Ended() {
+		r.GrantUnconfirmed = false
+	} else if r.Live() && r.Grant != nil && Withdrawal(*r, w) == "" {
+		r.GrantUnconfirmed = metav1.HasLabel(w.grant(r.Grant.UID).ObjectMeta, v1alpha1.LabelConfirmAfterRestore)
+	}
 }
 
 // upheaval is the weightiest cause, if any, that ends a registration whatever its consent says.

@@ -166,3 +166,28 @@ func TestReinstatementNeedsEachConditionAndNamesIt(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyAConfirmedOrNewGrantLetsARestoredPlaneEnrol(t *testing.T) {
+	restored := func() *sim {
+		s := activeSim(t)
+		s.Grants[0].Labels, s.record.GrantUnconfirmed = map[string]string{v1alpha1.LabelConfirmAfterRestore: "true"}, true
+		s.settle()
+		equal(t, "unconfirmed at first", true, s.record.GrantUnconfirmed)
+		return s
+	}
+	s := restored()
+	world := s.look()
+	world.Source.Chain.Selected = nil
+	equal(t, "the family labels to put back", nil, Labels(s.record, world))
+	s.Grants[0].Labels = nil
+	s.settle()
+	equal(t, "unconfirmed without the label", false, s.record.GrantUnconfirmed)
+
+	s = restored()
+	s.deleteGrant("first")
+	s.settle()
+	equal(t, "unconfirmed without the grant", true, s.record.GrantUnconfirmed)
+	s.grant("second")
+	s.settle()
+	equal(t, "unconfirmed with a new grant", false, s.record.GrantUnconfirmed)
+}

@@ -87,6 +87,8 @@ type Link struct {
 	Generation int64
 	// Remembered is Generation, as far as it can be believed against a running registration.
 	Remembered int64
+	// NotEnrolled means that the cluster has no trust bundle, and gets none while the grant is unconfirmed.
+	NotEnrolled bool
 	// Release is how far the removal of the hub's objects has come.
 	Release v1alpha1.RemoteRelease
 }

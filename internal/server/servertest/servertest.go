@@ -82,7 +82,7 @@ func Start(t testing.TB) *Server {
 		Projects:           directory,
 		FollowedWithdrawal: func(context.Context, *v1alpha1.ServiceDataPlaneGrant) (types.UID, error) { return "", nil },
 		Predict:            func(context.Context, *v1alpha1.ManagedService) []metav1.Condition { return nil },
-	})
+	}, nil)
 	must(err)
 	s.Stores = stores
 	listener := httptest.NewServer(api.Handler)

@@ -159,7 +159,6 @@ func TestOnlyACleanRetainDetachReleasesTheNamespace(t *testing.T) {
 		},
 		v1alpha1.ReasonRestoreCredentialActive: {
 			func(d *Detach) { d.Runner.RestoreCredentialActive = true },
-			func(d *Detach) { d.RestoreReading = true },
 		},
 	} {
 		for i, change := range changes {

@@ -18,8 +18,6 @@ type Detach struct {
 	Runner       protocol.InstanceStatus
 	Acknowledged []string
 	Retention    time.Duration
-	// RestoreReading means that a restore is using the instance's recovery credential.
-	RestoreReading bool
 }
 
 // Release decides whether the backup guard is lifted. The fence is checked later, in the cluster, just before it is.
@@ -54,7 +52,7 @@ func (d Detach) obstacle(now time.Time) string {
 	// The service goes with this outcome, if it has not already, so no record can follow.
 	case slices.ContainsFunc(unacknowledged, func(b protocol.PublishedBackup) bool { return !expired(b) }):
 		return v1alpha1.ReasonBackupNeverAcknowledged
-	case d.Runner.RestoreCredentialActive || d.RestoreReading:
+	case d.Runner.RestoreCredentialActive:
 		return v1alpha1.ReasonRestoreCredentialActive
 	default:
 		return ""

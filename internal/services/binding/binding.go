@@ -24,7 +24,30 @@ type World struct {
 	Deployment *deployment.Spec
 	// Runner is nil while its record cannot be read.
 	Runner *protocol.InstanceStatus
-	Now    time.Time
+	// Incomplete means that some of the Project's bindings are unreadable, and so may be missing from those to decide on.
+	Incomplete bool
+	Now        time.Time
+}
+
+// Secrets are those that the runner should keep.
+type Secrets struct {
+	Bound []v1alpha1.DeployedBinding
+	// Forgotten lost their ServiceBindings in a restore of the hub's etcd.
+	Forgotten []v1alpha1.DeployedBinding
+}
+
+// kept are the Secrets that stay although none of the bindings asks for them.
+func (w World) kept(bindings []*v1alpha1.ServiceBinding) (secrets Secrets) {
+	if w.Deployment == nil {
+		return secrets
+	}
+	secrets.Forgotten = slices.Clone(w.Deployment.ForgottenBindings)
+	for _, delivered := range w.Deployment.Bindings {
+		if w.Incomplete && !slices.ContainsFunc(bindings, func(b *v1alpha1.ServiceBinding) bool { return b.UID == delivered.UID }) {
+			secrets.Bound = append(secrets.Bound, delivered)
+		}
+	}
+	return secrets
 }
 
 // Decision is what becomes of one binding.
@@ -35,7 +58,8 @@ type Decision struct {
 
 // Decide returns the Secrets that the runner should keep, and each binding's status.
 // One that is deployed already goes first, so that a newcomer takes nothing from it.
-func Decide(bindings []*v1alpha1.ServiceBinding, w World) (deliver []v1alpha1.DeployedBinding, decisions []Decision) {
+func Decide(bindings []*v1alpha1.ServiceBinding, w World) (secrets Secrets, decisions []Decision) {
+	secrets = w.kept(bindings)
 	newcomer := func(b *v1alpha1.ServiceBinding) int {
 		if w.Deployment != nil && slices.Contains(w.Deployment.Bindings, deployed(b)) {
 			return 0
@@ -45,14 +69,19 @@ func Decide(bindings []*v1alpha1.ServiceBinding, w World) (deliver []v1alpha1.De
 	for _, b := range slices.SortedFunc(slices.Values(bindings), func(a, b *v1alpha1.ServiceBinding) int {
 		return cmp.Or(newcomer(a)-newcomer(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	}) {
-		refused := w.admit(b, deliver)
+		// A binding takes over a forgotten Secret that has the content which it asks for.
+		others := slices.DeleteFunc(slices.Clone(secrets.Forgotten), func(forgotten v1alpha1.DeployedBinding) bool {
+			forgotten.UID = b.UID
+			return forgotten == deployed(b)
+		})
+		refused := w.admit(b, Secrets{Bound: secrets.Bound, Forgotten: others})
 		if refused == nil {
-			deliver = append(deliver, deployed(b))
+			secrets = Secrets{Bound: append(secrets.Bound, deployed(b)), Forgotten: others}
 		}
 		decisions = append(decisions, Decision{b, w.status(b, refused)})
 	}
-	slices.SortFunc(deliver, func(a, b v1alpha1.DeployedBinding) int { return cmp.Compare(a.UID, b.UID) })
-	return deliver, decisions
+	slices.SortFunc(secrets.Bound, func(a, b v1alpha1.DeployedBinding) int { return cmp.Compare(a.UID, b.UID) })
+	return secrets, decisions
 }
 
 func deployed(b *v1alpha1.ServiceBinding) v1alpha1.DeployedBinding {
@@ -62,8 +91,9 @@ func deployed(b *v1alpha1.ServiceBinding) v1alpha1.DeployedBinding {
 	}
 }
 
-func (w World) admit(b *v1alpha1.ServiceBinding, admitted []v1alpha1.DeployedBinding) *refusal.Refusal {
+func (w World) admit(b *v1alpha1.ServiceBinding, others Secrets) *refusal.Refusal {
 	service, secret := b.Spec.ServiceRef.Name, deployed(b).Secret
+	hasSecret := func(other v1alpha1.DeployedBinding) bool { return other.Secret == secret }
 	switch {
 	case w.Replaced:
 		return refusal.New(v1alpha1.ReasonServiceIdentityChanged, "The binding is pinned to another service named %s than the one that exists. Create the binding anew.", service)
@@ -75,9 +105,13 @@ func (w World) admit(b *v1alpha1.ServiceBinding, admitted []v1alpha1.DeployedBin
 		return refusal.New(v1alpha1.ReasonParameterSchemaRejected, "spec.role must be one of %v for this service.", deployment.Roles(*w.Deployment))
 	case protocol.ReservedNamespace(secret.Namespace):
 		return refusal.New(v1alpha1.ReasonConsumerNamespaceRejected, "The namespace %s belongs to the system. Choose one of your own.", secret.Namespace)
-	case slices.ContainsFunc(admitted, func(other v1alpha1.DeployedBinding) bool { return other.Secret == secret }):
+	case slices.ContainsFunc(others.Bound, hasSecret):
 		return conflict(secret)
-	case len(admitted) >= protocol.MaxBindings:
+	case slices.ContainsFunc(others.Forgotten, hasSecret):
+		forgotten := others.Forgotten[slices.IndexFunc(others.Forgotten, hasSecret)]
+		return refusal.New(v1alpha1.ReasonSecretConflict, "The Secret %s/%s belongs to a binding that a restore of the hub has lost. "+
+			"Create that binding again, with the role %s and the endpoint %s, or set spec.delivery.secretName.", secret.Namespace, secret.Name, forgotten.Role, forgotten.Endpoint)
+	case len(others.Bound)+len(others.Forgotten) >= protocol.MaxBindings:
 		return refusal.New(v1alpha1.ReasonBindingLimitReached, "A service takes at most %d bindings. Delete one.", protocol.MaxBindings)
 	default:
 		return nil

@@ -77,7 +77,7 @@ func TestABindingIsReadyOnlyWhileItsSecretIsInPlace(t *testing.T) {
 
 		sent, after := Decide([]*v1alpha1.ServiceBinding{b}, w)
 		got := after[0].Status
-		if reasonOf(after[0]) != c.reason || (len(sent) == 1) != c.sent || (got.SecretRef != nil) != (c.reason == delivered) || got.ServiceRef.UID != "db-uid" {
+		if reasonOf(after[0]) != c.reason || (len(sent.Bound) == 1) != c.sent || (got.SecretRef != nil) != (c.reason == delivered) || got.ServiceRef.UID != "db-uid" {
 			t.Errorf("%s: sent %v, with the status %+v", name, sent, got)
 		}
 		if c.reason == delivered && !equality.Semantic.DeepEqual(got, b.Status) {
@@ -98,8 +98,8 @@ func TestANewcomerTakesNeitherTheSecretNorThePlaceOfADeliveredBinding(t *testing
 	for _, d := range decisions {
 		reasons[reasonOf(d)]++
 	}
-	if len(sent) != protocol.MaxBindings || !slices.Contains(sent, deployed(holder)) ||
+	if len(sent.Bound) != protocol.MaxBindings || !slices.Contains(sent.Bound, deployed(holder)) ||
 		reasons[v1alpha1.ReasonSecretConflict] != 1 || reasons[v1alpha1.ReasonBindingLimitReached] != 1 {
-		t.Errorf("sent %d, with the reasons %v", len(sent), reasons)
+		t.Errorf("sent %d, with the reasons %v", len(sent.Bound), reasons)
 	}
 }

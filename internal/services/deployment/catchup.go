@@ -7,16 +7,20 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/ptr"
 
+	"github.com/servicehub/servicehub/internal/parameters"
 	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/internal/refusal"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 // CatchUp returns the deployment that follows the hub's own signed instruction
 // in the cluster. That is current itself, unless a restore has made the hub
-// forget it. What operations did is kept, and a destruction is not renewed.
-func CatchUp(current Spec, held protocol.Instruction, now time.Time) Spec {
+// forget it. What operations, bindings and edits did is kept, and a destruction is not renewed.
+// The generation is that of the restored service.
+func CatchUp(current Spec, held protocol.Instruction, generation int64, now time.Time) Spec {
 	// A detach is recorded without reading back, and may have taken the forgotten instruction's number.
 	if held.Sequence < current.Sequence || (held.Sequence == current.Sequence && matches(current, held)) {
 		return current
@@ -33,9 +37,53 @@ func CatchUp(current Spec, held protocol.Instruction, now time.Time) Spec {
 	if held.Action != protocol.ActionRevision {
 		return detached(next, now)
 	}
-	// The parameters are still the snapshot's, and may differ from the instance's.
+	keepBindings(&next, held.Bindings)
+	keepParameters(&next, held, generation)
 	next.Revision++
 	return next
+}
+
+// keepBindings leaves no Secret out that the cluster holds. The restored ServiceBindings that it lacks are delivered afterwards.
+func keepBindings(spec *Spec, held []protocol.Binding) {
+	known := spec.Bindings
+	spec.Bindings, spec.ForgottenBindings = nil, nil
+	for _, b := range held {
+		deployed := v1alpha1.DeployedBinding{
+			UID: b.UID, Role: string(b.Role), Endpoint: v1alpha1.EndpointReadWrite, Secret: v1alpha1.SecretReference{Namespace: b.Namespace, Name: b.Secret},
+		}
+		if b.ReadOnly {
+			deployed.Endpoint = v1alpha1.EndpointReadOnly
+		}
+		if slices.Contains(known, deployed) {
+			spec.Bindings = append(spec.Bindings, deployed)
+		} else {
+			spec.ForgottenBindings = append(spec.ForgottenBindings, deployed)
+		}
+	}
+}
+
+// keepParameters keeps the snapshot from taking back an edit, which may have turned on backups or a setting that applications need.
+func keepParameters(spec *Spec, held protocol.Instruction, generation int64) {
+	running := &runtime.RawExtension{Raw: held.Parameters}
+	if parameters.Equal(running, spec.Parameters) {
+		return
+	}
+	spec.Parameters, spec.Configuration.Backup, spec.OutdatedGeneration = nil, nil, generation
+	if len(running.Raw) > 0 {
+		spec.Parameters = running
+	}
+	if backup := held.Backup; backup != nil {
+		spec.Bucket, spec.Configuration.Backup = backup.Bucket, &v1alpha1.BackupSchedule{Schedule: backup.Schedule, RetentionDays: backup.RetentionDays}
+	}
+}
+
+// Outdated refuses the parameters of a restored service until somebody has edited its spec.
+func Outdated(current Spec, service *v1alpha1.ManagedService) *refusal.Refusal {
+	if service.Generation > current.OutdatedGeneration || parameters.Equal(service.Spec.Parameters, current.Parameters) {
+		return nil
+	}
+	return refusal.New(v1alpha1.ReasonHubRestored, "The hub was restored from a snapshot that is older than the instance's parameters, and leaves those as they are. "+
+		"Apply the service's current manifest. Any edit of the spec applies spec.parameters as they then stand.")
 }
 
 // CatchUpWithFence is for an instance whose instruction is gone and whose

@@ -1,6 +1,7 @@
 package deployment
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -46,11 +47,11 @@ func TestCatchingUpPassesWhatWasForgottenAndNeverRenewsADestruction(t *testing.T
 		"a detach with a forgotten one's number": {ended(first, retain), grown, 3, protocol.ActionDetach},
 	} {
 		held := signed(c.cluster)
-		next := CatchUp(c.hub, held, time.Now())
+		next := CatchUp(c.hub, held, 1, time.Now())
 		if got := signed(next); got.Sequence != c.sequence || got.Action != c.action || got.Size.Storage.Cmp(held.Size.Storage) < 0 {
 			t.Errorf("%s: got %s number %d with %s, want %s number %d", name, got.Action, got.Sequence, &got.Size.Storage, c.action, c.sequence)
 		}
-		if again := CatchUp(next, held, time.Now()); !equality.Semantic.DeepEqual(again, next) {
+		if again := CatchUp(next, held, 1, time.Now()); !equality.Semantic.DeepEqual(again, next) {
 			t.Errorf("%s: a second catching up gives %+v", name, again)
 		}
 	}
@@ -62,13 +63,29 @@ func TestTheServicesSpecDoesNotUndoForgottenOperations(t *testing.T) {
 	lost = operated(lost, v1alpha1.OperationResize, v1alpha1.OperationParameters{CPU: new(resource.MustParse("2"))})
 	lost = operated(lost, v1alpha1.OperationRotateCredentials, v1alpha1.OperationParameters{})
 
-	caughtUp := CatchUp(first, signed(lost), time.Now())
-	revised, refused := Revise(caughtUp, service.Spec, caughtUp.Catalog, "")
+	caughtUp := CatchUp(first, signed(lost), 1, time.Now())
+	revised, refused := Revise(caughtUp, service.Spec, caughtUp.Catalog, Storage{})
 	if refused != nil || revised.Sequence != caughtUp.Sequence || !equality.Semantic.DeepEqual(revised.Configuration, lost.Configuration) {
 		t.Errorf("got %+v, %v; want %+v", revised.Configuration, refused, lost.Configuration)
 	}
 	rotated := operated(revised, v1alpha1.OperationRotateCredentials, v1alpha1.OperationParameters{})
 	if version := Credential(rotated, v1alpha1.RoleOwner).Version; version != 3 {
 		t.Errorf("the next rotation asks for version %d, want 3", version)
+	}
+}
+
+func TestAnEditedBindingKeepsTheSecretThatTheClusterHolds(t *testing.T) {
+	restored, _ := firstRevision(t)
+	unchanged := v1alpha1.DeployedBinding{UID: "1", Role: v1alpha1.RoleOwner, Endpoint: v1alpha1.EndpointReadOnly, Secret: v1alpha1.SecretReference{Namespace: "shop", Name: "a"}}
+	before := v1alpha1.DeployedBinding{UID: "2", Role: v1alpha1.RoleOwner, Endpoint: v1alpha1.EndpointReadWrite, Secret: v1alpha1.SecretReference{Namespace: "shop", Name: "b"}}
+	renamed := before
+	renamed.Secret.Name = "c"
+	restored.Bindings = []v1alpha1.DeployedBinding{unchanged, before}
+	cluster := restored
+	cluster.Bindings, cluster.Sequence = []v1alpha1.DeployedBinding{unchanged, renamed}, 2
+
+	next := CatchUp(restored, signed(cluster), 1, time.Now())
+	if !slices.Equal(signed(next).Bindings, signed(cluster).Bindings) || !slices.Equal(next.ForgottenBindings, []v1alpha1.DeployedBinding{renamed}) {
+		t.Errorf("got %+v, and as forgotten %+v", next.Bindings, next.ForgottenBindings)
 	}
 }

@@ -25,7 +25,7 @@ func firstRevision(t *testing.T) (Spec, *v1alpha1.ManagedService) {
 	service := apitest.Service("db")
 	service.Spec.Parameters = apitest.JSON(`{"database":"orders","owner":"app"}`)
 	edition := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Edition()
-	spec, refused := Revise(Unrevised(apitest.Placement("db")), service.Spec, edition, "bucket")
+	spec, refused := Revise(Unrevised(apitest.Placement("db")), service.Spec, edition, Storage{Bucket: "bucket"})
 	if refused != nil || spec.Revision != 1 || spec.Sequence != 1 {
 		t.Fatalf("got revision %d, sequence %d, %v", spec.Revision, spec.Sequence, refused)
 	}
@@ -52,7 +52,7 @@ func TestOnlyARealAndAllowedEditMakesARevision(t *testing.T) {
 	} {
 		current, service := firstRevision(t)
 		service.Spec.Parameters = apitest.JSON(parameters)
-		next, refused := Revise(current, service.Spec, current.Catalog, "")
+		next, refused := Revise(current, service.Spec, current.Catalog, Storage{})
 		if next.Revision != want.revision || reasonOf(refused) != want.reason || next.Bucket != "bucket" {
 			t.Errorf("%s: got revision %d in bucket %q, %v; want %+v", parameters, next.Revision, next.Bucket, refused, want)
 		}
@@ -66,13 +66,13 @@ func TestAdoptionNeverShrinksOrMovesAVolumeNorChangesTheMajorVersion(t *testing.
 	edition.Plan.Capacity.StorageClass = "fast"
 	edition.Plan.AllowedImages = append([]string{"example.com/postgresql:17.9"}, edition.Plan.AllowedImages...)
 
-	next, refused := Revise(current, service.Spec, edition, "")
+	next, refused := Revise(current, service.Spec, edition, Storage{Expands: true})
 	if refused != nil || !equality.Semantic.DeepEqual(next.Configuration.Size, apitest.Size(1, "2", "2Gi", "10Gi")) || next.Configuration.Image != current.Configuration.Image {
 		t.Errorf("got %+v, %v", next.Configuration, refused)
 	}
 
 	edition.Plan.EngineVersion, edition.Plan.AllowedImages = "18", []string{"example.com/postgresql:18.1"}
-	if next, refused = Revise(current, service.Spec, edition, ""); refused == nil || next.Revision != 1 {
+	if next, refused = Revise(current, service.Spec, edition, Storage{Expands: true}); refused == nil || next.Revision != 1 {
 		t.Errorf("another major version gave revision %d, %v", next.Revision, refused)
 	}
 }
@@ -95,17 +95,20 @@ func TestOnlyAConfirmedRequestOnAnActivePlaneDestroys(t *testing.T) {
 		"a service that lives on":   {destroy, []change{func(_ *Spec, c *Circumstances) { c.Service.DeletionTimestamp = nil }}, "", ""},
 		"another name's confirming": {destroy, []change{func(_ *Spec, c *Circumstances) { c.Service.Name = "other" }}, "", v1alpha1.ReasonDeletionConfirmationNeeded},
 		"a policy not on offer":     {destroy, []change{func(s *Spec, _ *Circumstances) { s.Catalog.Plan.AllowedDeletionPolicies = nil }}, "", v1alpha1.ReasonDeletionBlocked},
-		"a revoking plane":          {snapshot, []change{func(_ *Spec, c *Circumstances) { c.Active = false }}, "", v1alpha1.ReasonDeletionBlocked},
-		"Retain on such a plane":    {retain, []change{func(_ *Spec, c *Circumstances) { c.Active = false }}, retain, ""},
-		"an unreachable cluster":    {destroy, []change{func(_ *Spec, c *Circumstances) { c.Reachable = false }}, "", v1alpha1.ReasonDeletionBlocked},
-		"no backup admission":       {snapshot, []change{func(_ *Spec, c *Circumstances) { c.Unattested = true }}, "", v1alpha1.ReasonDeletionBlocked},
-		"Retain without it":         {retain, []change{func(_ *Spec, c *Circumstances) { c.Unattested = true }}, retain, ""},
-		"a retiring plane":          {destroy, []change{retiring}, retain, ""},
-		"a terminating Project":     {destroy, []change{func(_ *Spec, c *Circumstances) { c.ProjectTerminating = true }}, retain, ""},
-		"a vanished service":        {destroy, []change{func(_ *Spec, c *Circumstances) { c.Service = nil }}, retain, ""},
-		"a grant taken back":        {retain, []change{granted}, retain, ""},
-		"an undeliverable grant":    {destroy, []change{granted, retiring}, retain, ""},
-		"a delivered grant":         {destroy, []change{granted, retiring, func(_ *Spec, c *Circumstances) { c.Delivered = 2 }}, destroy, ""},
+		"an unrecorded final backup in a deleted Project": {snapshot, []change{func(s *Spec, c *Circumstances) {
+			s.Deletion, s.Sequence, c.Delivered, c.ProjectTerminating = &v1alpha1.DeploymentDeletion{Policy: snapshot}, 2, 2, true
+		}}, retain, ""},
+		"a revoking plane":       {snapshot, []change{func(_ *Spec, c *Circumstances) { c.Active = false }}, "", v1alpha1.ReasonDeletionBlocked},
+		"Retain on such a plane": {retain, []change{func(_ *Spec, c *Circumstances) { c.Active = false }}, retain, ""},
+		"an unreachable cluster": {destroy, []change{func(_ *Spec, c *Circumstances) { c.Reachable = false }}, "", v1alpha1.ReasonDeletionBlocked},
+		"no backup admission":    {snapshot, []change{func(_ *Spec, c *Circumstances) { c.Unattested = true }}, "", v1alpha1.ReasonDeletionBlocked},
+		"Retain without it":      {retain, []change{func(_ *Spec, c *Circumstances) { c.Unattested = true }}, retain, ""},
+		"a retiring plane":       {destroy, []change{retiring}, retain, ""},
+		"a terminating Project":  {destroy, []change{func(_ *Spec, c *Circumstances) { c.ProjectTerminating = true }}, retain, ""},
+		"a vanished service":     {destroy, []change{func(_ *Spec, c *Circumstances) { c.Service = nil }}, retain, ""},
+		"a grant taken back":     {retain, []change{granted}, retain, ""},
+		"an undeliverable grant": {destroy, []change{granted, retiring}, retain, ""},
+		"a delivered grant":      {destroy, []change{granted, retiring, func(_ *Spec, c *Circumstances) { c.Delivered = 2 }}, destroy, ""},
 		"a detach is final": {destroy, []change{func(s *Spec, _ *Circumstances) {
 			s.Deletion = &v1alpha1.DeploymentDeletion{Policy: retain}
 		}}, retain, ""},

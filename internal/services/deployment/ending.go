@@ -24,6 +24,16 @@ type Circumstances struct {
 	Unattested bool
 	// Delivered is the sequence of the instruction that the cluster is known to hold.
 	Delivered int64
+	// NoFinalBackup says why a final backup could not be taken or recorded now.
+	NoFinalBackup *refusal.Refusal
+}
+
+// OrRetain ends each message about a destruction that waits.
+const OrRetain = "or set spec.deletionPolicy to Retain to keep the data."
+
+// AwaitsFinalBackup is true of a deletion grant that lets the runner take the final backup, and not yet destroy.
+func AwaitsFinalBackup(spec Spec) bool {
+	return spec.Deletion != nil && spec.Deletion.Policy == v1alpha1.DeletionSnapshotAndDelete && spec.Deletion.FinalBackup == ""
 }
 
 // Cause is why the placement must end, or empty while it goes on.
@@ -65,32 +75,33 @@ func End(current Spec, c Circumstances, now time.Time) (Spec, *refusal.Refusal) 
 	return current, nil
 }
 
-// takesBackGrant is true when the tenant asks for Retain after all, or the grant can no longer be delivered.
+// takesBackGrant is true when the tenant asks for Retain after all, or the grant
+// can no longer be delivered, or its final backup can no longer be recorded.
 func takesBackGrant(current Spec, c Circumstances) bool {
 	if current.Deletion.Policy == v1alpha1.DeletionRetain {
 		return false
 	}
 	wantsRetain := c.Service != nil && c.Service.Spec.DeletionPolicy == v1alpha1.DeletionRetain
-	return wantsRetain || (c.Retiring && c.Delivered < current.Sequence)
+	neverRecorded := AwaitsFinalBackup(current) && c.Cause() != disposition.CauseServiceDeleted
+	return wantsRetain || neverRecorded || (c.Retiring && c.Delivered < current.Sequence)
 }
 
 func holdDestruction(current Spec, c Circumstances) *refusal.Refusal {
-	const orRetain = "or set spec.deletionPolicy to Retain to keep the data."
 	service, policy := c.Service, c.Service.Spec.DeletionPolicy
 	switch {
 	case !slices.Contains(current.Catalog.Plan.AllowedDeletionPolicies, policy):
-		return refusal.New(v1alpha1.ReasonDeletionBlocked, "The plan does not offer %s. Ask an operator, %s", policy, orRetain)
+		return refusal.New(v1alpha1.ReasonDeletionBlocked, "The plan does not offer %s. Ask an operator, %s", policy, OrRetain)
 	case policy == v1alpha1.DeletionDelete && service.Annotations[v1alpha1.AnnotationConfirmDelete] != service.Name:
 		return refusal.New(v1alpha1.ReasonDeletionConfirmationNeeded,
 			"To destroy the data, run: kubectl annotate managedservice %s -n %s --overwrite %s=%[1]s; %[4]s",
-			service.Name, service.Namespace, v1alpha1.AnnotationConfirmDelete, orRetain)
+			service.Name, service.Namespace, v1alpha1.AnnotationConfirmDelete, OrRetain)
 	case !c.Active || !c.Reachable:
 		return refusal.New(v1alpha1.ReasonDeletionBlocked,
-			"Destroying needs an Active data plane and a cluster that answers. See kubectl get dataplanes, %s", orRetain)
+			"Destroying needs an Active data plane and a cluster that answers. See kubectl get dataplanes, %s", OrRetain)
 	case c.Unattested:
 		return refusal.New(v1alpha1.ReasonDeletionBlocked,
-			"Destroying waits for the data plane's condition %s. See kubectl get dataplanes -o yaml, %s", v1alpha1.ConditionBackupAdmissionReady, orRetain)
+			"Destroying waits for the data plane's condition %s. See kubectl get dataplanes -o yaml, %s", v1alpha1.ConditionBackupAdmissionReady, OrRetain)
 	default:
-		return nil
+		return c.NoFinalBackup
 	}
 }

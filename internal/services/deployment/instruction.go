@@ -52,6 +52,7 @@ func Instruction(spec Spec, placement v1alpha1.ServiceDispositionSpec, active bo
 	case spec.Deletion != nil:
 		instruction.Action = protocol.ActionDelete
 		instruction.FinalBackup = spec.Deletion.Policy == v1alpha1.DeletionSnapshotAndDelete
+		instruction.AwaitRecord = AwaitsFinalBackup(spec)
 	}
 	return instruction
 }

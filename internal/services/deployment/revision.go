@@ -26,21 +26,30 @@ func Unrevised(placement v1alpha1.ServiceDispositionSpec) Spec {
 	}
 }
 
+// Storage is what is known of a service's bucket and volumes.
+type Storage struct {
+	// Bucket is empty to keep the recorded one.
+	Bucket string
+	// Expands means that the volumes are known to be able to grow.
+	Expands bool
+}
+
 // Revise returns the deployment that satisfies a service's spec under an edition
 // of the catalog. It is current itself, with the same numbers, if that does
-// already or the spec is refused. An empty bucket keeps the recorded one.
-func Revise(current Spec, service v1alpha1.ManagedServiceSpec, edition v1alpha1.PinnedCatalog, bucket string) (Spec, *refusal.Refusal) {
-	config, refused := catalog.Resolve(overridden(service, current.Overrides), edition)
+// already or the spec is refused.
+func Revise(current Spec, service v1alpha1.ManagedServiceSpec, edition v1alpha1.PinnedCatalog, storage Storage) (Spec, *refusal.Refusal) {
+	service = overridden(service, current.Overrides)
+	config, refused := catalog.Resolve(service, edition)
 	if current.Revision > 0 {
-		config = keepWhatCannotChange(config, current.Configuration, edition.Plan)
-		refused = cmp.Or(refused, checkContinuity(current, service, edition))
+		config = keepWhatCannotChange(config, current.Configuration, edition.Plan, storage.Expands)
+		refused = cmp.Or(refused, checkContinuity(current, service, edition), checkVolume(service, config.Size))
 	}
 	if refused = cmp.Or(refused, catalog.Unsupported(service, edition.Class)); refused != nil {
 		return current, refused
 	}
 
 	next := current
-	next.Catalog, next.Configuration, next.Bucket = edition, config, cmp.Or(bucket, current.Bucket)
+	next.Catalog, next.Configuration, next.Bucket = edition, config, cmp.Or(storage.Bucket, current.Bucket)
 	if source := service.RestoreFrom; source != nil && current.Revision == 0 {
 		next.Restore, next.Configuration.Image = source, source.Image
 	}
@@ -54,17 +63,26 @@ func Revise(current Spec, service v1alpha1.ManagedServiceSpec, edition v1alpha1.
 	return next, nil
 }
 
-// keepWhatCannotChange protects a running instance from a plan's new defaults: volumes
-// neither shrink nor move, and an image stays for as long as the plan allows it.
-func keepWhatCannotChange(config, running v1alpha1.EffectiveConfiguration, plan v1alpha1.ManagedServicePlanSpec) v1alpha1.EffectiveConfiguration {
+// keepWhatCannotChange protects a running instance from a plan's new defaults: volumes neither
+// shrink nor move, and grow only if they can. An image stays for as long as the plan allows it.
+func keepWhatCannotChange(config, running v1alpha1.EffectiveConfiguration, plan v1alpha1.ManagedServicePlanSpec, expands bool) v1alpha1.EffectiveConfiguration {
 	config.Size.StorageClass = running.Size.StorageClass
-	if config.Size.Storage.Cmp(running.Size.Storage) < 0 {
+	if !expands || config.Size.Storage.Cmp(running.Size.Storage) < 0 {
 		config.Size.Storage = running.Size.Storage
 	}
 	if slices.Contains(plan.AllowedImages, running.Image) {
 		config.Image = running.Image
 	}
 	return config
+}
+
+// checkVolume refuses a size that the service asks for itself and did not get.
+func checkVolume(service v1alpha1.ManagedServiceSpec, size v1alpha1.ServiceSize) *refusal.Refusal {
+	if asked := service.Storage; asked == nil || asked.Size == nil || asked.Size.Cmp(size.Storage) <= 0 {
+		return nil
+	}
+	return refusal.New(v1alpha1.ReasonStorageNotExpandable,
+		"The storage class %s is not known to grow a volume. Set spec.storage.size to %s.", size.StorageClass, size.Storage.String())
 }
 
 func checkContinuity(current Spec, service v1alpha1.ManagedServiceSpec, edition v1alpha1.PinnedCatalog) *refusal.Refusal {

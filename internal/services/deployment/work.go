@@ -125,7 +125,7 @@ func Binding(b v1alpha1.DeployedBinding) protocol.Binding {
 func addWork(instruction *protocol.Instruction, spec Spec) {
 	instruction.BackupPlugin = spec.BackupMethod == v1alpha1.BackupMethodPlugin
 	instruction.BackupRequests = spec.BackupRequests
-	for _, b := range spec.Bindings {
+	for _, b := range slices.Concat(spec.Bindings, spec.ForgottenBindings) {
 		instruction.Bindings = append(instruction.Bindings, Binding(b))
 	}
 	for _, c := range spec.Credentials {

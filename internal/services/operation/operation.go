@@ -1,4 +1,4 @@
-// Package operation is the state machine of a ServiceOperation. It is pure: every transition is in this file.
+// Package operation is the state machine of a ServiceOperation. It is pure: every transition starts in this file.
 package operation
 
 import (
@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/ledger"
 	"github.com/servicehub/servicehub/internal/observed"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/refusal"
@@ -17,11 +18,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-const (
-	// Retention is how long a finished operation stays, and holds its idempotency key.
-	Retention        = 30 * 24 * time.Hour
-	preflightTimeout = 10 * time.Minute
-)
+const preflightTimeout = 10 * time.Minute
 
 // kinds gives each type the time that it may take, and its group. One operation of a group runs at a time.
 var kinds = map[v1alpha1.OperationType]struct {
@@ -58,6 +55,8 @@ type World struct {
 	Expands bool
 	// Operations are all those on the service.
 	Operations []*Operation
+	// Pruned are those that the hub has deleted and that had the operation's key. They matter only to a new operation.
+	Pruned []ledger.PrunedOperation
 	// Restore is filled for a RestoreToNew.
 	Restore Restore
 	Now     time.Time
@@ -107,6 +106,9 @@ func Next(o *Operation, w World) v1alpha1.ServiceOperationStatus {
 	case v1alpha1.OperationRunning:
 		return record(o, cmp.Or(w.outcome(o), w.lost(o), w.overdue(o)), w.Now)
 	default:
+		if earlier := w.earlierSelf(o); earlier != nil {
+			return replay(o, *earlier, w.Now)
+		}
 		return record(o, w.admit(o), w.Now)
 	}
 }
@@ -168,13 +170,20 @@ func (w World) keyFree(o *Operation) *step {
 		return nil
 	}
 	for _, other := range w.Operations {
-		phase := other.Status.Phase
-		holds := other.Status.ObservedGeneration > 0 && phase != v1alpha1.OperationFailed && phase != v1alpha1.OperationRejected
-		if holds && other.Spec.IdempotencyKey == o.Spec.IdempotencyKey {
+		if other.Status.ObservedGeneration > 0 && holdsKey(other.Status.Phase) && other.Spec.IdempotencyKey == o.Spec.IdempotencyKey {
 			return reject(refusal.New(v1alpha1.ReasonOperationConflict, "The operation %s has this idempotency key. See its result, or choose another key.", other.Name))
 		}
 	}
+	for _, other := range w.Pruned {
+		if holdsKey(other.Status.Phase) {
+			return reject(refusal.New(v1alpha1.ReasonOperationConflict, "The operation %s, which has been pruned, had this idempotency key. Choose another key.", other.Name))
+		}
+	}
 	return nil
+}
+
+func holdsKey(phase v1alpha1.OperationPhase) bool {
+	return phase != v1alpha1.OperationFailed && phase != v1alpha1.OperationRejected
 }
 
 func (w World) available(o *Operation) *step {
@@ -287,13 +296,17 @@ func record(o *Operation, s *step, now time.Time) v1alpha1.ServiceOperationStatu
 	if s.result != nil {
 		status.Result = maps.Clone(s.result)
 	}
+	meta.SetStatusCondition(&status.Conditions, readyCondition(status, now))
+	return status
+}
+
+func readyCondition(status v1alpha1.ServiceOperationStatus, now time.Time) metav1.Condition {
 	ready := metav1.Condition{
 		Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, Reason: status.Reason, Message: status.Message,
-		ObservedGeneration: o.Generation, LastTransitionTime: *at,
+		ObservedGeneration: status.ObservedGeneration, LastTransitionTime: metav1.Time{Time: now},
 	}
-	if s.phase == v1alpha1.OperationSucceeded {
+	if status.Phase == v1alpha1.OperationSucceeded {
 		ready.Status = metav1.ConditionTrue
 	}
-	meta.SetStatusCondition(&status.Conditions, ready)
-	return status
+	return ready
 }

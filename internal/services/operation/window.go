@@ -23,11 +23,9 @@ func NextWindow(window v1alpha1.MaintenanceWindow, now time.Time) time.Time {
 // restoreRecheck paces the look at a waiting restore, whose target cluster signals nothing to its source.
 const restoreRecheck = 15 * time.Second
 
-// DueAt is when time alone may change an operation. It is zero if it never will.
+// DueAt is when time alone may change an unfinished operation. It is zero if it never will.
 func DueAt(o *Operation, w World) time.Time {
 	switch status := o.Status; {
-	case status.Phase.Final() && status.CompletedAt != nil:
-		return status.CompletedAt.Add(Retention)
 	case status.Reason == v1alpha1.ReasonAwaitingMaintenanceWindow && w.Plan != nil && w.Plan.Maintenance != nil:
 		return NextWindow(*w.Plan.Maintenance, w.Now)
 	case status.Phase == v1alpha1.OperationPending && restores(o):

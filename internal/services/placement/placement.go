@@ -24,17 +24,13 @@ const MaxDispositions = 5000
 // cluster. The margin is for the plane's own messages, and for placements that the cache has yet to show.
 const maxPlaneObjects = protocol.MaxObjects - 96
 
-// Objects is the most messages that a placement can have in its cluster: an
-// instruction while the instance may exist, and the runner's record, which stays longer.
-func Objects(status v1alpha1.ServiceDispositionStatus) int {
-	switch {
-	case status.Held() || status.Resolution != nil:
-		return 2
-	case status.DispatchedAt != nil:
-		return 1
-	default:
-		return 0
+// RoomForObjects refuses a placement in a cluster that holds, or is about to hold, that many messages.
+func RoomForObjects(count int, cluster string) *refusal.Refusal {
+	if count < maxPlaneObjects {
+		return nil
 	}
+	return refusal.New(v1alpha1.ReasonDispositionLimitReached,
+		"Cluster %s holds the records of as many services, retained and recently deleted ones included, as the hub can follow. Free retained ones, or use another cluster.", cluster)
 }
 
 // Input is all that a placement depends on.
@@ -51,7 +47,7 @@ type Input struct {
 	Planes       []*v1alpha1.ServiceDataPlane
 	Dispositions int
 	Book         ledger.Book
-	// PlaneObjects sums Objects over the dispositions of each plane.
+	// PlaneObjects counts the messages of the held placements on each plane.
 	PlaneObjects map[string]int
 }
 
@@ -76,12 +72,9 @@ func Decide(in Input) (ledger.Reservation, *refusal.Refusal) {
 	); refused != nil {
 		return ledger.Reservation{}, refused
 	}
-	if in.PlaneObjects[plane.Name] >= maxPlaneObjects {
-		return ledger.Reservation{}, refusal.New(v1alpha1.ReasonDispositionLimitReached,
-			"Cluster %s holds the records of as many services, retained and deleted ones included, as the hub can follow. Free retained ones, or use another cluster.",
-			plane.Spec.Source.Name)
+	if refused := RoomForObjects(in.PlaneObjects[plane.Name], plane.Spec.Source.Name); refused != nil {
+		return ledger.Reservation{}, refused
 	}
-
 	reservation := ledger.Reservation{
 		Project:           in.Project,
 		Service:           service,

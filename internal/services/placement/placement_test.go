@@ -156,11 +156,7 @@ func TestEachRefusalNamesItsCause(t *testing.T) {
 		},
 		v1alpha1.ReasonDispositionLimitReached: {
 			{func(in *Input) { in.Dispositions = MaxDispositions }, "5000 dispositions"},
-			{func(in *Input) {
-				retained := v1alpha1.ServiceDispositionStatus{Outcome: v1alpha1.OutcomeRetained, Resolution: &v1alpha1.Resolution{}}
-				destroyed := v1alpha1.ServiceDispositionStatus{Outcome: v1alpha1.OutcomeDestroyed, DispatchedAt: &metav1.Time{}}
-				in.PlaneObjects = map[string]int{apitest.Plane: 1500*Objects(retained) + 1000*Objects(destroyed)}
-			}, "use another cluster"},
+			{func(in *Input) { in.PlaneObjects = map[string]int{apitest.Plane: 4000} }, "use another cluster"},
 		},
 		v1alpha1.ReasonReservationRejected: {
 			{func(in *Input) { in.Service.Spec.Compute = &v1alpha1.Compute{CPU: quantity("4")} }, "with 4 CPU"},

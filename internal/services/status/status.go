@@ -79,6 +79,20 @@ func Derive(in Input) v1alpha1.ManagedServiceStatus {
 	return b.status
 }
 
+// ReconcileFailed returns the status of a service that the hub cannot work on.
+func ReconcileFailed(service *v1alpha1.ManagedService, now time.Time) v1alpha1.ManagedServiceStatus {
+	b := &builder{Input: Input{Service: service, Now: now}, status: *service.Status.DeepCopy()}
+	why := refusal.New(v1alpha1.ReasonReconcileFailed, "The hub cannot work on this service, so its status may be out of date. Ask an operator to check the hub's alerts and log.")
+	b.set(fails(v1alpha1.ConditionReady, why))
+	if b.get(v1alpha1.ConditionStale) != nil {
+		b.set(holds(v1alpha1.ConditionStale, why.Reason, why.Message))
+	}
+	if b.status.Phase == v1alpha1.ServiceReady {
+		b.status.Phase = v1alpha1.ServiceDegraded
+	}
+	return b.status
+}
+
 // Unplaced returns the Accepted and Placed conditions of a service that was refused, or is about to be placed.
 func Unplaced(refused *refusal.Refusal) []metav1.Condition {
 	accepted := holds(v1alpha1.ConditionAccepted, reasonAccepted, "The plan accepts the spec.")

@@ -34,7 +34,7 @@ func healthy(t *testing.T) Input {
 	}
 	in.Disposition.Status.DispatchedAt = new(metav1.Now())
 	edition := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Edition()
-	in.Deployment.Spec, _ = deployment.Revise(deployment.Unrevised(in.Disposition.Spec), in.Service.Spec, edition, "bucket")
+	in.Deployment.Spec, _ = deployment.Revise(deployment.Unrevised(in.Disposition.Spec), in.Service.Spec, edition, deployment.Storage{Bucket: "bucket"})
 	in.Service.Status = Derive(in)
 	in.Now = in.Now.Add(time.Hour)
 	return in

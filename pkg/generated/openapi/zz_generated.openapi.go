@@ -1322,6 +1322,13 @@ func schema_pkg_apis_services_v1alpha1_DeploymentDeletion(ref common.ReferenceCa
 							Ref:         ref(v1.Time{}.OpenAPIModelName()),
 						},
 					},
+					"finalBackup": {
+						SchemaProps: spec.SchemaProps{
+							Description: "finalBackup names the ServiceBackup of a SnapshotAndDelete, once that is recorded and restorable. The runner destroys nothing before.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
 				Required: []string{"policy", "cause", "at"},
 			},
@@ -3738,6 +3745,13 @@ func schema_pkg_apis_services_v1alpha1_Registration(ref common.ReferenceCallback
 							Format:      "",
 						},
 					},
+					"grantUnconfirmed": {
+						SchemaProps: spec.SchemaProps{
+							Description: "grantUnconfirmed is true from a restore of the hub's etcd until the bound grant has been confirmed or replaced. Meanwhile the hub does not enrol in a cluster that lacks its trust bundle.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 			},
 		},
@@ -5566,6 +5580,31 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 							},
 						},
 					},
+					"forgottenBindings": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "forgottenBindings are Secrets that the cluster held after a restore of the hub's etcd, and that no ServiceBinding asks for. Each is delivered until a ServiceBinding takes it over.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.DeployedBinding{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"outdatedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "outdatedGeneration is the service's generation at a restore of the hub's etcd that found newer parameters in the cluster. The parameters of that generation are not applied.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
 					"backupRequests": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{
@@ -6417,7 +6456,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceOperationSpec(ref common.Reference
 					},
 					"idempotencyKey": {
 						SchemaProps: spec.SchemaProps{
-							Description: "idempotencyKey has 1 to 128 characters. Another operation on the service with the same key is rejected, unless this one has failed or was rejected.",
+							Description: "idempotencyKey has 1 to 128 characters. Another operation on the service with the same key is rejected, unless this one has failed or was rejected. The key stays taken when the hub prunes this operation.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",

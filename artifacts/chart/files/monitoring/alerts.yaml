@@ -92,6 +92,13 @@ groups:
     annotations:
       summary: "{{ $value }} instances of unknown fate hold their names and capacity."
       runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehuboutcomeunknown
+  - alert: ServicehubUnverifiableInstructions
+    expr: max(kdc_services_planes_with_unverifiable_instructions) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $value }} clusters hold instances that the hub has no record of."
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubunverifiableinstructions
   - alert: ServicehubLedgerDrift
     expr: max by (kind) (max_over_time(kdc_services_ledger_drift[15m])) > 0
     labels: {severity: warning}
@@ -100,6 +107,12 @@ groups:
       runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubledgerdrift
 - name: servicehub-storage
   rules:
+  - alert: ServicehubRecordUnreadable
+    expr: max by (key) (kdc_services_unreadable_record or kdc_services_ledger_unreadable_record) > 0
+    labels: {severity: critical}
+    annotations:
+      summary: "The hub cannot read the record {{ $labels.key }}."
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubrecordunreadable
   - alert: ServicehubEtcdMemberDown
     expr: max(kdc_services_etcd_unreachable_members) > 0
     for: 5m

@@ -57,6 +57,13 @@ spec:
       dropping a dependency of a family ClusterProfile can uninstall it from every tenant cluster:
       to do so, first annotate the profile with services.kube-dc.com/confirm-delete=<its name>
   - expression: >-
+      variables.deleting || oldObject.spec.?stopMatchingBehavior.orValue('') != 'LeavePolicies' ||
+      object.?spec.?stopMatchingBehavior.orValue('') == 'LeavePolicies'
+    reason: Forbidden
+    message: >-
+      without stopMatchingBehavior LeavePolicies, a cluster that loses its family label loses its databases:
+      to change it, first annotate the profile with services.kube-dc.com/confirm-delete=<its name>
+  - expression: >-
       variables.deleting || object.?spec.?clusterSelector.orValue({}) == oldObject.spec.clusterSelector ||
       ([oldObject, object].all(profile, profile.?spec.?stopMatchingBehavior.orValue('') == 'LeavePolicies') &&
         (object.spec.?clusterSelector.?matchLabels.orValue({}).exists(key, key.startsWith('family.services.kube-dc.com/')) ||

@@ -75,6 +75,15 @@ type ServiceDeploymentSpec struct {
 	// +optional
 	// +listType=atomic
 	Bindings []DeployedBinding `json:"bindings,omitempty"`
+	// forgottenBindings are Secrets that the cluster held after a restore of the hub's etcd, and that no
+	// ServiceBinding asks for. Each is delivered until a ServiceBinding takes it over.
+	// +optional
+	// +listType=atomic
+	ForgottenBindings []DeployedBinding `json:"forgottenBindings,omitempty"`
+	// outdatedGeneration is the service's generation at a restore of the hub's etcd that found newer parameters
+	// in the cluster. The parameters of that generation are not applied.
+	// +optional
+	OutdatedGeneration int64 `json:"outdatedGeneration,omitempty"`
 	// backupRequests are the Backup operations that are running.
 	// +optional
 	// +listType=atomic
@@ -100,6 +109,10 @@ type DeploymentDeletion struct {
 	Cause string `json:"cause"`
 	// at is when the decision was made.
 	At metav1.Time `json:"at"`
+	// finalBackup names the ServiceBackup of a SnapshotAndDelete, once that is recorded and restorable.
+	// The runner destroys nothing before.
+	// +optional
+	FinalBackup string `json:"finalBackup,omitempty"`
 }
 
 // ServiceDeploymentStatus is the runner's progress.

@@ -44,7 +44,7 @@ type ServiceOperationSpec struct {
 	// type of the operation.
 	Type OperationType `json:"type"`
 	// idempotencyKey has 1 to 128 characters. Another operation on the service with the same key is
-	// rejected, unless this one has failed or was rejected.
+	// rejected, unless this one has failed or was rejected. The key stays taken when the hub prunes this operation.
 	IdempotencyKey string `json:"idempotencyKey"`
 	// parameters are those of the type.
 	// +optional

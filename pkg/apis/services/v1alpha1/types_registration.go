@@ -51,6 +51,10 @@ type Registration struct {
 	// this generation began. It does not abandon this generation's release.
 	// +optional
 	SpentAbandonment string `json:"spentAbandonment,omitempty"`
+	// grantUnconfirmed is true from a restore of the hub's etcd until the bound grant has been
+	// confirmed or replaced. Meanwhile the hub does not enrol in a cluster that lacks its trust bundle.
+	// +optional
+	GrantUnconfirmed bool `json:"grantUnconfirmed,omitempty"`
 }
 
 // RegistrationPhase is a phase of a plane's lifecycle.

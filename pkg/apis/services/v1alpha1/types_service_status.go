@@ -214,4 +214,5 @@ const (
 	ReasonCatalogRevisionChanged     = "CatalogRevisionChanged"
 	ReasonDeletionPolicyDowngraded   = "DeletionPolicyDowngraded"
 	ReasonProjectDeleted             = "ProjectDeleted"
+	ReasonReconcileFailed            = "ReconcileFailed"
 )

@@ -159,6 +159,7 @@ const (
 	ConditionObjectStoreReachable   = "ObjectStoreReachable"
 	ConditionBackupAdmissionReady   = "BackupAdmissionReady"
 	ConditionCapacityInventoryReady = "CapacityInventoryReady"
+	ConditionInstructionsVerified   = "InstructionsVerified"
 	ConditionAcceptingPlacements    = "AcceptingPlacements"
 	ConditionRemoteReleasePending   = "RemoteReleasePending"
 	ConditionPlaneDeletion          = "PlaneDeletion"
@@ -172,4 +173,6 @@ const (
 	ReasonObjectStoreEndpointsConflict = "ObjectStoreEndpointsConflict"
 	ReasonInventoryRecorded            = "InventoryRecorded"
 	ReasonInventoryMissing             = "InventoryMissing"
+	ReasonInstructionsVerified         = "Verified"
+	ReasonUnverifiableInstructions     = "UnverifiableInstructions"
 )

@@ -2522,6 +2522,11 @@ func (in *ServiceDeploymentSpec) DeepCopyInto(out *ServiceDeploymentSpec) {
 		*out = make([]DeployedBinding, len(*in))
 		copy(*out, *in)
 	}
+	if in.ForgottenBindings != nil {
+		in, out := &in.ForgottenBindings, &out.ForgottenBindings
+		*out = make([]DeployedBinding, len(*in))
+		copy(*out, *in)
+	}
 	if in.BackupRequests != nil {
 		in, out := &in.BackupRequests, &out.BackupRequests
 		*out = make([]types.UID, len(*in))

@@ -18,6 +18,9 @@ type DeploymentDeletionApplyConfiguration struct {
 	Cause *string `json:"cause,omitempty"`
 	// at is when the decision was made.
 	At *v1.Time `json:"at,omitempty"`
+	// finalBackup names the ServiceBackup of a SnapshotAndDelete, once that is recorded and restorable.
+	// The runner destroys nothing before.
+	FinalBackup *string `json:"finalBackup,omitempty"`
 }
 
 // DeploymentDeletionApplyConfiguration constructs a declarative configuration of the DeploymentDeletion type for use with
@@ -47,5 +50,13 @@ func (b *DeploymentDeletionApplyConfiguration) WithCause(value string) *Deployme
 // If called multiple times, the At field is set to the value of the last call.
 func (b *DeploymentDeletionApplyConfiguration) WithAt(value v1.Time) *DeploymentDeletionApplyConfiguration {
 	b.At = &value
+	return b
+}
+
+// WithFinalBackup sets the FinalBackup field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the FinalBackup field is set to the value of the last call.
+func (b *DeploymentDeletionApplyConfiguration) WithFinalBackup(value string) *DeploymentDeletionApplyConfiguration {
+	b.FinalBackup = &value
 	return b
 }

@@ -43,6 +43,9 @@ type RegistrationApplyConfiguration struct {
 	// spentAbandonment is the spec.abandonRemoteRelease that was left over when
 	// this generation began. It does not abandon this generation's release.
 	SpentAbandonment *string `json:"spentAbandonment,omitempty"`
+	// grantUnconfirmed is true from a restore of the hub's etcd until the bound grant has been
+	// confirmed or replaced. Meanwhile the hub does not enrol in a cluster that lacks its trust bundle.
+	GrantUnconfirmed *bool `json:"grantUnconfirmed,omitempty"`
 }
 
 // RegistrationApplyConfiguration constructs a declarative configuration of the Registration type for use with
@@ -160,5 +163,13 @@ func (b *RegistrationApplyConfiguration) WithRemoteRelease(value *RemoteReleaseA
 // If called multiple times, the SpentAbandonment field is set to the value of the last call.
 func (b *RegistrationApplyConfiguration) WithSpentAbandonment(value string) *RegistrationApplyConfiguration {
 	b.SpentAbandonment = &value
+	return b
+}
+
+// WithGrantUnconfirmed sets the GrantUnconfirmed field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the GrantUnconfirmed field is set to the value of the last call.
+func (b *RegistrationApplyConfiguration) WithGrantUnconfirmed(value bool) *RegistrationApplyConfiguration {
+	b.GrantUnconfirmed = &value
 	return b
 }

@@ -41,6 +41,12 @@ type ServiceDeploymentSpecApplyConfiguration struct {
 	Credentials []DeployedCredentialApplyConfiguration `json:"credentials,omitempty"`
 	// bindings are the Secrets to deliver.
 	Bindings []DeployedBindingApplyConfiguration `json:"bindings,omitempty"`
+	// forgottenBindings are Secrets that the cluster held after a restore of the hub's etcd, and that no
+	// ServiceBinding asks for. Each is delivered until a ServiceBinding takes it over.
+	ForgottenBindings []DeployedBindingApplyConfiguration `json:"forgottenBindings,omitempty"`
+	// outdatedGeneration is the service's generation at a restore of the hub's etcd that found newer parameters
+	// in the cluster. The parameters of that generation are not applied.
+	OutdatedGeneration *int64 `json:"outdatedGeneration,omitempty"`
 	// backupRequests are the Backup operations that are running.
 	BackupRequests []types.UID `json:"backupRequests,omitempty"`
 	// deletion, once set, replaces the revision with a detach or a deletion grant.
@@ -172,6 +178,27 @@ func (b *ServiceDeploymentSpecApplyConfiguration) WithBindings(values ...*Deploy
 		}
 		b.Bindings = append(b.Bindings, *values[i])
 	}
+	return b
+}
+
+// WithForgottenBindings adds the given value to the ForgottenBindings field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the ForgottenBindings field.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithForgottenBindings(values ...*DeployedBindingApplyConfiguration) *ServiceDeploymentSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithForgottenBindings")
+		}
+		b.ForgottenBindings = append(b.ForgottenBindings, *values[i])
+	}
+	return b
+}
+
+// WithOutdatedGeneration sets the OutdatedGeneration field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the OutdatedGeneration field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithOutdatedGeneration(value int64) *ServiceDeploymentSpecApplyConfiguration {
+	b.OutdatedGeneration = &value
 	return b
 }
 

@@ -19,7 +19,7 @@ type ServiceOperationSpecApplyConfiguration struct {
 	// type of the operation.
 	Type *servicesv1alpha1.OperationType `json:"type,omitempty"`
 	// idempotencyKey has 1 to 128 characters. Another operation on the service with the same key is
-	// rejected, unless this one has failed or was rejected.
+	// rejected, unless this one has failed or was rejected. The key stays taken when the hub prunes this operation.
 	IdempotencyKey *string `json:"idempotencyKey,omitempty"`
 	// parameters are those of the type.
 	Parameters *OperationParametersApplyConfiguration `json:"parameters,omitempty"`

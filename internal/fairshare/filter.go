@@ -1,0 +1,163 @@
+package fairshare
+
+import (
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/authentication/serviceaccount"
+	"k8s.io/apiserver/pkg/authentication/user"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/component-base/metrics"
+	"k8s.io/component-base/metrics/legacyregistry"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// A Project's share of one replica.
+const (
+	writeBurstBytes, writeBytesPerSecond = 32 << 20, 100 << 10
+
+	// A list is charged the time that it takes, which follows its cost in every format and under compression.
+	readBurstMillis, readMillisPerSecond = 30_000, 250
+	// watchStartMillis stands in for the list that a watch may begin with.
+	watchStartMillis = 50
+
+	// Together these stay well below the server's own limits on requests in flight, which all Projects share.
+	runningLists, waitingLists       = 2, 32
+	runningRequests, waitingRequests = 8, 56
+	openWatches                      = 200
+
+	longestWait = 5 * time.Second
+)
+
+// limit is one part of a share. Its name is a metric's label.
+type limit struct {
+	name, message string
+}
+
+var (
+	writeLimit = limit{"writes", fmt.Sprintf("the Project has used its share of writes, which is %d MiB at once and then %d KiB a second",
+		writeBurstBytes>>20, writeBytesPerSecond>>10)}
+	readLimit    = limit{"reads", "the Project has used its share of the time for lists and new watches; keep a watch open in place of polling"}
+	listLimit    = limit{"lists", fmt.Sprintf("the Project has too many lists under way; %d run at a time", runningLists)}
+	requestLimit = limit{"requests", fmt.Sprintf("the Project has too many requests under way; %d run at a time", runningRequests)}
+	watchLimit   = limit{"watches", fmt.Sprintf("the Project has %d open watches, which is its share; close some", openWatches)}
+
+	throttled = metrics.NewCounterVec(&metrics.CounterOpts{
+		Name: "kdc_services_throttled_requests_total",
+		Help: "Requests that were answered with 429 because their Project had used its share, by limit.",
+	}, []string{"limit"})
+)
+
+func init() {
+	legacyregistry.MustRegister(throttled)
+	for _, l := range []limit{writeLimit, readLimit, listLimit, requestLimit, watchLimit} {
+		throttled.WithLabelValues(l.name)
+	}
+}
+
+// exceeded is the answer to a request that should come again after wait.
+func (l limit) exceeded(wait time.Duration) error {
+	throttled.WithLabelValues(l.name).Inc()
+	return apierrors.NewTooManyRequests(l.message, int(max(math.Ceil(wait.Seconds()), 1)))
+}
+
+// Filter holds each Project's requests to its share.
+type Filter struct {
+	exemptGroups []string
+	serializer   runtime.NegotiatedSerializer
+
+	written, read            *Budgets
+	lists, requests, watches *seats
+}
+
+// NewFilter exempts the operators, and Kubernetes' own controllers, which must be able to delete a Project that is at its limits.
+func NewFilter(operatorGroups []string, serializer runtime.NegotiatedSerializer) *Filter {
+	return &Filter{
+		exemptGroups: append([]string{user.SystemPrivilegedGroup, serviceaccount.MakeNamespaceGroupName(metav1.NamespaceSystem)}, operatorGroups...),
+		serializer:   serializer,
+		written:      NewBudgets(writeBurstBytes, writeBytesPerSecond),
+		read:         NewBudgets(readBurstMillis, readMillisPerSecond),
+		lists:        newSeats(runningLists, waitingLists),
+		requests:     newSeats(runningRequests, waitingRequests),
+		watches:      newSeats(openWatches, 0),
+	}
+}
+
+// Wrap belongs behind authorization, so that nobody can spend the share of a Project that they may not use.
+func (f *Filter) Wrap(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		info, _ := request.RequestInfoFrom(r.Context())
+		caller, _ := request.UserFrom(r.Context())
+		payer := f.payer(info, caller)
+		if payer == "" {
+			next.ServeHTTP(w, r)
+		} else if err := f.serve(payer, info.Verb, r, func(r *http.Request) { next.ServeHTTP(w, r) }); err != nil {
+			responsewriters.ErrorNegotiated(err, f.serializer, v1alpha1.SchemeGroupVersion, w, r)
+		}
+	})
+}
+
+// payer names the share that a request uses, or none. Outside a namespace, a Project's users may read only the offerings.
+func (f *Filter) payer(info *request.RequestInfo, caller user.Info) string {
+	switch {
+	case info == nil || caller == nil || info.APIGroup != v1alpha1.GroupName || f.exempt(caller):
+		return ""
+	case info.Namespace != "":
+		return info.Namespace
+	case info.Resource != "serviceofferings":
+		return ""
+	}
+	// A Project can make any number of ServiceAccounts.
+	if namespace, _, err := serviceaccount.SplitUsername(caller.GetName()); err == nil {
+		return namespace
+	}
+	return "user/" + caller.GetName()
+}
+
+func (f *Filter) exempt(caller user.Info) bool {
+	return caller.GetName() == user.KubeControllerManager ||
+		slices.ContainsFunc(caller.GetGroups(), func(group string) bool { return slices.Contains(f.exemptGroups, group) })
+}
+
+// serve checks a budget only when the request has its seat, so that those which waited see what those before them cost.
+// No budget refuses a delete: a Project can always clean up.
+func (f *Filter) serve(payer, verb string, r *http.Request, handle func(*http.Request)) error {
+	pool, full := f.requests, requestLimit
+	switch verb {
+	case "list", "deletecollection":
+		pool, full = f.lists, listLimit
+	case "watch":
+		pool, full = f.watches, watchLimit
+	}
+	free := pool.take(r.Context(), payer, longestWait)
+	if free == nil {
+		return full.exceeded(0)
+	}
+	defer free()
+
+	switch verb {
+	case "create", "update", "patch":
+		if wait := f.written.Wait(payer); wait > 0 {
+			return writeLimit.exceeded(wait)
+		}
+	case "list", "watch":
+		if wait := f.read.Wait(payer); wait > 0 {
+			return readLimit.exceeded(wait)
+		}
+		if verb == "watch" {
+			f.read.Charge(payer, watchStartMillis)
+		} else {
+			defer func(began time.Time) { f.read.Charge(payer, int(time.Since(began).Milliseconds())) }(time.Now())
+		}
+	}
+	handle(r.WithContext(f.written.Paying(r.Context(), payer)))
+	return nil
+}
