@@ -182,7 +182,7 @@ func TestAWriteInFlightCountsAgainstTheLimit(t *testing.T) {
 	apitest.Eventually(t, "the failed request's place is free", func() error { return create(t.Context(), "second") })
 }
 
-func TestAnObjectFromBeforeTheLimitsCanBeEditedButNotGrow(t *testing.T) {
+func TestAnObjectFromBeforeTheLimitsCanBeEditedButMadeNoWorse(t *testing.T) {
 	nested := func(depth int) *v1alpha1.ManagedService {
 		return edited(apitest.Service("db"), func(s *v1alpha1.ManagedService) {
 			s.Spec.Parameters = apitest.JSON(strings.Repeat(`{"a":`, depth) + "1" + strings.Repeat("}", depth))
@@ -191,15 +191,18 @@ func TestAnObjectFromBeforeTheLimitsCanBeEditedButNotGrow(t *testing.T) {
 	annotated := edited(nested(16), func(s *v1alpha1.ManagedService) {
 		s.Annotations = map[string]string{"note": "long enough to pay for a level"}
 	})
+	note := func(s *v1alpha1.ManagedService) { s.Annotations = map[string]string{"note": "new"} }
+	crowded := func(s *v1alpha1.ManagedService) { s.Finalizers = slices.Repeat([]string{"example.com/f"}, 257) }
 	for name, c := range map[string]struct {
 		obj, old *v1alpha1.ManagedService
 		who      string
 		allowed  bool
 	}{
-		"a patch that goes past the limit": {nested(17), annotated, "tenant", false},
-		"an old object as it is":           {nested(100), nested(100), "tenant", true},
-		"an old object that grows":         {nested(101), nested(100), "tenant", false},
-		"the hub's write":                  {nested(101), nested(100), "hub", true},
+		"a patch that goes past the limit":    {nested(17), annotated, "tenant", false},
+		"a note on an old object":             {edited(nested(100), note), nested(100), "tenant", true},
+		"one fault as the excuse for another": {edited(nested(17), crowded), edited(annotated, crowded), "tenant", false},
+		"an old object that grows":            {nested(101), nested(100), "tenant", false},
+		"the hub's write":                     {nested(101), nested(100), "hub", true},
 	} {
 		if err := (request{"managedservices", c.obj, c.old}).by(t.Context(), newPlugin(nil), users[c.who]); (err == nil) != c.allowed {
 			t.Errorf("%s: got %v", name, err)

@@ -27,8 +27,8 @@ type ObjectKey struct {
 // StoredSizes returns the size in etcd of each object of the resources in a namespace.
 type StoredSizes func(ctx context.Context, namespace string, resources []string) (map[ObjectKey]int, error)
 
-// checkContent holds a whole object to the limits that each request has passed. An object
-// that was stored before there were such limits can be edited for as long as it does not grow.
+// checkContent holds a whole object to the limits that each request has passed. Where the stored
+// object breaks one already, as one from before the limits may, only what has changed is held to them.
 func (p *Plugin) checkContent(_ context.Context, w write) error {
 	obj, old := w.GetObject(), w.GetOldObject()
 	if hasFreeForm := w.isTo(projectResources...) || w.isTo("managedserviceclasses"); !hasFreeForm || w.byHub || obj == nil {
@@ -36,10 +36,10 @@ func (p *Plugin) checkContent(_ context.Context, w write) error {
 	}
 	encoded := encode(obj)
 	errs := fieldcheck.Object(obj, encoded)
-	if len(errs) == 0 {
-		return nil
+	if len(errs) > 0 && old != nil && len(fieldcheck.Object(old, encode(old))) > 0 {
+		errs = fieldcheck.Object(obj, fieldcheck.Changed(encoded, encode(old)))
 	}
-	if stored := encode(old); len(encoded) <= len(stored) && len(fieldcheck.Object(old, stored)) > 0 {
+	if len(errs) == 0 {
 		return nil
 	}
 	return apierrors.NewInvalid(w.GetKind().GroupKind(), w.subject().GetName(), errs)

@@ -14,8 +14,10 @@ import (
 	"k8s.io/apiserver/pkg/authentication/user"
 	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
 	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/endpoints/responsewriter"
 	"k8s.io/component-base/metrics"
 	"k8s.io/component-base/metrics/legacyregistry"
+	"k8s.io/streaming/pkg/httpstream/wsstream"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -24,10 +26,16 @@ import (
 const (
 	writeBurstBytes, writeBytesPerSecond = 32 << 20, 100 << 10
 
+	// deleteOverdraft lets a Project that has used its share still delete all that it has.
+	// It has an end because a delete stores the object again whenever it changes its finalizers.
+	deleteOverdraft = writeBurstBytes / writeBytesPerSecond * time.Second
+
 	// A list is charged the time that it takes, which follows its cost in every format and under compression.
 	readBurstMillis, readMillisPerSecond = 30_000, 250
-	// watchStartMillis stands in for the list that a watch may begin with.
-	watchStartMillis = 50
+	// A WebSocket's bytes cannot be paced, so it pays for the largest list that it could begin with.
+	watchStartMillis, webSocketStartMillis = 50, 500
+
+	watchBurstBytes, watchBytesPerSecond = 64 << 20, 8 << 20
 
 	// Together these stay well below the server's own limits on requests in flight, which all Projects share.
 	runningLists, waitingLists       = 2, 32
@@ -74,7 +82,7 @@ type Filter struct {
 	exemptGroups []string
 	serializer   runtime.NegotiatedSerializer
 
-	written, read            *Budgets
+	written, read, streamed  *Budgets
 	lists, requests, watches *seats
 }
 
@@ -85,6 +93,7 @@ func NewFilter(operatorGroups []string, serializer runtime.NegotiatedSerializer)
 		serializer:   serializer,
 		written:      NewBudgets(writeBurstBytes, writeBytesPerSecond),
 		read:         NewBudgets(readBurstMillis, readMillisPerSecond),
+		streamed:     NewBudgets(watchBurstBytes, watchBytesPerSecond),
 		lists:        newSeats(runningLists, waitingLists),
 		requests:     newSeats(runningRequests, waitingRequests),
 		watches:      newSeats(openWatches, 0),
@@ -99,21 +108,20 @@ func (f *Filter) Wrap(next http.Handler) http.Handler {
 		payer := f.payer(info, caller)
 		if payer == "" {
 			next.ServeHTTP(w, r)
-		} else if err := f.serve(payer, info.Verb, r, func(r *http.Request) { next.ServeHTTP(w, r) }); err != nil {
+		} else if err := f.serve(payer, info.Verb, next, w, r); err != nil {
 			responsewriters.ErrorNegotiated(err, f.serializer, v1alpha1.SchemeGroupVersion, w, r)
 		}
 	})
 }
 
-// payer names the share that a request uses, or none. Outside a namespace, a Project's users may read only the offerings.
+// payer names the share that a request uses, or none.
 func (f *Filter) payer(info *request.RequestInfo, caller user.Info) string {
-	switch {
-	case info == nil || caller == nil || info.APIGroup != v1alpha1.GroupName || f.exempt(caller):
+	if info == nil || caller == nil || info.APIGroup != v1alpha1.GroupName || f.exempt(caller) {
 		return ""
-	case info.Namespace != "":
+	}
+	// Every user may read the offerings, so such a request is authorized whatever namespace its path names.
+	if info.Resource != "serviceofferings" {
 		return info.Namespace
-	case info.Resource != "serviceofferings":
-		return ""
 	}
 	// A Project can make any number of ServiceAccounts.
 	if namespace, _, err := serviceaccount.SplitUsername(caller.GetName()); err == nil {
@@ -127,14 +135,13 @@ func (f *Filter) exempt(caller user.Info) bool {
 		slices.ContainsFunc(caller.GetGroups(), func(group string) bool { return slices.Contains(f.exemptGroups, group) })
 }
 
-// serve checks a budget only when the request has its seat, so that those which waited see what those before them cost.
-// No budget refuses a delete: a Project can always clean up.
-func (f *Filter) serve(payer, verb string, r *http.Request, handle func(*http.Request)) error {
+// serve checks the budgets only when the request has its seat, so that those which waited see what those before them cost.
+func (f *Filter) serve(payer, verb string, next http.Handler, w http.ResponseWriter, r *http.Request) error {
+	isList, isWatch := verb == "list" || verb == "deletecollection", verb == "watch"
 	pool, full := f.requests, requestLimit
-	switch verb {
-	case "list", "deletecollection":
+	if isList {
 		pool, full = f.lists, listLimit
-	case "watch":
+	} else if isWatch {
 		pool, full = f.watches, watchLimit
 	}
 	free := pool.take(r.Context(), payer, longestWait)
@@ -143,21 +150,32 @@ func (f *Filter) serve(payer, verb string, r *http.Request, handle func(*http.Re
 	}
 	defer free()
 
+	if wait := f.writeWait(payer, verb); wait > 0 {
+		return writeLimit.exceeded(wait)
+	}
+	if wait := f.read.Wait(payer); wait > 0 && (isList || isWatch) {
+		return readLimit.exceeded(wait)
+	}
+	switch {
+	case isList:
+		defer func(began time.Time) { f.read.Charge(payer, int(time.Since(began).Milliseconds())) }(time.Now())
+	case isWatch && wsstream.IsWebSocketRequest(r):
+		f.read.Charge(payer, webSocketStartMillis)
+	case isWatch:
+		f.read.Charge(payer, watchStartMillis)
+		w = responsewriter.WrapForHTTP1Or2(pacedWriter{ResponseWriter: w, ctx: r.Context(), budgets: f.streamed, payer: payer})
+	}
+	next.ServeHTTP(w, r.WithContext(f.written.Paying(r.Context(), payer)))
+	return nil
+}
+
+func (f *Filter) writeWait(payer, verb string) time.Duration {
 	switch verb {
 	case "create", "update", "patch":
-		if wait := f.written.Wait(payer); wait > 0 {
-			return writeLimit.exceeded(wait)
-		}
-	case "list", "watch":
-		if wait := f.read.Wait(payer); wait > 0 {
-			return readLimit.exceeded(wait)
-		}
-		if verb == "watch" {
-			f.read.Charge(payer, watchStartMillis)
-		} else {
-			defer func(began time.Time) { f.read.Charge(payer, int(time.Since(began).Milliseconds())) }(time.Now())
-		}
+		return f.written.Wait(payer)
+	case "delete", "deletecollection":
+		return f.written.Wait(payer) - deleteOverdraft
+	default:
+		return 0
 	}
-	handle(r.WithContext(f.written.Paying(r.Context(), payer)))
-	return nil
 }

@@ -25,10 +25,18 @@ func newServer() server { return server{NewFilter([]string{"operators"}, registr
 
 // send returns the Retry-After of a refusal, and nothing for a request that work has served. An empty namespace asks for the offerings.
 func (s server) send(who user.Info, verb, namespace string, work func(context.Context)) string {
-	info := &request.RequestInfo{APIGroup: v1alpha1.GroupName, Verb: verb, Namespace: namespace, Resource: "serviceofferings"}
+	resource := "managedservices"
+	if namespace == "" {
+		resource = "serviceofferings"
+	}
+	return s.serveInfo(who, &request.RequestInfo{Verb: verb, Namespace: namespace, Resource: resource}, func(_ http.ResponseWriter, r *http.Request) { work(r.Context()) })
+}
+
+func (s server) serveInfo(who user.Info, info *request.RequestInfo, handle http.HandlerFunc) string {
+	info.APIGroup = v1alpha1.GroupName
 	r := httptest.NewRequestWithContext(request.WithUser(request.WithRequestInfo(context.Background(), info), who), http.MethodGet, "/", nil)
 	answer := httptest.NewRecorder()
-	s.Wrap(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { work(r.Context()) })).ServeHTTP(answer, r)
+	s.Wrap(handle).ServeHTTP(answer, r)
 	if answer.Code != http.StatusTooManyRequests {
 		return ""
 	}
@@ -66,6 +74,43 @@ func TestAProjectWritesItsBurstAndThenItsRate(t *testing.T) {
 		}
 		time.Sleep(3 * time.Second)
 		expect(t, "after the wait", s.send(tenant, "update", "acme", writes(1)), "")
+	})
+}
+
+func TestDeletesGoOnPastTheShareButNotForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, deletes := newServer(), 0
+		for s.send(tenant, "delete", "acme", writes(1<<20)) == "" && deletes < 1000 {
+			deletes++
+		}
+		if deletes != 64 {
+			t.Errorf("deletes stored %d MiB, want the share and as much again", deletes)
+		}
+	})
+}
+
+func TestTheOfferingsCostTheirReaderWhateverNamespaceThePathNames(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := newServer()
+		for range 1000 {
+			s.serveInfo(tenant, &request.RequestInfo{Verb: "watch", Namespace: "globex", Resource: "serviceofferings"}, http.NotFound)
+		}
+		expect(t, "the Project that was named", s.send(&user.DefaultInfo{Name: "other"}, "list", "globex", takes(0)), "")
+		expect(t, "the reader", s.send(tenant, "list", "", takes(0)), "1")
+	})
+}
+
+func TestWatchesAreSlowedToTheirShareOfBytes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		began, event := time.Now(), make([]byte, 1<<20)
+		newServer().serveInfo(tenant, &request.RequestInfo{Verb: "watch", Namespace: "acme"}, func(w http.ResponseWriter, _ *http.Request) {
+			for range 64 + 16 {
+				_, _ = w.Write(event)
+			}
+		})
+		if took := time.Since(began).Round(time.Millisecond); took != 2*time.Second {
+			t.Errorf("16 MiB beyond the burst took %s, want 2s", took)
+		}
 	})
 }
 

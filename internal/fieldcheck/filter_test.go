@@ -60,6 +60,7 @@ func TestARequestIsHeldToEachLimitAndNoTighter(t *testing.T) {
 		"aliases in a delete":        {method: http.MethodDelete, contentType: "application/yaml", body: aliases, want: "aliases expanded"},
 		"aliases under a bad header": {method: http.MethodPatch, contentType: "application/apply-patch+yaml; a=1; a=2", body: aliases, want: "aliases expanded"},
 		"a delete with no body":      {method: http.MethodDelete},
+		"a patch that builds depth":  {method: http.MethodPatch, contentType: "application/json-patch+json", body: "[" + strings.Repeat(`{"op":"move","from":"/a","path":"/b/a"},`, 17) + "{}]", want: "at most 16 times"},
 		"a long JSON patch":          {method: http.MethodPatch, contentType: "application/json-patch+json", body: "[{}" + strings.Repeat(",{}", 256) + "]", want: "at most 256"},
 	} {
 		r := httptest.NewRequest(cmp.Or(c.method, http.MethodPost), "/", strings.NewReader(c.body))

@@ -17,6 +17,8 @@ const (
 	maxNamespacedBodyBytes = 256 << 10
 	// MaxCopyBytes bounds what the copy operations of a JSON patch may add.
 	MaxCopyBytes = 64 << 10
+	// maxMoves bounds the copy and move operations of a JSON patch.
+	maxMoves = 16
 	// maxEntries bounds each list and map. The library's time to track their owners, and to report their faults, is quadratic.
 	maxEntries = 256
 	// maxKeyBytes keeps below the 1,024 characters that a YAML parser takes for a key.

@@ -166,8 +166,18 @@ func checkJSONPatch(kind reflect.Type, document any) field.ErrorList {
 		return field.ErrorList{field.TooMany(field.NewPath("patch"), len(operations), maxEntries)}
 	}
 	var errs field.ErrorList
+	moves := 0
 	for _, operation := range operations {
 		pointer, _ := last(operation, "path").(string)
+		verb := last(operation, "op")
+		if verb == "copy" || verb == "move" {
+			moves++
+		}
+		// These bound the depth that a patch can build before the object is checked.
+		if moves > maxMoves || strings.Count(pointer, "/") > documentBounds.depth {
+			return field.ErrorList{field.Forbidden(field.NewPath("patch"),
+				fmt.Sprintf("may copy or move at most %d times, and name paths of at most %d levels", maxMoves, documentBounds.depth))}
+		}
 		var path *field.Path
 		want := kind
 		for _, key := range strings.Split(pointer, "/")[1:] {
@@ -175,7 +185,7 @@ func checkJSONPatch(kind reflect.Type, document any) field.ErrorList {
 				path, want = path.Child(key), childType(want, key)
 			}
 		}
-		switch verb := last(operation, "op"); {
+		switch {
 		case want == nil:
 		case (verb == "copy" || verb == "move") && holdsQuantity(want):
 			errs = append(errs, field.Forbidden(path, "a quantity cannot be copied or moved here; give its value with add or replace"))

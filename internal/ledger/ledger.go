@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/election"
+	"github.com/servicehub/servicehub/internal/fairshare"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -174,6 +175,7 @@ func (l *Ledger) commit(ctx context.Context, project types.UID, book Book, revis
 		if err != nil {
 			return false, err
 		}
+		fairshare.ChargeWrite(ctx, len(value))
 		writes[0] = clientv3.OpPut(key, string(value))
 	} else if len(book.Reservations)+len(book.Inventories)+len(book.Unreadable) == 1 {
 		// A missing guard always stands for the same state, the empty Book, so it needs no revision.

@@ -12,6 +12,7 @@ import (
 	"github.com/servicehub/servicehub/internal/apitest"
 	"github.com/servicehub/servicehub/internal/election"
 	"github.com/servicehub/servicehub/internal/etcd/etcdtest"
+	"github.com/servicehub/servicehub/internal/fairshare"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -149,5 +150,16 @@ func TestUnverifiedInstancesTakeCapacity(t *testing.T) {
 	}
 	if !hasRoom(1, "3") || hasRoom(1, "3100m") || hasRoom(MaxUnverified+1, "1") {
 		t.Error("one CPU must fit beside three of four, but neither beside more nor beside instances that were not counted")
+	}
+}
+
+func TestAWriteIsChargedToWhoeverPaysForIt(t *testing.T) {
+	l, _ := newLedger(t)
+	budgets := fairshare.NewBudgets(100, 1)
+	for _, name := range []string{"first", "second"} {
+		check(t, l.Restore(budgets.Paying(t.Context(), project.Name), apitest.Placement(name)))
+	}
+	if budgets.Wait(project.Name) == 0 {
+		t.Error("two reservations cost less than 100 bytes")
 	}
 }

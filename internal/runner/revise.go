@@ -124,7 +124,11 @@ func (p *pass) apply(ctx context.Context, adapter Adapter, revision protocol.Ins
 			return err
 		}
 	}
-	return adapter.Apply(ctx, revision, !p.rec.everApplied())
+	err := adapter.Apply(ctx, revision, !p.rec.everApplied())
+	if err == nil && revision.Backup != nil {
+		p.rec.Bucket = revision.Backup.Bucket
+	}
+	return err
 }
 
 func (p *pass) backupKeysName() string {

@@ -31,6 +31,8 @@ type memo struct {
 	// NamespaceUID tells the runner's namespace from a later one of the same name.
 	NamespaceUID types.UID `json:"namespaceUID,omitempty"`
 
+	// Bucket is the one that the engine was last set to back up to.
+	Bucket         string    `json:"bucket,omitempty"`
 	BackupDeadline time.Time `json:"backupDeadline,omitzero"`
 	BackupID       string    `json:"backupID,omitempty"`
 	// Destroying is the sequence of the grant that has passed all its conditions.
@@ -148,6 +150,9 @@ func nextEnding(rec record, i protocol.Instruction, namespace namespaceState) (e
 		return endAfterTermination, "", ""
 	case !deleting:
 		return endWithReceipt, protocol.OutcomeRetained, protocol.ReasonDetached
+	case i.FinalBackup && rec.Destroying != i.Sequence && i.Backup != nil && rec.Bucket != "" && rec.Bucket != i.Backup.Bucket:
+		// The backup would not be where the hub's record of it says.
+		return endWithReceipt, protocol.OutcomeRetained, protocol.ReasonFinalBackupUnavailable
 	case i.FinalBackup && rec.Destroying != i.Sequence:
 		return endAfterBackup, "", ""
 	default:

@@ -202,3 +202,12 @@ func TestAShorterRetentionWaitsForTheBackupsThatWerePromisedMore(t *testing.T) {
 		}
 	}
 }
+
+func TestAFinalBackupIsNotTakenIntoAnotherBucketThanTheHubs(t *testing.T) {
+	grant := protocol.Instruction{Action: protocol.ActionDelete, Sequence: 3, FinalBackup: true, Backup: &protocol.Backup{Bucket: "new"}}
+	for bucket, want := range map[string]ending{"new": endAfterBackup, "old": endWithReceipt} {
+		if step, outcome, _ := nextEnding(record{memo: memo{Bucket: bucket}}, grant, namespaceOwned); step != want || outcome == protocol.OutcomeDestroyed {
+			t.Errorf("with the engine on the %s bucket: got %v, %q", bucket, step, outcome)
+		}
+	}
+}

@@ -27,7 +27,7 @@ func (s *pass) acknowledgeBackups(ctx context.Context) (err error) {
 		known := slices.Contains(s.Deployment.Status.AcknowledgedBackups, string(published.Key))
 		recorded, err := s.recordBackup(ctx, published, known)
 		switch {
-		case apierrors.IsForbidden(err), apierrors.IsInvalid(err):
+		case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsStoreReadError(err):
 			s.postpone(err)
 		case err != nil:
 			return err

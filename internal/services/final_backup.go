@@ -49,7 +49,7 @@ func (s *pass) prepareFinalBackup(ctx context.Context) (*refusal.Refusal, error)
 			return nil, err
 		}
 	}
-	if runner := s.Instance.Status; runner.AppliedRevision < spec.Revision && runner.Refused == "" &&
+	if runner := s.Instance.Status; 0 < runner.AppliedRevision && runner.AppliedRevision < spec.Revision && runner.Refused == "" &&
 		(runner.Waiting == "" || runner.Waiting == protocol.ReasonBackupKeysMissing) {
 		return s.holdDeletion("The final backup starts once the runner has applied the newest settings. Wait"), nil
 	}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -87,7 +88,10 @@ func (s *pass) advance(ctx context.Context, i int) error {
 		return s.replay(ctx, i, w)
 	}
 	if o.Spec.Restore != nil {
-		if target, err = s.observeRestore(ctx, o, &w); err != nil {
+		if target, err = s.observeRestore(ctx, o, &w); apierrors.IsStoreReadError(err) {
+			s.postpone(err)
+			return nil
+		} else if err != nil {
 			return err
 		}
 	}

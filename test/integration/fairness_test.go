@@ -96,6 +96,17 @@ func TestAProjectAtEveryLimitCostsTheOthersNothing(t *testing.T) {
 		return all["go_memstats_sys_bytes"] / (1 << 20)
 	}
 
+	// The watches stay open, and the writers below go on, until the other Project has its service.
+	noise, stop := context.WithCancel(ctx)
+	var writers sync.WaitGroup
+	defer writers.Wait()
+	defer stop()
+	for i := range 201 {
+		response, err := api.open(noise, http.MethodGet, "servicebindings?watch=true", "application/json", "") //nolint:bodyclose // Its context closes a watch.
+		check(t, err)
+		check(t, expectEqual(either(i < 200, http.StatusOK, http.StatusTooManyRequests), response.StatusCode))
+	}
+
 	var served atomic.Int32
 	before := memory()
 	together(t, 32, func(i int) error {
@@ -118,23 +129,10 @@ func TestAProjectAtEveryLimitCostsTheOthersNothing(t *testing.T) {
 		t.Error("want less than 300 MiB added, and some lists served")
 	}
 
-	// The watches stay open, and the writers go on, until the other Project has its service.
-	noise, stop := context.WithCancel(ctx)
-	var writers sync.WaitGroup
-	defer writers.Wait()
-	defer stop()
-	watches := 0
-	eventually(t, "the Project has no watch left", func() error {
-		for ; watches <= 200; watches++ {
-			response, err := api.open(noise, http.MethodGet, "servicebindings?watch=true", "application/json", "") //nolint:bodyclose // Its context closes a watch.
-			check(t, err)
-			if response.StatusCode != http.StatusOK {
-				answer, _ := io.ReadAll(response.Body)
-				return expectEqual(true, watches == 200 && strings.Contains(string(answer), "200 open watches"))
-			}
-		}
-		return fmt.Errorf("it has %d", watches)
-	})
+	if code, answer, err := api.send(ctx, http.MethodGet, "managedservices?labelSelector=a"+strings.Repeat(",a", 10_000), "", ""); code != http.StatusRequestEntityTooLarge {
+		t.Errorf("a selector of 10,000 terms gave %d: %.200s, %v", code, answer, err)
+	}
+
 	var written atomic.Int64
 	for client := range clients {
 		writers.Go(func() {

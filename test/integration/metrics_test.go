@@ -85,7 +85,7 @@ func shippedQueries(t *testing.T) (queries []string) {
 
 var (
 	// notSelectors are PromQL's ranges, groupings and function calls.
-	notSelectors = regexp.MustCompile(`\[[^\]]*\]|\w+ by \([^)]*\)|\w+\(`)
+	notSelectors = regexp.MustCompile(`\[[^\]]*\]|\w+ by \([^)]*\)|\w+\(| or `)
 	selector     = regexp.MustCompile(`([a-z]\w*)(\{[^}]*\})?`)
 	equalMatcher = regexp.MustCompile(`\w+="[^"]*"`)
 )

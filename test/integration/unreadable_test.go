@@ -44,6 +44,7 @@ func TestAnUnreadableRecordCostsOnlyItselfAndTheRunbookRemovesIt(t *testing.T) {
 	orders, lost := damaged.readyService(t, "orders", "db"), damaged.readyService(t, "lost", "db")
 	damaged.bind(t, "app", "orders", v1alpha1.RoleOwner, "default")
 	damaged.awaitBinding(t, "app", v1alpha1.ReasonCredentialDelivered, 1)
+	backup := damaged.backUp(t, orders)
 	projectUID := c.awaitPhase(t, v1alpha1.RegistrationActive).Spec.Source.ProjectUID
 
 	operation, charge := objectKey("serviceoperations", damaged.name, "latest"), fmt.Sprintf("/servicehub/ledger/%s/reservations/%s", projectUID, orders.UID)
@@ -55,6 +56,7 @@ func TestAnUnreadableRecordCostsOnlyItselfAndTheRunbookRemovesIt(t *testing.T) {
 			`"},"spec":{"type":"RestoreToNew","restore":{"targetTime":"10000-01-01T04:59:59Z"}}}`,
 		charge: `{"version":1,`,
 		grant:  "damaged", record: "damaged", objectKey("servicebindings", damaged.name, "app"): "damaged",
+		objectKey("servicebackups", damaged.name, backup.Name): "damaged",
 	} {
 		replaced, err := store.Put(t.Context(), key, value, clientv3.WithPrevKV())
 		check(t, err)

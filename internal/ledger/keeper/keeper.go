@@ -42,6 +42,8 @@ type planeKey struct {
 	name    string
 }
 
+func (k planeKey) Project() string { return k.project.Name }
+
 // Run returns when ctx has ended and its workers have stopped.
 func Run(ctx context.Context, c Config) {
 	k := &keeper{Config: c, books: recentBooks{read: c.Ledger.Of}}
