@@ -28,7 +28,7 @@ func TestTheStoreRefusesWhatWouldNotDecodeAgain(t *testing.T) {
 	}}
 	// The store is called itself, past every check of a request.
 	for _, dryRun := range [][]string{{metav1.DryRunAll}, nil} {
-		_, err := s.Stores["managedservices"].(rest.Creater).Create(request.WithNamespace(t.Context(), apitest.Project), service.DeepCopy(), nil, &metav1.CreateOptions{DryRun: dryRun})
+		_, err := s.Stores["managedservices"].(rest.StandardStorage).Create(request.WithNamespace(t.Context(), apitest.Project), service.DeepCopy(), nil, &metav1.CreateOptions{DryRun: dryRun})
 		if !apierrors.IsInvalid(err) {
 			t.Errorf("with the dry run %v: got %v, want it refused as invalid", dryRun, err)
 		}
