@@ -36,10 +36,9 @@ func (s *pass) prepareFinalBackup(ctx context.Context) (*refusal.Refusal, error)
 		return nil, nil
 	}
 	claim := spec.Catalog.Plan.Backup.ObjectBucketClaimName
-	s.buckets.Delete(s.key)
 	bucket := s.readBucket(ctx, claim)
 	if bucket == "" {
-		return s.holdDeletion("%s: the final backup needs the ObjectBucketClaim %s, which is missing or not Bound. Create it", v1alpha1.ReasonBucketClaimMissing, claim), nil
+		return holdDeletion("%s: the final backup needs the ObjectBucketClaim %s, which is missing or not Bound. Create it", v1alpha1.ReasonBucketClaimMissing, claim), nil
 	}
 	// A new claim has new keys, which the runner gives to the engine with a revision.
 	if was := meta.FindStatusCondition(s.Service.Status.Conditions, v1alpha1.ConditionBackupReady); bucket != spec.Bucket ||
@@ -51,7 +50,7 @@ func (s *pass) prepareFinalBackup(ctx context.Context) (*refusal.Refusal, error)
 	}
 	if runner := s.Instance.Status; 0 < runner.AppliedRevision && runner.AppliedRevision < spec.Revision && runner.Refused == "" &&
 		(runner.Waiting == "" || runner.Waiting == protocol.ReasonBackupKeysMissing) {
-		return s.holdDeletion("The final backup starts once the runner has applied the newest settings. Wait"), nil
+		return holdDeletion("The final backup starts once the runner has applied the newest settings. Wait"), nil
 	}
 
 	trial := protocol.PublishedBackup{Key: protocol.FinalBackup(spec.Sequence + 1), Phase: protocol.BackupPending}
@@ -90,7 +89,8 @@ func (s *pass) confirmFinalBackup(ctx context.Context) error {
 		source.Claim = observed.Absent
 	}
 	if refused := backup.Unrestorable(record, source, s.Now); refused != nil {
-		s.DeletionHeld = s.holdDeletion("The final backup cannot be restored, so nothing is destroyed. %s Wait for the runner to retain the instance", refused.Error())
+		s.revisitIn(missingBucketInterval)
+		s.DeletionHeld = holdDeletion("The final backup cannot be restored, so nothing is destroyed. %s Wait for the runner to retain the instance", refused.Error())
 		return nil
 	}
 	spec.Deletion.FinalBackup = record.Name
@@ -103,11 +103,11 @@ func (s *pass) mayDestroy() bool {
 }
 
 func (s *pass) recordRefused() *refusal.Refusal {
-	return s.holdDeletion("A quota or policy of the Project refuses the final backup's ServiceBackup, so nothing is destroyed. Allow one more")
+	s.revisitIn(finalBackupRecheck)
+	return holdDeletion("A quota or policy of the Project refuses the final backup's ServiceBackup, so nothing is destroyed. Allow one more")
 }
 
 // holdDeletion completes a message that ends in what the user can do.
-func (s *pass) holdDeletion(format string, args ...any) *refusal.Refusal {
-	s.revisitIn(finalBackupRecheck)
+func holdDeletion(format string, args ...any) *refusal.Refusal {
 	return refusal.New(v1alpha1.ReasonDeletionBlocked, format+", "+deployment.OrRetain, args...)
 }
