@@ -86,17 +86,22 @@ func (k *kind[T]) discover(ctx context.Context) (schema.GroupVersionResource, er
 	if k.Group == "" {
 		root = "/api"
 	}
-	for _, version := range k.versions {
+	// The best version is asked for last. Asked first, it would be missed if the CRD arrived between two requests.
+	var best string
+	for _, version := range slices.Backward(k.versions) {
 		var list metav1.APIResourceList
 		err := k.discovery.Get().AbsPath(path.Join(root, k.Group, version)).Timeout(10 * time.Second).Do(ctx).Into(&list)
 		if err != nil && !apierrors.IsNotFound(err) {
 			return schema.GroupVersionResource{}, err
 		}
 		if slices.ContainsFunc(list.APIResources, func(r metav1.APIResource) bool { return r.Name == k.Resource }) {
-			return k.WithVersion(version), nil
+			best = version
 		}
 	}
-	return schema.GroupVersionResource{}, k.notServed()
+	if best == "" {
+		return schema.GroupVersionResource{}, k.notServed()
+	}
+	return k.WithVersion(best), nil
 }
 
 func (k *kind[T]) notServed() error {
