@@ -36,8 +36,10 @@ func (p *Plugin) checkContent(_ context.Context, w write) error {
 	}
 	encoded := encode(obj)
 	errs := fieldcheck.Object(obj, encoded)
-	if len(errs) > 0 && old != nil && len(fieldcheck.Object(old, encode(old))) > 0 {
-		errs = fieldcheck.Object(obj, fieldcheck.Changed(encoded, encode(old)))
+	if len(errs) > 0 && old != nil {
+		if stored := encode(old); len(fieldcheck.Object(old, stored)) > 0 {
+			errs = fieldcheck.Object(obj, fieldcheck.Changed(encoded, stored))
+		}
 	}
 	if len(errs) == 0 {
 		return nil

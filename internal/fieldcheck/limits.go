@@ -119,7 +119,8 @@ func expandedBytes(node *yaml.Node, limit int) int {
 	return size
 }
 
-func printable(r rune) rune {
+// Printable is a mapping for strings.Map that makes a client's text safe to show in an error.
+func Printable(r rune) rune {
 	if unicode.IsPrint(r) {
 		return r
 	}

@@ -114,7 +114,7 @@ func pathOf(pointer jsontext.Pointer) (path *field.Path) {
 	levels := 0
 	for key := range pointer.Tokens() {
 		if levels++; levels <= shownLevels {
-			path = path.Child(strings.Map(printable, key[:min(len(key), maxShownBytes)]))
+			path = path.Child(strings.Map(Printable, key[:min(len(key), maxShownBytes)]))
 		}
 	}
 	return path

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
@@ -16,6 +15,8 @@ import (
 	"golang.org/x/text/message"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/utils/lru"
+
+	"github.com/servicehub/servicehub/internal/fieldcheck"
 )
 
 const (
@@ -100,12 +101,7 @@ func printable(text string) string {
 	if len(text) > maxProblemBytes {
 		text = text[:maxProblemBytes] + "..."
 	}
-	return strings.Map(func(r rune) rune {
-		if unicode.IsPrint(r) {
-			return r
-		}
-		return unicode.ReplacementChar
-	}, text)
+	return strings.Map(fieldcheck.Printable, text)
 }
 
 func rawOr(raw *runtime.RawExtension, fallback string) []byte {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/klog/v2"
 
+	"github.com/servicehub/servicehub/internal/registrar/lifecycle"
 	"github.com/servicehub/servicehub/internal/services/disposition"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -109,9 +110,8 @@ func (r Recovery) markPlanes(ctx context.Context, _ time.Time) error {
 	return rewrite(r, list.Items, "If the hub has left this cluster since the snapshot, it stays out until the grant is confirmed.",
 		func(plane *v1alpha1.ServiceDataPlane) bool {
 			registration := &plane.Status.Registration
-			ended := registration.Phase == v1alpha1.RegistrationRetired || registration.Phase == v1alpha1.RegistrationPlaneLost
 			registration.GrantUnconfirmed = true
-			return registration.Grant != nil && !ended
+			return registration.Grant != nil && !lifecycle.Record{Registration: *registration}.Ended()
 		},
 		func(plane *v1alpha1.ServiceDataPlane) (*v1alpha1.ServiceDataPlane, error) {
 			return planes.UpdateStatus(ctx, plane, metav1.UpdateOptions{})

@@ -59,6 +59,14 @@ type Management interface {
 	OnChange(ctx context.Context, changed func(namespace string))
 }
 
+// findProject asks the management cluster when the cache lacks the Project, which may only be too new for it.
+func findProject(ctx context.Context, m Management, namespace string) (kubedc.Project, observed.Presence, error) {
+	if project, presence := m.Project(namespace); presence == observed.Present {
+		return project, presence, nil
+	}
+	return m.ReadProject(ctx, namespace)
+}
+
 // Connector is the way into tenant clusters, as *connector.Manager offers it.
 type Connector interface {
 	Plane(name string) connector.PlaneObservation

@@ -38,10 +38,7 @@ func (p Predictor) Predict(ctx context.Context, service *v1alpha1.ManagedService
 	if !p.Cache.HasSynced() {
 		return nil
 	}
-	project, presence := p.Management.Project(service.Namespace)
-	if presence != observed.Present {
-		project, presence, _ = p.Management.ReadProject(ctx, service.Namespace)
-	}
+	project, presence, _ := findProject(ctx, p.Management, service.Namespace)
 	book, err := p.Books.Of(ctx, project.UID)
 	if presence != observed.Present || err != nil {
 		return nil

@@ -64,12 +64,9 @@ func (s *pass) replay(ctx context.Context, i int, w operation.World) error {
 
 // idempotencyKey looks the Project up itself, because an operation outlives its service.
 func (s *pass) idempotencyKey(ctx context.Context, o *operation.Operation) (ledger.IdempotencyKey, error) {
-	project, presence := s.Management.Project(s.Namespace)
-	var err error
-	if presence != observed.Present {
-		if project, presence, err = s.Management.ReadProject(ctx, s.Namespace); err == nil && presence != observed.Present {
-			err = fmt.Errorf("the Project %s does not exist", s.Namespace)
-		}
+	project, presence, err := findProject(ctx, s.Management, s.Namespace)
+	if err == nil && presence != observed.Present {
+		err = fmt.Errorf("the Project %s does not exist", s.Namespace)
 	}
 	return ledger.IdempotencyKey{Project: v1alpha1.Incarnation{Name: s.Namespace, UID: project.UID}, Service: s.ID.UID, Key: o.Spec.IdempotencyKey}, err
 }

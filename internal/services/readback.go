@@ -25,8 +25,7 @@ import (
 // After a restore of the hub's etcd, a cluster knows more than the hub. So
 // nothing is placed on a plane or sent to it until this term has read back the
 // hub's own signed instructions there, and accounted for each. No term outlasts
-// a restore, so once is enough
-// for each instruction.
+// a restore, so once is enough for each instruction.
 
 const (
 	readBackWorkers = 4
