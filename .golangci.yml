@@ -10,8 +10,10 @@ linters:
   enable:
     - bodyclose
     - copyloopvar
+    - depguard
     - durationcheck
     - errorlint
+    - exhaustive
     - gocritic
     - gocyclo
     - godox
@@ -26,6 +28,107 @@ linters:
     - usestdlibvars
     - wastedassign
   settings:
+    # Imports run one way; docs/developers/architecture.md has the layers.
+    depguard:
+      rules:
+        hub:
+          files:
+            - "**/internal/hub/**"
+            - "**/pkg/registry/**"
+            - "!$test"
+          deny:
+            - { pkg: "github.com/servicehub/servicehub/internal/runner", desc: the hub is a program of its own }
+            - { pkg: "github.com/servicehub/servicehub/internal/client", desc: the hub is a program of its own }
+            - { pkg: "github.com/servicehub/servicehub/internal/sandbox", desc: the hub is a program of its own }
+        below-server:
+          files:
+            - "**/internal/hub/**"
+            - "!**/internal/hub/server/**"
+            - "!$test"
+          deny:
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/server", desc: only cmd/apiserver imports the server }
+        below-hooks:
+          files:
+            - "**/internal/hub/management/**"
+            - "**/internal/hub/connector/**"
+            - "**/internal/hub/storage/**"
+            - "**/internal/hub/controller/**"
+            - "**/pkg/registry/**"
+            - "!$test"
+          deny:
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/registrar", desc: the hooks import this package }
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/ledger", desc: the hooks import this package }
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/services", desc: the hooks import this package }
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/recovery", desc: the hooks import this package }
+        hooks:
+          files:
+            - "**/internal/hub/registrar/**"
+            - "**/internal/hub/ledger/**"
+            - "!$test"
+          deny:
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/services", desc: hooks meet through stored records }
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/recovery", desc: hooks meet through stored records }
+        services:
+          files:
+            - "**/internal/hub/services/**"
+            - "**/internal/hub/ledger/**"
+            - "!$test"
+          deny:
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/registrar", desc: hooks meet through stored records }
+        shared:
+          files:
+            - "**/internal/family/**"
+            - "**/internal/protocol/**"
+            - "**/internal/kubedc/**"
+            - "**/internal/program/**"
+            - "**/pkg/apis/**"
+            - "!$test"
+          deny:
+            - { pkg: "github.com/servicehub/servicehub/internal/hub", desc: shared code knows no program }
+            - { pkg: "github.com/servicehub/servicehub/internal/runner", desc: shared code knows no program }
+            - { pkg: "github.com/servicehub/servicehub/internal/client", desc: shared code knows no program }
+            - { pkg: "github.com/servicehub/servicehub/internal/sandbox", desc: shared code knows no program }
+        runner:
+          files:
+            - "**/internal/runner/**"
+            - "!$test"
+          deny:
+            - { pkg: "github.com/servicehub/servicehub/internal/hub", desc: the runner meets the hub only through the protocol }
+            - { pkg: "github.com/servicehub/servicehub/internal/client", desc: the runner meets the hub only through the protocol }
+            - { pkg: "github.com/servicehub/servicehub/internal/sandbox", desc: the runner meets the hub only through the protocol }
+        client:
+          files:
+            - "**/internal/client/**"
+            - "!$test"
+          deny:
+            - { pkg: "github.com/servicehub/servicehub/internal/hub", desc: clients use only the public API }
+            - { pkg: "github.com/servicehub/servicehub/internal/runner", desc: clients use only the public API }
+            - { pkg: "github.com/servicehub/servicehub/internal/sandbox", desc: clients use only the public API }
+        pure:
+          files:
+            - "**/internal/hub/registrar/lifecycle/**"
+            - "**/internal/hub/registrar/health/**"
+            - "**/internal/hub/ledger/book/**"
+            - "**/internal/hub/ledger/disposition/**"
+            - "**/internal/hub/services/*/**"
+            - "**/internal/hub/connector/remote/**"
+            - "**/internal/hub/controller/observed/**"
+            - "**/internal/hub/controller/refusal/**"
+            - "**/internal/kubedc/**"
+            - "!$test"
+          deny:
+            - { pkg: "os", desc: pure rules do no I/O }
+            - { pkg: "net/http", desc: pure rules do no I/O }
+            - { pkg: "k8s.io/client-go", desc: pure rules do no I/O }
+            - { pkg: "go.etcd.io", desc: pure rules do no I/O }
+            - { pkg: "github.com/servicehub/servicehub/pkg/generated", desc: pure rules do no I/O }
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/connector$", desc: pure rules do no I/O }
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/controller$", desc: pure rules do no I/O }
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/ledger$", desc: pure rules do no I/O }
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/management", desc: pure rules do no I/O }
+            - { pkg: "github.com/servicehub/servicehub/internal/hub/storage", desc: pure rules do no I/O }
+    exhaustive:
+      default-signifies-exhaustive: true
     gocyclo:
       min-complexity: 25
     nolintlint:

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"sigs.k8s.io/yaml"
 
-	"github.com/servicehub/servicehub/internal/version"
+	"github.com/servicehub/servicehub/internal/program/version"
 )
 
 func read[T any](t *testing.T, path string) (document T) {

@@ -4,8 +4,8 @@ set -euo pipefail
 shopt -s nullglob
 cd "$(dirname "$0")/.."
 
-version=$(sed -n 's/^const Version = "\(.*\)"$/\1/p' internal/version/version.go)
-name=servicehub-${version:?is not in internal/version}-$(go env GOOS)-$(go env GOARCH)
+version=$(sed -n 's/^const Version = "\(.*\)"$/\1/p' internal/program/version/version.go)
+name=servicehub-${version:?is not in internal/program/version}-$(go env GOOS)-$(go env GOARCH)
 stage=$(mktemp -d)
 trap 'rm -rf "$stage"' EXIT
 

@@ -8,7 +8,7 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/component-base/cli"
 
-	"github.com/servicehub/servicehub/internal/server"
+	"github.com/servicehub/servicehub/internal/hub/server"
 )
 
 func main() {

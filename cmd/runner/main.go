@@ -18,9 +18,9 @@ import (
 	"k8s.io/component-base/cli"
 	"k8s.io/klog/v2"
 
+	"github.com/servicehub/servicehub/internal/family/postgresql/adapter"
+	"github.com/servicehub/servicehub/internal/program/version"
 	"github.com/servicehub/servicehub/internal/runner"
-	"github.com/servicehub/servicehub/internal/runner/postgresql"
-	"github.com/servicehub/servicehub/internal/version"
 )
 
 type options struct {
@@ -63,7 +63,7 @@ func run(ctx context.Context, o options) error {
 	if err != nil {
 		return err
 	}
-	adapter, err := postgresql.New(config)
+	adapter, err := adapter.New(config)
 	if err != nil {
 		return err
 	}

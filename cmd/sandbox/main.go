@@ -10,9 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/servicehub/servicehub/internal/program/version"
 	"github.com/servicehub/servicehub/internal/sandbox/etcd"
 	"github.com/servicehub/servicehub/internal/sandbox/kubebin"
-	"github.com/servicehub/servicehub/internal/version"
 )
 
 func main() {

@@ -18,7 +18,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/servicehub/servicehub/internal/server"
+	"github.com/servicehub/servicehub/internal/hub/server"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/registry"
 )

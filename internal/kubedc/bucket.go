@@ -14,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/servicehub/servicehub/internal/observed"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 )
 
 var bucketClaims = resource{

@@ -24,7 +24,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
-	"github.com/servicehub/servicehub/internal/observed"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 )
 
 const discoveryInterval = 2 * time.Second

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
-	"github.com/servicehub/servicehub/internal/observed"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 )
 
 // Management is the management cluster. Methods that start with Read ask its

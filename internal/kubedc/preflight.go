@@ -17,7 +17,7 @@ import (
 	"k8s.io/client-go/informers"
 	admissioninformers "k8s.io/client-go/informers/admissionregistration/v1"
 
-	"github.com/servicehub/servicehub/internal/apiresult"
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 

@@ -11,7 +11,7 @@ import (
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/servicehub/servicehub/internal/observed"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 )
 
 // Project is a Project's namespace.

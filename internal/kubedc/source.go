@@ -3,7 +3,7 @@ package kubedc
 import (
 	"context"
 
-	"github.com/servicehub/servicehub/internal/observed"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 

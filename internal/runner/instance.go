@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
-	"github.com/servicehub/servicehub/internal/panics"
+	"github.com/servicehub/servicehub/internal/program/panics"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 

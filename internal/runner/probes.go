@@ -13,8 +13,8 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/servicehub/servicehub/internal/program/version"
 	"github.com/servicehub/servicehub/internal/protocol"
-	"github.com/servicehub/servicehub/internal/version"
 )
 
 const (

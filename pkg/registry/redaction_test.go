@@ -18,9 +18,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/servicehub/servicehub/internal/apitest"
-	"github.com/servicehub/servicehub/internal/server/servertest"
+	"github.com/servicehub/servicehub/internal/hub/server/servertest"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/test/apitest"
 )
 
 // markers maps the path of each field of an object to a value that nothing else has.

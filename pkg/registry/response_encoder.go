@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
-	"github.com/servicehub/servicehub/internal/refusal"
+	"github.com/servicehub/servicehub/internal/program/printable"
 )
 
 const (
@@ -90,13 +90,13 @@ func splitList(obj runtime.Object) (empty any, key string, items reflect.Value) 
 
 func shortened(status *metav1.Status) *metav1.Status {
 	status = status.DeepCopy()
-	status.Message = refusal.Shorten(status.Message, maxErrorBytes)
+	status.Message = printable.Shorten(status.Message, maxErrorBytes)
 	if details := status.Details; details != nil {
-		details.Name = refusal.Shorten(details.Name, maxCauseBytes)
+		details.Name = printable.Shorten(details.Name, maxCauseBytes)
 		details.Causes = details.Causes[:min(len(details.Causes), maxCauses)]
 		for i := range details.Causes {
 			cause := &details.Causes[i]
-			cause.Field, cause.Message = refusal.Shorten(cause.Field, maxCauseBytes), refusal.Shorten(cause.Message, maxCauseBytes)
+			cause.Field, cause.Message = printable.Shorten(cause.Field, maxCauseBytes), printable.Shorten(cause.Message, maxCauseBytes)
 		}
 	}
 	return status

@@ -15,7 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/json"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
-	"github.com/servicehub/servicehub/internal/fastjson"
+	"github.com/servicehub/servicehub/internal/hub/storage/fastjson"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 

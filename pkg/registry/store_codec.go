@@ -4,8 +4,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/servicehub/servicehub/internal/compact"
-	"github.com/servicehub/servicehub/internal/fastjson"
+	"github.com/servicehub/servicehub/internal/hub/storage/compact"
+	"github.com/servicehub/servicehub/internal/hub/storage/fastjson"
 )
 
 // storedDecoder decodes stored objects sooner, and makes what the watch caches

@@ -16,9 +16,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/randfill"
 
-	"github.com/servicehub/servicehub/internal/apitest"
-	"github.com/servicehub/servicehub/internal/server/servertest"
+	"github.com/servicehub/servicehub/internal/hub/server/servertest"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/test/apitest"
 )
 
 func TestEveryKindSurvivesARoundTrip(t *testing.T) {

@@ -13,10 +13,10 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 
-	"github.com/servicehub/servicehub/internal/apitest"
-	"github.com/servicehub/servicehub/internal/server/servertest"
+	"github.com/servicehub/servicehub/internal/hub/server/servertest"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/registry"
+	"github.com/servicehub/servicehub/test/apitest"
 )
 
 func TestTheStoreRefusesWhatWouldNotDecodeAgain(t *testing.T) {

@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
-	"github.com/servicehub/servicehub/internal/apitest"
-	"github.com/servicehub/servicehub/internal/server/servertest"
-	"github.com/servicehub/servicehub/internal/services/disposition"
+	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
+	"github.com/servicehub/servicehub/internal/hub/server/servertest"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/test/apitest"
 )
 
 // addPlane creates the plane of a cluster, with a label that the view hides.

@@ -15,9 +15,9 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
-	"github.com/servicehub/servicehub/internal/connector/tenanttest"
+	"github.com/servicehub/servicehub/internal/hub/connector/tenanttest"
+	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/kubedc"
-	"github.com/servicehub/servicehub/internal/projects"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
@@ -47,7 +47,7 @@ func (c *cluster) planeName() string { return v1alpha1.DataPlaneName(c.source.Ge
 
 func (r *rig) addNamespace(ctx context.Context, name string) (types.UID, error) {
 	namespace := kube.Core("Namespace").New("", name, nil)
-	namespace.SetLabels(map[string]string{projects.Label: ""})
+	namespace.SetLabels(map[string]string{management.Label: ""})
 	created, err := r.create(ctx, namespace)
 	if err != nil {
 		return "", err

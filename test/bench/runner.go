@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
-	"github.com/servicehub/servicehub/internal/connector/tenanttest"
+	"github.com/servicehub/servicehub/internal/hub/connector/tenanttest"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 

@@ -14,9 +14,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/servicehub/servicehub/internal/hub/connector/signing"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
-	"github.com/servicehub/servicehub/internal/signing"
 	services "github.com/servicehub/servicehub/pkg/generated/clientset/versioned/typed/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/chaos/history"
 )

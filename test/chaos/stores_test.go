@@ -13,7 +13,7 @@ import (
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 	"k8s.io/client-go/kubernetes/scheme"
 
-	"github.com/servicehub/servicehub/internal/etcd"
+	"github.com/servicehub/servicehub/internal/hub/storage"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/test/chaos/history"
@@ -27,7 +27,7 @@ type follower struct {
 
 func (r *run) follow(store storagebackend.TransportConfig, record func(*clientv3.Event) error) *follower {
 	ctx := r.t.Context()
-	client, err := etcd.Connect(ctx, store)
+	client, err := storage.Connect(ctx, store)
 	r.must(err)
 	f := &follower{client: client}
 	r.background.Go(func() {

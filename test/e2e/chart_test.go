@@ -15,8 +15,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/servicehub/servicehub/internal/hub/connector/signing"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
-	"github.com/servicehub/servicehub/internal/signing"
 )
 
 const apiService = "apiservice/v1alpha1." + group

@@ -11,8 +11,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/program/version"
 	"github.com/servicehub/servicehub/internal/sandbox"
-	"github.com/servicehub/servicehub/internal/version"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 

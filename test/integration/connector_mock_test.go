@@ -12,7 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
-	"github.com/servicehub/servicehub/internal/connector/tenanttest"
+	"github.com/servicehub/servicehub/internal/hub/connector/tenanttest"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/sandbox/network"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"

@@ -14,7 +14,7 @@ import (
 
 	auditv1 "k8s.io/apiserver/pkg/apis/audit/v1"
 
-	"github.com/servicehub/servicehub/internal/identity"
+	"github.com/servicehub/servicehub/internal/hub/server/identity"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )

@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/sandbox"
-	"github.com/servicehub/servicehub/internal/services/disposition"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 

@@ -18,7 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/servicehub/servicehub/internal/refusal"
+	"github.com/servicehub/servicehub/internal/program/printable"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -92,7 +92,7 @@ func TestWhateverAProjectWritesIsRefusedOrListedAndGivenAStatus(t *testing.T) {
 			if code < http.StatusMultipleChoices && err == nil {
 				stored++
 			} else if code/100 != 4 || len(answer) > 128<<10 {
-				t.Errorf("%s %s as %s of %q gave %d: %s, %v", method, path, mediaType, refusal.Shorten(body, 600), code, refusal.Shorten(string(answer), 600), err)
+				t.Errorf("%s %s as %s of %q gave %d: %s, %v", method, path, mediaType, printable.Shorten(body, 600), code, printable.Shorten(string(answer), 600), err)
 			}
 		}
 		if t.Logf("%s: %d of %d writes were stored", k.resource, stored, writesPerKind); stored < writesPerKind/10 {

@@ -15,13 +15,13 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/servicehub/servicehub/internal/connector/tenanttest"
+	"github.com/servicehub/servicehub/internal/hub/connector/tenanttest"
+	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
+	"github.com/servicehub/servicehub/internal/hub/services/backup"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
-	"github.com/servicehub/servicehub/internal/services/backup"
-	"github.com/servicehub/servicehub/internal/services/disposition"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 

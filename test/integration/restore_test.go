@@ -9,10 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/servicehub/servicehub/internal/apitest"
 	"github.com/servicehub/servicehub/internal/runner"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/test/apitest"
 )
 
 // newRestore returns, without creating it, a restore onto the dev plan and the Project's only cluster.

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/servicehub/servicehub/internal/etcd"
+	"github.com/servicehub/servicehub/internal/hub/storage"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned"
@@ -61,7 +61,7 @@ func (d restoreDrill) restore(t *testing.T, snapshot string) {
 		member.Stop()
 		peers = append(peers, fmt.Sprintf("member-%d=unix://peer:%d", i, i+1))
 	}
-	revision := etcd.RevisionAt(time.Now())
+	revision := storage.RevisionAt(time.Now())
 	for i, member := range members {
 		name, peer, _ := strings.Cut(peers[i], "=")
 		_, err := maintain(t, "restore", snapshot, fmt.Sprint("--revision=", revision), "--member-dir="+filepath.Join(member.Spec().Dir, member.Spec().Name),

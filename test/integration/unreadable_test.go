@@ -10,9 +10,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 
-	"github.com/servicehub/servicehub/internal/etcd"
+	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
+	"github.com/servicehub/servicehub/internal/hub/storage"
 	"github.com/servicehub/servicehub/internal/sandbox"
-	"github.com/servicehub/servicehub/internal/services/disposition"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -23,9 +23,9 @@ func (e *env) dataDir() string {
 
 func (e *env) embeddedEtcd(t *testing.T) *clientv3.Client {
 	t.Helper()
-	endpoint, err := etcd.EmbeddedEndpoint(e.dataDir())
+	endpoint, err := storage.EmbeddedEndpoint(e.dataDir())
 	check(t, err)
-	client, err := etcd.Connect(t.Context(), storagebackend.TransportConfig{ServerList: []string{endpoint}})
+	client, err := storage.Connect(t.Context(), storagebackend.TransportConfig{ServerList: []string{endpoint}})
 	check(t, err)
 	t.Cleanup(func() { _ = client.Close() })
 	return client

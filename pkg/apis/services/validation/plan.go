@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
-	"github.com/servicehub/servicehub/internal/schedule"
+	"github.com/servicehub/servicehub/internal/family/schedule"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 

@@ -1,0 +1,177 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+type grant = v1alpha1.ServiceDataPlaneGrant
+
+// standing is all that decides what a cluster's consent lacks.
+type standing struct {
+	cluster cluster
+	// grants are all of the Project's.
+	grants []grant
+	// plane is nil for a cluster without one.
+	plane *v1alpha1.DataPlane
+}
+
+// consent is a grant and the annotations, and which of them are still to be written.
+type consent struct {
+	grant            *grant
+	families         []string
+	create, annotate bool
+}
+
+func phaseOf(plane *v1alpha1.DataPlane) v1alpha1.RegistrationPhase {
+	if plane == nil {
+		return ""
+	}
+	return plane.Status.Phase
+}
+
+// live means that the hub knows of no withdrawal.
+func live(phase v1alpha1.RegistrationPhase) bool {
+	return phase == v1alpha1.RegistrationBootstrapping || phase == v1alpha1.RegistrationActive || phase == v1alpha1.RegistrationSuspended
+}
+
+// ended is true once there is no way back to the same generation.
+func ended(phase v1alpha1.RegistrationPhase) bool {
+	return phase != "" && !live(phase) && phase != v1alpha1.RegistrationRevoking
+}
+
+func (st standing) grantsThat(match func(*grant) bool) []*grant {
+	var found []*grant
+	for i := range st.grants {
+		if g := &st.grants[i]; g.Spec.KdcCluster.UID == st.cluster.UID && g.DeletionTimestamp == nil && match(g) {
+			found = append(found, g)
+		}
+	}
+	return found
+}
+
+func bound(g *grant) bool { return g.Status.Phase == v1alpha1.GrantBound }
+
+// open grants may yet be bound. Of the refusals, only one can be undone, by another annotation.
+func open(g *grant) bool {
+	return g.Status.Phase == "" || g.Status.Phase == v1alpha1.GrantPending ||
+		g.Status.Phase == v1alpha1.GrantRefused && g.Status.Reason == v1alpha1.ReasonFamiliesNarrower
+}
+
+// inForce returns the bound grant, unless its consent has ended. The hub may not have noticed that yet.
+func (st standing) inForce() *grant {
+	if found := st.grantsThat(bound); len(found) > 0 && st.cluster.optedIn() && live(phaseOf(st.plane)) {
+		return found[0]
+	}
+	return nil
+}
+
+// served are the families that a reinstating grant must cover.
+func (st standing) served() []string {
+	if phaseOf(st.plane) != v1alpha1.RegistrationRevoking {
+		return nil
+	}
+	return st.plane.Spec.Families
+}
+
+// chooseFamilies keeps an earlier choice, so that repeating a command never widens a consent.
+func (st standing) chooseFamilies(asked, offered []string) ([]string, error) {
+	if len(asked) > 0 {
+		if len(offered) > 0 && len(without(asked, offered)) == len(asked) {
+			return nil, failure("no plan is offered for %s", list(asked)).withFix("The families on offer are: %s", list(offered))
+		}
+		if missing := without(st.served(), asked); len(missing) > 0 {
+			return nil, failure("a grant that reinstates %s must cover %s, which it serves", st.cluster.Name, list(missing)).
+				withFix("Use --families %s", strings.Join(union(asked, missing), ","))
+		}
+		return asked, nil
+	}
+	if earlier := union(st.cluster.Families, st.served()); len(earlier) > 0 {
+		return earlier, nil
+	}
+	if granted := append(st.grantsThat(bound), st.grantsThat(open)...); len(granted) > 0 {
+		return union(granted[0].Spec.Families), nil
+	}
+	if len(offered) == 0 {
+		return nil, failure("no plan is published, so there is no family to grant by default").
+			withFix("Name one, as in --families %s", v1alpha1.FamilyPostgreSQL)
+	}
+	return offered, nil
+}
+
+// decide returns the fewest writes that give the cluster a consent.
+func (st standing) decide(asked, offered []string) (consent, error) {
+	c := st.cluster
+	switch {
+	case c.Deleting:
+		return consent{}, failure("cluster %s is being deleted", c.Name)
+	case !c.ClusterAPI:
+		return consent{}, failure("cluster %s does not use Cluster API, and cannot be registered", c.Name).
+			withFix("Use a KdcCluster with spec.enableClusterAPI: true.")
+	}
+	families, err := st.chooseFamilies(asked, offered)
+	if err != nil {
+		return consent{}, err
+	}
+	result := consent{families: families, annotate: !c.optedIn() || !slices.Equal(c.Families, families)}
+	if result.grant, err = st.reusable(families, asked); result.grant == nil {
+		result.grant, result.create = st.newGrant(families), true
+	}
+	return result, err
+}
+
+// reusable returns the grant that makes a new one needless, if there is one.
+func (st standing) reusable(families, asked []string) (*grant, error) {
+	project := st.cluster.source.GetNamespace()
+	if g := st.inForce(); g != nil {
+		if missing := without(asked, g.Spec.Families); len(missing) > 0 {
+			return nil, failure("grant %s does not cover %s, and a grant cannot be changed", g.Name, list(missing)).
+				withFix("Run kubectl dataplane withdraw %s -n %s, then reinstate it with --families %s. Instances keep running.",
+					st.cluster.Name, project, strings.Join(union(g.Spec.Families, asked), ","))
+		}
+		return g, nil
+	}
+	// A second grant that the hub could bind would keep it from binding either.
+	rivals := st.grantsThat(func(g *grant) bool {
+		return open(g) && len(without(families, g.Spec.Families)) < len(families) && len(without(st.served(), g.Spec.Families)) == 0
+	})
+	switch {
+	case len(rivals) == 0:
+		return nil, nil
+	case len(rivals) > 1:
+		return nil, failure("grants %s and %s both name cluster %s, and the hub binds neither", rivals[0].Name, rivals[1].Name, st.cluster.Name).
+			withFix("Delete one: kubectl delete servicedataplanegrant %s -n %s", rivals[1].Name, project)
+	case len(without(asked, rivals[0].Spec.Families)) > 0:
+		return nil, failure("grant %s covers only %s, and a grant cannot be changed", rivals[0].Name, list(rivals[0].Spec.Families)).
+			withFix("Delete it and try again: kubectl delete servicedataplanegrant %s -n %s", rivals[0].Name, project)
+	}
+	return rivals[0], nil
+}
+
+// newGrant takes the first free name, so that two runs at once collide instead of making two grants.
+func (st standing) newGrant(families []string) *grant {
+	name := st.cluster.Name
+	for n := 2; slices.ContainsFunc(st.grants, func(g grant) bool { return g.Name == name }); n++ {
+		name = fmt.Sprintf("%s-%d", st.cluster.Name, n)
+	}
+	return &grant{
+		ObjectMeta: metav1.ObjectMeta{Namespace: st.cluster.source.GetNamespace(), Name: name},
+		Spec: v1alpha1.ServiceDataPlaneGrantSpec{
+			KdcCluster: v1alpha1.Incarnation{Name: st.cluster.Name, UID: st.cluster.UID},
+			Families:   families,
+			Disclosure: v1alpha1.DisclosureProjectCredentials,
+		},
+	}
+}
+
+func list(items []string) string {
+	if len(items) == 0 {
+		return "none"
+	}
+	return strings.Join(items, ", ")
+}

@@ -1,0 +1,231 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+var asPlugin = metav1.CreateOptions{FieldManager: fieldManager}
+
+func (d *drill) placement() v1alpha1.Placement {
+	return v1alpha1.Placement{DataPlaneRef: &v1alpha1.NameReference{Name: d.plane.Name}}
+}
+
+// newService is ready for a plain delete to destroy it, should the drill stop early.
+func (d *drill) newService(name string) *v1alpha1.ManagedService {
+	return &v1alpha1.ManagedService{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{v1alpha1.AnnotationConfirmDelete: name}},
+		Spec: v1alpha1.ManagedServiceSpec{
+			ClassRef:       v1alpha1.NameReference{Name: d.offering.Spec.Class},
+			PlanRef:        v1alpha1.NameReference{Name: d.offering.Name},
+			Placement:      d.placement(),
+			DeletionPolicy: d.policies[0],
+		},
+	}
+}
+
+func (d *drill) createService(ctx context.Context, name string) error {
+	service, err := d.hub.ManagedServices(d.project).Create(ctx, d.newService(name), asPlugin)
+	if err != nil {
+		return err
+	}
+	d.services = append(d.services, v1alpha1.Incarnation{Name: name, UID: service.UID})
+	return d.awaitReady(ctx, name)
+}
+
+func (d *drill) awaitReady(ctx context.Context, name string) error {
+	return d.await(ctx, func(ctx context.Context) (string, error) {
+		service, err := d.hub.ManagedServices(d.project).Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return "", err
+		}
+		waitingFor := unless(v1alpha1.ConditionReady, "service "+name, service.Status.Conditions)
+		if phase := service.Status.Phase; phase == v1alpha1.ServiceRejected || phase == v1alpha1.ServiceFailed {
+			return "", failure("%s", waitingFor)
+		}
+		return waitingFor, nil
+	})
+}
+
+// unless is empty when the condition is True, and else says why it is not.
+func unless(conditionType, what string, conditions []metav1.Condition) string {
+	switch c := meta.FindStatusCondition(conditions, conditionType); {
+	case c == nil:
+		return what + " is not " + conditionType
+	case c.Status != metav1.ConditionTrue:
+		return fmt.Sprintf("%s is not %s (%s): %s", what, conditionType, c.Reason, c.Message)
+	}
+	return ""
+}
+
+func (d *drill) bind(ctx context.Context) error {
+	bindings, service := d.hub.ServiceBindings(d.project), d.services[0]
+	created, err := bindings.Create(ctx, &v1alpha1.ServiceBinding{
+		ObjectMeta: metav1.ObjectMeta{Name: d.name},
+		Spec: v1alpha1.ServiceBindingSpec{
+			ServiceRef: v1alpha1.NameReference{Name: service.Name}, ServiceUID: service.UID,
+			Role: v1alpha1.RoleOwner, Consumer: v1alpha1.BindingConsumer{Namespace: d.consumerNamespace},
+		},
+	}, asPlugin)
+	if err != nil {
+		return err
+	}
+	d.binding = created.Name
+	if err := d.await(ctx, func(ctx context.Context) (string, error) {
+		binding, err := bindings.Get(ctx, created.Name, metav1.GetOptions{})
+		if err != nil {
+			return "", err
+		}
+		return unless(v1alpha1.ConditionReady, "binding "+binding.Name, binding.Status.Conditions), nil
+	}); err != nil {
+		return err
+	}
+	if err = bindings.Delete(ctx, created.Name, *metav1.NewPreconditionDeleteOptions(string(created.UID))); err == nil {
+		d.binding = ""
+	}
+	return err
+}
+
+// operate returns the operation as it was last seen, even if it has not succeeded.
+func (d *drill) operate(ctx context.Context, kind v1alpha1.OperationType, restore *v1alpha1.RestoreRequest) (status v1alpha1.ServiceOperationStatus, err error) {
+	operations, service := d.hub.ServiceOperations(d.project), d.services[0]
+	name := d.name + "-" + strings.ToLower(string(kind))
+	if _, err := operations.Create(ctx, &v1alpha1.ServiceOperation{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec: v1alpha1.ServiceOperationSpec{
+			ServiceRef: v1alpha1.NameReference{Name: service.Name}, ServiceUID: service.UID,
+			Type: kind, IdempotencyKey: name, Restore: restore,
+		},
+	}, asPlugin); err != nil {
+		return status, err
+	}
+	err = d.await(ctx, func(ctx context.Context) (string, error) {
+		operation, err := operations.Get(ctx, name, metav1.GetOptions{})
+		if err != nil {
+			return "", err
+		}
+		status = operation.Status
+		switch state := fmt.Sprintf("operation %s is %s (%s): %s", name, status.Phase, status.Reason, status.Message); {
+		case status.Phase == v1alpha1.OperationSucceeded:
+			return "", nil
+		case status.Phase.Final():
+			return "", failure("%s", state)
+		default:
+			return state, nil
+		}
+	})
+	return status, err
+}
+
+func (d *drill) backUp(ctx context.Context) error {
+	status, err := d.operate(ctx, v1alpha1.OperationBackup, nil)
+	if err != nil {
+		return err
+	}
+	return d.await(ctx, func(ctx context.Context) (string, error) {
+		backup, err := d.hub.ServiceBackups(d.project).Get(ctx, status.Result[v1alpha1.ResultBackupName], metav1.GetOptions{})
+		if err != nil {
+			return "", err
+		}
+		d.backup = v1alpha1.Incarnation{Name: backup.Name, UID: backup.UID}
+		return unless(v1alpha1.ConditionRestorable, "backup "+backup.Name, backup.Status.Conditions), nil
+	})
+}
+
+func (d *drill) restore(ctx context.Context) error {
+	target := v1alpha1.RestoreTarget{Name: d.name + "-restored", PlanRef: v1alpha1.NameReference{Name: d.offering.Name}, Placement: d.placement()}
+	status, err := d.operate(ctx, v1alpha1.OperationRestoreToNew, &v1alpha1.RestoreRequest{BackupRef: d.backup, Target: target})
+	if uid := status.Result[v1alpha1.ResultTargetUID]; uid != "" {
+		d.services = append(d.services, v1alpha1.Incarnation{Name: target.Name, UID: types.UID(uid)})
+	}
+	if err != nil {
+		return err
+	}
+	return d.awaitReady(ctx, target.Name)
+}
+
+// deleteUnder uses up the drill's services, the newest first, and makes another when none is left.
+func (d *drill) deleteUnder(ctx context.Context, policy v1alpha1.DeletionPolicy) error {
+	if len(d.services) == 0 {
+		if err := d.createService(ctx, d.name+"-"+strings.ToLower(string(policy))); err != nil {
+			return err
+		}
+	}
+	services, service := d.hub.ManagedServices(d.project), d.services[len(d.services)-1]
+	// With the UID in both requests, neither can reach another service of that name.
+	patch, err := json.Marshal(map[string]any{
+		"metadata": map[string]any{"uid": service.UID, "annotations": map[string]string{v1alpha1.AnnotationConfirmDelete: service.Name}},
+		"spec":     map[string]any{"deletionPolicy": policy},
+	})
+	if err != nil {
+		return err
+	}
+	if _, err := services.Patch(ctx, service.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}); err != nil {
+		return err
+	}
+	if err := services.Delete(ctx, service.Name, *metav1.NewPreconditionDeleteOptions(string(service.UID))); err != nil {
+		return err
+	}
+	if err := d.await(ctx, func(ctx context.Context) (string, error) {
+		left, err := services.Get(ctx, service.Name, metav1.GetOptions{})
+		if absent(err) {
+			return "", nil
+		} else if err != nil {
+			return "", err
+		}
+		return fmt.Sprintf("service %s is still there: %s", service.Name, readyMessage(left.Status.Conditions)), nil
+	}); err != nil {
+		return err
+	}
+	d.services = d.services[:len(d.services)-1]
+	return d.checkOutcome(ctx, service, policy)
+}
+
+// checkOutcome goes by the hub's record of the instance: that the service is gone proves nothing.
+func (d *drill) checkOutcome(ctx context.Context, service v1alpha1.Incarnation, policy v1alpha1.DeletionPolicy) error {
+	found, err := d.hub.Dispositions(d.project).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.service.name", service.Name).String()})
+	if err != nil {
+		return err
+	}
+	i := slices.IndexFunc(found.Items, func(record v1alpha1.Disposition) bool { return record.Spec.Service.UID == service.UID })
+	if i < 0 {
+		return failure("service %s has no disposition", service.Name)
+	}
+	record, want := found.Items[i], v1alpha1.OutcomeDestroyed
+	if record.Status.Held {
+		d.report.Leftovers = append(d.report.Leftovers, fmt.Sprintf("The instance of %s holds a plan slot until you run, in cluster %s: kubectl delete namespace %s",
+			service.Name, record.Spec.Cluster.Name, record.Spec.InstanceNamespace))
+	}
+	if policy == v1alpha1.DeletionRetain {
+		want = v1alpha1.OutcomeRetained
+	}
+	if record.Status.Outcome != want {
+		return failure("the outcome of %s is %s (%s), not %s", service.Name, record.Status.Outcome, record.Status.Cause, want)
+	}
+	if policy == v1alpha1.DeletionSnapshotAndDelete {
+		return d.awaitFinalBackup(ctx, service)
+	}
+	return nil
+}
+
+func (d *drill) awaitFinalBackup(ctx context.Context, service v1alpha1.Incarnation) error {
+	return d.await(ctx, func(ctx context.Context) (string, error) {
+		backups, err := d.hub.ServiceBackups(d.project).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelServiceUID + "=" + string(service.UID)})
+		if err != nil || slices.ContainsFunc(backups.Items, func(b v1alpha1.ServiceBackup) bool {
+			return b.Spec.Origin == v1alpha1.BackupFinal && b.Status.Backup.Phase == v1alpha1.BackupCompleted
+		}) {
+			return "", err
+		}
+		return "no completed final backup of " + service.Name + " is on record", nil
+	})
+}

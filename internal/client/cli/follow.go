@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// hintAfter keeps quiet about what a healthy registration clears by itself.
+const hintAfter = 15 * time.Second
+
+// follow shows the checks as they pass, and returns the plane once it takes services under the grant.
+func (g *granting) follow(ctx context.Context, target cluster, grantName string) (*v1alpha1.DataPlane, error) {
+	p := newProgress(g.log, time.Now())
+	err := poll(ctx, g.timeout, func(ctx context.Context) (bool, error) {
+		given, err := g.hub.ServiceDataPlaneGrants(g.project).Get(ctx, grantName, metav1.GetOptions{})
+		if err != nil {
+			return false, err
+		}
+		if !bound(given) && !open(given) {
+			return false, failure("grant %s is %s (%s)", given.Name, given.Status.Phase, given.Status.Reason).withFix("%s", readyMessage(given.Status.Conditions))
+		}
+		plane, err := g.readPlane(ctx, target.UID)
+		if err != nil {
+			return false, err
+		}
+		return p.update(given, plane, time.Now()), nil
+	})
+	g.log.settle()
+	if errors.Is(err, errTimedOut) {
+		p.hint(func(time.Time) bool { return true })
+		return nil, notReady("after %s, cluster %s does not take services yet", g.timeout, target.Name).
+			withFix("The hub keeps trying. Follow it with: %s", g.commandFor("status", target.Name))
+	}
+	return p.plane, err
+}
+
+// progress says each thing once.
+type progress struct {
+	to       *screen
+	started  time.Time
+	plane    *v1alpha1.DataPlane
+	blockers []v1alpha1.Blocker
+	// since is when each blocker was first seen.
+	since map[string]time.Time
+	said  map[string]bool
+}
+
+func newProgress(to *screen, now time.Time) *progress {
+	return &progress{to: to, started: now, since: map[string]time.Time{}, said: map[string]bool{}}
+}
+
+func (p *progress) first(what string) bool {
+	first := !p.said[what]
+	p.said[what] = true
+	return first
+}
+
+func (p *progress) update(given *grant, plane *v1alpha1.DataPlane, now time.Time) (done bool) {
+	p.plane = plane
+	if !bound(given) || plane == nil {
+		// Until then, the plane's checks are those of an earlier registration.
+		p.blockers = []v1alpha1.Blocker{{Reason: "GrantNotBound", Hint: readyMessage(given.Status.Conditions)}}
+	} else {
+		p.blockers = plane.Status.Blockers
+		for _, c := range checksOf(plane) {
+			if c.Status == metav1.ConditionTrue && p.first(c.Type) {
+				p.to.line("  %s %s", p.to.mark(passed), c.Type)
+			}
+		}
+		if takesServices(plane) {
+			p.showRest()
+			return true
+		}
+	}
+	var reasons []string
+	for _, blocker := range p.blockers {
+		if p.since[blocker.Reason].IsZero() {
+			p.since[blocker.Reason] = now
+		}
+		reasons = append(reasons, blocker.Reason)
+	}
+	p.hint(func(since time.Time) bool { return now.Sub(since) >= hintAfter })
+	p.to.meanwhile(fmt.Sprintf("  %s, waiting on: %s", now.Sub(p.started).Round(time.Second), list(reasons)))
+	return false
+}
+
+// showRest names the checks that have not passed, although they do not keep services away.
+func (p *progress) showRest() {
+	for _, c := range checksOf(p.plane) {
+		if c.Status != metav1.ConditionTrue {
+			p.to.line("  %s %s (%s)", p.to.mark(verdictOf(c.Status)), c.Type, c.Reason)
+		}
+	}
+}
+
+func (p *progress) hint(due func(since time.Time) bool) {
+	for _, blocker := range p.blockers {
+		if due(p.since[blocker.Reason]) && p.first(blocker.Reason+blocker.Hint) {
+			p.to.line("  %s %s", p.to.mark(waiting), blocker.Reason)
+			p.to.paragraph("      ", blocker.Hint)
+		}
+	}
+}
+
+func readyMessage(conditions []metav1.Condition) string {
+	if ready := meta.FindStatusCondition(conditions, v1alpha1.ConditionReady); ready != nil {
+		return ready.Message
+	}
+	return ""
+}

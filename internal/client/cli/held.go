@@ -1,0 +1,126 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/duration"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// A holding is a disposition, from the operator's record or from a Project's view.
+type holding struct {
+	object                          runtime.Object
+	name, project, service, cluster string
+	outcome                         v1alpha1.Outcome
+	cause                           string
+	since                           metav1.Time
+	reserved                        v1alpha1.ServiceSize
+}
+
+type listing struct {
+	*session
+	output      format
+	active      bool
+	allProjects bool
+}
+
+func heldCommand(s *session) *cobra.Command {
+	l := &listing{session: s}
+	command := &cobra.Command{
+		Use:   "held",
+		Short: "List the unresolved instances that hold names and capacity",
+		Long: `List the instances that may still exist, unmanaged, and so hold a name, a plan slot and capacity.
+An operator sees those of every Project, or with -n of one. Anybody else sees their own Project's.`,
+		Example: `  kubectl dataplane held
+  kubectl dataplane held -n acme-prod --active`,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
+		RunE:              s.connected(func(ctx context.Context, _ []string) error { return l.run(ctx) }),
+	}
+	command.Flags().BoolVar(&l.active, "active", false, "Also list the running services, which hold capacity too.")
+	command.Flags().BoolVarP(&l.allProjects, "all-namespaces", "A", false, "List every Project's, or fail if you may not.")
+	l.output.addTo(command, "the dispositions")
+	return command
+}
+
+func (l *listing) run(ctx context.Context) error {
+	next := "To release one by a ruling: kubectl dataplane resolve DISPOSITION --kind KIND --reason EVIDENCE"
+	held, err := l.ofOperator(ctx)
+	if apierrors.IsForbidden(err) && !l.allProjects {
+		next = "For the steps that free them: kubectl dataplane status -n " + l.project
+		held, err = l.ofProject(ctx)
+	}
+	if err != nil {
+		return err
+	}
+	held = slices.DeleteFunc(held, func(h holding) bool { return h.outcome == v1alpha1.OutcomeActive && !l.active })
+	slices.SortFunc(held, func(a, b holding) int {
+		return cmp.Or(cmp.Compare(a.project, b.project), cmp.Compare(a.service, b.service))
+	})
+
+	rows := [][]string{{"DISPOSITION", "PROJECT", "SERVICE", "CLUSTER", "OUTCOME", "CAUSE", "AGE", "RESERVED"}}
+	var items []runtime.Object
+	for _, h := range held {
+		items = append(items, h.object)
+		rows = append(rows, []string{h.name, h.project, h.service, h.cluster, string(h.outcome), cmp.Or(h.cause, "-"),
+			duration.HumanDuration(time.Since(h.since.Time)), sizeText(h.reserved)})
+	}
+	switch {
+	case l.output != "":
+		return l.output.printList(l.session, items)
+	case len(held) == 0:
+		l.log.line("No unresolved instance holds anything.")
+	default:
+		l.out.table("", rows)
+		if l.out.live {
+			l.log.line("\n%s", l.log.paint(faint, next))
+		}
+	}
+	return nil
+}
+
+// records lists across namespaces, so that nobody has to know the hub's.
+func (s *session) records(ctx context.Context) ([]v1alpha1.ServiceDisposition, error) {
+	found, err := s.hub.ServiceDispositions(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	return found.Items, nil
+}
+
+func (l *listing) ofOperator(ctx context.Context) (held []holding, err error) {
+	records, err := l.records(ctx)
+	for _, d := range records {
+		if d.Status.Held() && (l.allProjects || !l.projectNamed || d.Spec.Project.Name == l.project) {
+			held = append(held, holding{
+				object: &d, name: d.Name, project: d.Spec.Project.Name, service: d.Spec.Service.Name, cluster: d.Spec.Cluster.Name,
+				outcome: d.Status.Outcome, cause: d.Status.Cause, since: *cmp.Or(d.Status.OutcomeAt, &d.CreationTimestamp), reserved: d.Spec.Reserved,
+			})
+		}
+	}
+	return held, err
+}
+
+func (l *listing) ofProject(ctx context.Context) (held []holding, err error) {
+	found, err := l.hub.Dispositions(l.project).List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	for _, d := range found.Items {
+		if d.Status.Held {
+			held = append(held, holding{
+				object: &d, name: d.Name, project: d.Namespace, service: d.Spec.Service.Name, cluster: d.Spec.Cluster.Name,
+				outcome: d.Status.Outcome, cause: d.Status.Cause, since: *cmp.Or(d.Status.OutcomeAt, &d.CreationTimestamp), reserved: d.Spec.Reserved,
+			})
+		}
+	}
+	return held, nil
+}

@@ -1,0 +1,81 @@
+package connector
+
+import (
+	"context"
+	"net/http"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/transport"
+
+	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/protocol"
+)
+
+// maxKeyBytes bounds each half of a recovery credential.
+const maxKeyBytes = 1 << 10
+
+func (s *session) runActions(ctx context.Context) error {
+	type errand struct {
+		asked remote.Actions
+		done  remote.ActionResults
+	}
+	due := map[types.UID]errand{}
+	s.locked(func() {
+		for uid, i := range s.plane.instances {
+			if i.intent.Actions != (remote.Actions{}) && i.intent.Binding == s.spec.Binding {
+				due[uid] = errand{i.intent.Actions, s.progressOf(uid).errands}
+			}
+		}
+	})
+	for uid, e := range due {
+		done, err := s.runErrand(ctx, uid, e.asked, e.done)
+		if _, fatal := s.settle(err); fatal != nil {
+			return fatal
+		}
+		s.locked(func() {
+			if i := s.plane.instances[uid]; i != nil && i.intent.Actions == e.asked {
+				s.progressOf(uid).errands = done
+				s.plane.refreshInstance(uid)
+			}
+		})
+	}
+	return nil
+}
+
+func (s *session) runErrand(ctx context.Context, uid types.UID, asked remote.Actions, done remote.ActionResults) (remote.ActionResults, error) {
+	release, read := asked.ReleaseBackupGuard.Namespace != "" && done.Guard == remote.BackupGuardHeld, asked.ReadRecovery && done.Recovery == observed.Unreadable
+	if !release && !read {
+		return done, nil
+	}
+	err := s.verify(ctx)
+	if err == nil && release {
+		done.Guard, err = s.liftGuard(ctx, protocol.Ref{Kind: protocol.KindStatus, Instance: uid}, asked.ReleaseBackupGuard)
+	}
+	if err == nil && read {
+		done.RecoveryKeys, done.Recovery, err = s.readRecovery(ctx, uid)
+	}
+	return done, err
+}
+
+// readRecovery acts as the runner, so the hub takes no Secret that the runner could not read.
+func (s *session) readRecovery(ctx context.Context, uid types.UID) (remote.BackupKeys, observed.Presence, error) {
+	asRunner := *s.client
+	asRunner.reader = transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{UserName: protocol.RunnerUser}, s.client.reader)
+	var secret struct {
+		Data struct {
+			ID  []byte `json:"AWS_ACCESS_KEY_ID"`
+			Key []byte `json:"AWS_SECRET_ACCESS_KEY"`
+		} `json:"data"`
+	}
+	name := protocol.Ref{Kind: protocol.KindRecovery, Instance: uid}.Name()
+	_, err := asRunner.call(ctx, http.MethodGet, secretsPath+"/"+name, nil, &secret, maxObjectBytes)
+	id, key := secret.Data.ID, secret.Data.Key
+	switch {
+	case isAbsent(err, name), err == nil && (min(len(id), len(key)) == 0 || max(len(id), len(key)) > maxKeyBytes):
+		return remote.BackupKeys{}, observed.Absent, nil
+	case err != nil:
+		return remote.BackupKeys{}, observed.Unreadable, err
+	}
+	return remote.BackupKeys{AccessKeyID: string(id), SecretAccessKey: string(key)}, observed.Present, nil
+}

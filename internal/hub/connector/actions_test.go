@@ -1,0 +1,111 @@
+package connector
+
+import (
+	"encoding/json"
+	"net/http"
+	"slices"
+	"testing"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/connector/tenanttest"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/protocol"
+)
+
+func (f *fixture) errands() remote.ActionResults { return f.instance().Actions }
+
+func TestTheRecoveryCredentialIsReadAsTheRunnerAndARefusalIsNoAbsence(t *testing.T) {
+	f := newFixture(t).enrol()
+	name := protocol.Ref{Kind: protocol.KindRecovery, Instance: instanceUID}.Name()
+	readableBy := func(user string) {
+		f.tenant.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+			switch {
+			case r.URL.Path != secretsPath+"/"+name:
+				return false
+			case r.Header.Get("Impersonate-User") != user:
+				tenanttest.Refuse(w, apierrors.NewForbidden(corev1.Resource("secrets"), name, nil))
+			default:
+				keys := map[string][]byte{protocol.AccessKeyIDKey: []byte("id"), protocol.SecretAccessKeyKey: []byte("secret")}
+				_ = json.NewEncoder(w).Encode(corev1.Secret{Data: keys}) // the client may have gone
+			}
+			return true
+		})
+	}
+
+	readableBy("somebody else")
+	f.SetInstance(planeName, instanceUID, remote.Intent{Binding: f.spec.Binding, Actions: remote.Actions{ReadRecovery: true}})
+	f.letPollsPass()
+	expect(t, "the answer to a refusal", remote.ActionResults{Recovery: observed.Unreadable}, f.errands())
+	readableBy(protocol.RunnerUser)
+	await(t, "the credential", remote.ActionResults{Recovery: observed.Present, RecoveryKeys: remote.BackupKeys{AccessKeyID: "id", SecretAccessKey: "secret"}}, f.errands)
+	f.ForgetInstance(planeName, instanceUID)
+	expect(t, "what is kept afterwards", remote.ActionResults{}, f.errands())
+}
+
+func TestTheGuardIsLiftedOnlyUnderAReadableFenceInTheBoundCluster(t *testing.T) {
+	fenced := protocol.Encode(protocol.InstanceStatus{Fenced: true})
+	for name, c := range map[string]struct {
+		fence   string
+		rebound bool
+		want    remote.BackupGuardState
+	}{
+		"a fence":                {fenced, false, remote.BackupGuardLifted},
+		"no record":              {"", false, remote.BackupGuardFenceMissing},
+		"a record with no fence": {protocol.Encode(protocol.InstanceStatus{}), false, remote.BackupGuardFenceMissing},
+		"a damaged record":       {"garbage", false, remote.BackupGuardHeld},
+		"another binding":        {fenced, true, remote.BackupGuardHeld},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t).enrol()
+			f.tenant.AddNamespace("svc-db")
+			if c.fence != "" {
+				f.tenant.Put(statusRef, c.fence)
+			}
+			intent := remote.Intent{Binding: f.spec.Binding, Actions: remote.Actions{ReleaseBackupGuard: remote.BackupGuardRelease{Namespace: "svc-db", NeedsFence: true}}}
+			if c.rebound {
+				intent.Binding.ControlPlaneUID = "an earlier one"
+			}
+			f.SetInstance(planeName, instanceUID, intent)
+			f.letPollsPass()
+			await(t, "the answer", remote.ActionResults{Guard: c.want}, f.errands)
+			expect(t, "whether the label was removed", c.want == remote.BackupGuardLifted, slices.Contains(f.writes(), "PATCH "+namespacesPath+"/svc-db"))
+		})
+	}
+}
+
+func TestTheBackupAdmissionIsSignedAgainForOtherAddresses(t *testing.T) {
+	f := newFixture(t)
+	record := func() string { return f.tenant.Payload(admissionRef) }
+	for _, address := range []string{"192.0.2.1:6443", "192.0.2.2:6443"} {
+		f.spec.ControlPlaneAddresses = []string{address}
+		audience := f.enrol().trust().Audience
+		await(t, "the record for "+address, must(protocol.SignBackupAdmission(newKey(1), audience, f.spec.ControlPlaneAddresses)), record)
+	}
+	trust, later, otherKey := f.trust(), f.trust(), f.trust()
+	later.Audience.Generation++
+	otherKey.Keys[0] = protocol.PublicKey(newKey(2))
+	expect(t, "who takes the record", []bool{true, false, false},
+		[]bool{trust.AdmitsBackups(record()), later.AdmitsBackups(record()), otherKey.AdmitsBackups(record())})
+}
+
+func TestTheBackupAdmissionIsWrittenOnlyWhenItDiffers(t *testing.T) {
+	f := newFixture(t)
+	f.spec.ControlPlaneAddresses = []string{"192.0.2.1:6443"}
+	want := must(protocol.SignBackupAdmission(newKey(1), f.enrol().trust().Audience, f.spec.ControlPlaneAddresses))
+	record := func() string { return f.tenant.Payload(admissionRef) }
+	await(t, "the record", want, record)
+
+	const dryRun = "POST " + namespacesPath
+	await(t, "three proofs with no write between them", []string{dryRun, dryRun, dryRun}, func() []string {
+		writes := f.writes()
+		return writes[len(writes)-3:]
+	})
+
+	f.tenant.Put(admissionRef, "damaged")
+	await(t, "the repair", want, record)
+	f.tenant.Remove(configMapsPath + "/" + admissionRef.Name())
+	await(t, "the replacement", want, record)
+}

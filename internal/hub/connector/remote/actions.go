@@ -1,0 +1,39 @@
+package remote
+
+import "github.com/servicehub/servicehub/internal/hub/controller/observed"
+
+// Actions are what the hub does for an instance itself. They run in every mode,
+// under the intent's binding, and each is retried until it has an answer.
+type Actions struct {
+	// ReleaseBackupGuard lifts the backup guard from a namespace, if it names one.
+	ReleaseBackupGuard BackupGuardRelease
+	// ReadRecovery reads the instance's recovery credential.
+	ReadRecovery bool
+}
+
+// BackupGuardRelease asks for a namespace to become deletable.
+type BackupGuardRelease struct {
+	Namespace string
+	// NeedsFence leaves the guard in place unless the cluster still holds the instance's fence.
+	NeedsFence bool
+}
+
+// BackupGuardState is the answer to a BackupGuardRelease.
+type BackupGuardState int
+
+const (
+	// BackupGuardHeld means that there is no answer yet.
+	BackupGuardHeld BackupGuardState = iota
+	// BackupGuardLifted means that the namespace has lost the guard's label, or is gone.
+	BackupGuardLifted
+	// BackupGuardFenceMissing means that the guard was left, because the fence is gone.
+	BackupGuardFenceMissing
+)
+
+// ActionResults answer the current Actions.
+type ActionResults struct {
+	Guard BackupGuardState
+	// RecoveryKeys is set when Recovery is Present. It is held in memory only.
+	Recovery     observed.Presence
+	RecoveryKeys BackupKeys
+}

@@ -1,0 +1,66 @@
+package controller_test
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"testing"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/features"
+	featuretesting "k8s.io/client-go/features/testing"
+
+	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/server/servertest"
+	"github.com/servicehub/servicehub/test/apitest"
+)
+
+func TestTheCacheFollowsTheStoreWithCopiesOfItsOwn(t *testing.T) {
+	// An informer starts with a stream, and lists if that fails.
+	for name, streams := range map[string]bool{"streamed": true, "listed": false} {
+		t.Run(name, func(t *testing.T) {
+			featuretesting.SetFeatureDuringTest(t, features.WatchListClient, streams)
+			server := servertest.Start(t)
+			services := server.Client.ServicesV1alpha1().ManagedServices(apitest.Project)
+			service := apitest.Service("db")
+			service.Labels = map[string]string{"state": "created"}
+			_, err := services.Create(t.Context(), service, metav1.CreateOptions{})
+			apitest.Check(t, err)
+
+			ctx, stop := context.WithCancel(t.Context())
+			var running sync.WaitGroup
+			defer running.Wait()
+			defer stop()
+			cache := controller.NewCache(server.Stores)
+			running.Go(func() { cache.Run(ctx) })
+			<-cache.Synced()
+
+			expect := func(state string) {
+				apitest.Eventually(t, "the cache has the service as "+state, func() error {
+					if cached := cache.Services.Get(apitest.Project, "db"); cached == nil || cached.Labels["state"] != state || cached.ManagedFields != nil {
+						return fmt.Errorf("it has %+v", cached)
+					}
+					return nil
+				})
+				cache.Services.Get(apitest.Project, "db").Labels["state"] = "spoilt"
+				served, err := services.Get(ctx, "db", metav1.GetOptions{ResourceVersion: "0"})
+				if err != nil || served.Labels["state"] != state || len(served.ManagedFields) == 0 {
+					t.Fatalf("the watch cache has %+v, %v", served, err)
+				}
+			}
+			expect("created")
+			_, err = services.Patch(ctx, "db", types.MergePatchType, []byte(`{"metadata":{"labels":{"state":"patched"}}}`), metav1.PatchOptions{})
+			apitest.Check(t, err)
+			expect("patched")
+
+			apitest.Check(t, services.Delete(ctx, "db", metav1.DeleteOptions{}))
+			apitest.Eventually(t, "the cache has lost the service", func() error {
+				if left := cache.Services.By(controller.ByNamespace, apitest.Project); len(left) > 0 {
+					return fmt.Errorf("it has %+v", left)
+				}
+				return nil
+			})
+		})
+	}
+}

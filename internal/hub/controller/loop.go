@@ -1,0 +1,134 @@
+// Package controller is what the hub's controllers share: a work loop and the
+// cache of the hub's own objects.
+package controller
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/util/workqueue"
+	"k8s.io/klog/v2"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/fairshare"
+	"github.com/servicehub/servicehub/internal/program/panics"
+)
+
+const (
+	// reconcileTimeout frees a worker from a call that never answers.
+	reconcileTimeout = 30 * time.Second
+	firstRetry       = 20 * time.Millisecond
+	slowestRetry     = 15 * time.Second
+
+	// What one loop may write for one Project. Its tenant clusters can ask for writes without end, by changing what they report.
+	writeBurstBytes, writeBytesPerSecond = 128 << 20, 200 << 10
+)
+
+// Reconcile brings one key up to date. A positive duration asks for another
+// visit after that long; an error asks for a retry with back-off.
+type Reconcile[K comparable] func(ctx context.Context, key K) (time.Duration, error)
+
+// Loop is a queue of keys and the workers that reconcile them. No two workers
+// hold the same key at once. A Loop serves one term of leadership.
+type Loop[K comparable] struct {
+	name      string
+	queue     workqueue.TypedRateLimitingInterface[K]
+	reconcile Reconcile[K]
+	meter     *meter
+	written   *fairshare.Budgets
+}
+
+// NewLoop returns a loop whose queue metrics and log lines carry the name.
+func NewLoop[K comparable](name string, reconcile Reconcile[K]) *Loop[K] {
+	return NewLoopWithUrgency(name, reconcile, func(K) bool { return false })
+}
+
+// NewLoopWithUrgency gives every other turn to the keys that were urgent when
+// they were added. isUrgent runs under the queue's lock, and must be quick.
+func NewLoopWithUrgency[K comparable](name string, reconcile Reconcile[K], isUrgent func(K) bool) *Loop[K] {
+	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetry, slowestRetry)
+	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: name, Queue: newLanes(isUrgent)})
+	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Name: name, Queue: fair})
+	return &Loop[K]{
+		name:      name,
+		queue:     workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying}),
+		reconcile: reconcile,
+		meter:     &meter{name: name, depth: fair.Len, started: map[*time.Time]struct{}{}},
+		written:   fairshare.NewBudgets(writeBurstBytes, writeBytesPerSecond),
+	}
+}
+
+// Add asks for the key to be reconciled. It never blocks.
+func (l *Loop[K]) Add(key K) {
+	l.queue.Add(key)
+}
+
+// AddAfter is Add after a delay. Of several delays for a key, the first to end counts.
+func (l *Loop[K]) AddAfter(key K, delay time.Duration) {
+	l.queue.AddAfter(key, delay)
+}
+
+// Run works until ctx ends, and returns when every worker has stopped.
+func (l *Loop[K]) Run(ctx context.Context, workers int) {
+	meters.Store(l.meter, nil)
+	defer meters.Delete(l.meter)
+	var running sync.WaitGroup
+	for range workers {
+		running.Go(func() {
+			for l.next(ctx) {
+			}
+		})
+	}
+	<-ctx.Done()
+	l.queue.ShutDown()
+	running.Wait()
+}
+
+func (l *Loop[K]) next(term context.Context) bool {
+	key, closed := l.queue.Get()
+	if closed {
+		return false
+	}
+	defer l.queue.Done(key)
+	if term.Err() != nil {
+		return false
+	}
+
+	ctx, cancel := context.WithTimeout(term, reconcileTimeout)
+	defer cancel()
+	if project := projectOf(key); project != "" {
+		if debt := l.written.Wait(project); debt > 0 {
+			// The jitter lets a different key go first each time.
+			l.queue.AddAfter(key, wait.Jitter(debt+firstRetry, 1))
+			return true
+		}
+		ctx = l.written.Paying(ctx, project)
+	}
+	defer l.meter.begin()()
+	again, err := l.reconcileSafely(ctx, key)
+	if err != nil {
+		if term.Err() == nil && !lostRace(err) {
+			l.meter.fail()
+			klog.ErrorS(err, "Reconcile failed and will be retried", "loop", l.name, "key", key)
+		}
+		l.queue.AddRateLimited(key)
+		return true
+	}
+	l.queue.Forget(key)
+	if again > 0 {
+		l.queue.AddAfter(key, again)
+	}
+	return true
+}
+
+func (l *Loop[K]) reconcileSafely(ctx context.Context, key K) (again time.Duration, err error) {
+	defer panics.Recover(&err)
+	return l.reconcile(ctx, key)
+}
+
+// lostRace tells a write that met a newer one, which is routine, from a fault.
+func lostRace(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
+}

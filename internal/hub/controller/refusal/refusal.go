@@ -1,0 +1,27 @@
+// Package refusal is how a decision says no.
+package refusal
+
+import (
+	"fmt"
+
+	"github.com/servicehub/servicehub/internal/program/printable"
+)
+
+// maxMessageBytes is far below the API's limit on a condition's message, so that
+// nothing which a message quotes can make a status invalid.
+const maxMessageBytes = 2048
+
+// Refusal is a reason for a condition, and the hub's own message that says what to do about it.
+type Refusal struct {
+	Reason  string
+	Message string
+}
+
+// New formats the message, and shortens a very long one.
+func New(reason, format string, args ...any) *Refusal {
+	return &Refusal{Reason: reason, Message: printable.Shorten(fmt.Sprintf(format, args...), maxMessageBytes)}
+}
+
+func (r *Refusal) Error() string {
+	return r.Reason + ": " + r.Message
+}

@@ -1,0 +1,128 @@
+package keeper
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
+	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// wake passes over a plane that is not the registrar's, unless it is going and may leave an inventory behind.
+func (k *keeper) wake(plane *v1alpha1.ServiceDataPlane) {
+	if plane == nil || (!slices.Contains(plane.Finalizers, v1alpha1.FinalizerRegistration) && plane.DeletionTimestamp == nil) {
+		return
+	}
+	source := plane.Spec.Source
+	k.planes.Add(planeKey{project: v1alpha1.Incarnation{Name: source.Namespace, UID: source.ProjectUID}, name: plane.Name})
+}
+
+func (k *keeper) reconcilePlane(ctx context.Context, key planeKey) (time.Duration, error) {
+	plane := k.Cache.Planes.Get("", key.name)
+	if plane == nil {
+		return 0, k.Ledger.SetInventory(ctx, key.project, key.name, nil)
+	}
+	book, err := k.books.of(ctx, key.project.UID)
+	if err != nil {
+		return 0, err
+	}
+
+	var recorded *ledger.Inventory
+	if inventory, exists := book.Inventories[key.name]; exists {
+		recorded = &inventory
+	}
+	seen := k.Connector.Plane(key.name)
+	seen.Unverified = k.withoutDisposition(seen.Unverified, key.name)
+	if next := nextInventory(recorded, plane, seen); !equality.Semantic.DeepEqual(next, recorded) {
+		defer k.books.forget(key.project.UID)
+		// The write brings this plane back, to show the new capacity.
+		return 0, k.Ledger.SetInventory(ctx, key.project, key.name, next)
+	}
+	return 0, k.showCapacity(ctx, plane, book.Capacity(key.name), recorded)
+}
+
+// withoutDisposition leaves out what the hub knows, such as a retained instance whose instruction has a retired key.
+func (k *keeper) withoutDisposition(instances []remote.UnverifiedInstance, plane string) []remote.UnverifiedInstance {
+	return slices.DeleteFunc(slices.Clone(instances), func(instance remote.UnverifiedInstance) bool {
+		d := k.Cache.Dispositions.Get(k.HubNamespace, disposition.Name(instance.UID))
+		return d != nil && d.Spec.DataPlane == plane
+	})
+}
+
+// nextInventory keeps the recorded workers while nothing is known, as after a
+// change of leader, and drops them when the runner's report is known to lack them.
+func nextInventory(recorded *ledger.Inventory, plane *v1alpha1.ServiceDataPlane, seen remote.PlaneObservation) *ledger.Inventory {
+	next := &ledger.Inventory{StorageBudgets: map[string]int64{}}
+	for _, budget := range plane.Spec.StorageBudgets {
+		next.StorageBudgets[budget.Class] = budget.Size.Value()
+	}
+
+	unusable := seen.ReportHealth.State == remote.Failed && seen.ReportHealth.Reason != remote.ReasonReportOutdated
+	switch {
+	case seen.Report != nil && seen.Report.Nodes != nil:
+		for _, shape := range seen.Report.Nodes.Inventory {
+			next.Workers = append(next.Workers, ledger.Workers{Count: shape.Count, CPUMillis: shape.CPUMillis, MemoryBytes: shape.MemoryBytes})
+		}
+		next.UnverifiedCount = int32(len(seen.Unverified))
+		for _, instance := range seen.Unverified[:min(len(seen.Unverified), ledger.MaxUnverified)] {
+			// The name of any other class would be the tenant's text.
+			if _, budgeted := next.StorageBudgets[instance.Size.StorageClass]; !budgeted {
+				instance.Size.StorageClass = ""
+			}
+			next.Unverified = append(next.Unverified, v1alpha1.ServiceSize(instance.Size))
+		}
+	case seen.Report != nil, unusable, recorded == nil:
+		return nil
+	default:
+		next.Workers, next.UnverifiedCount, next.Unverified = recorded.Workers, recorded.UnverifiedCount, recorded.Unverified
+	}
+	return next
+}
+
+// showCapacity writes the parts of a plane's status that are the ledger's.
+func (k *keeper) showCapacity(ctx context.Context, cached *v1alpha1.ServiceDataPlane, capacity *v1alpha1.Capacity, inventory *ledger.Inventory) error {
+	condition := metav1.Condition{
+		Type: v1alpha1.ConditionCapacityInventoryReady, ObservedGeneration: cached.Generation,
+		Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonInventoryRecorded, Message: "The ledger has an inventory of the workers.",
+	}
+	if capacity == nil {
+		condition.Status, condition.Reason = metav1.ConditionFalse, v1alpha1.ReasonInventoryMissing
+		condition.Message = "The runner has not reported the workers. Check that it runs, and that it may list nodes and pods."
+	}
+
+	plane := cached.DeepCopy()
+	plane.Status.Capacity = capacity
+	meta.SetStatusCondition(&plane.Status.Conditions, condition)
+	meta.SetStatusCondition(&plane.Status.Conditions, instructionsVerified(inventory, cached.Generation))
+	// The registrar's first write comes first: a status without a phase would show in the view.
+	if plane.Status.Registration.Phase == "" || equality.Semantic.DeepEqual(plane.Status, cached.Status) {
+		return nil
+	}
+	_, err := k.Client.ServicesV1alpha1().ServiceDataPlanes().UpdateStatus(ctx, plane, metav1.UpdateOptions{})
+	return apiresult.IgnoreNotFound(err)
+}
+
+func instructionsVerified(inventory *ledger.Inventory, generation int64) metav1.Condition {
+	condition := metav1.Condition{Type: v1alpha1.ConditionInstructionsVerified, ObservedGeneration: generation}
+	switch {
+	case inventory == nil:
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionUnknown, v1alpha1.ReasonInventoryMissing, "The check comes with the inventory."
+	case inventory.UnverifiedCount == 0:
+		condition.Status, condition.Reason, condition.Message = metav1.ConditionTrue, v1alpha1.ReasonInstructionsVerified, "The hub can account for every instance."
+	default:
+		condition.Status, condition.Reason = metav1.ConditionFalse, v1alpha1.ReasonUnverifiableInstructions
+		condition.Message = fmt.Sprintf("The cluster holds %d instance(s) that the hub has no record of, and whose instructions no current key has signed. "+
+			"They are not managed, and count as reserved. In the cluster, run: kubectl get namespaces -l %s", inventory.UnverifiedCount, protocol.InstanceLabel)
+	}
+	return condition
+}

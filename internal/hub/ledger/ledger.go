@@ -1,0 +1,205 @@
+package ledger
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/fairshare"
+	"github.com/servicehub/servicehub/internal/hub/storage/election"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+var (
+	// ErrDeposed means that the Ledger's term has ended. Nothing was written.
+	ErrDeposed = errors.New("this replica no longer leads")
+	// ErrNotReserved means that the service has no reservation to resize.
+	ErrNotReserved = errors.New("the service has no reservation")
+	// ErrUnreadable means that the change would have replaced a record that cannot be read.
+	ErrUnreadable = errors.New("the ledger's record is unreadable")
+)
+
+// Ledger changes the books for one term of leadership. Every change is
+// idempotent. A change that the rules forbid returns a *refusal.Refusal.
+type Ledger struct {
+	Books
+	fence election.Fence
+
+	audited     chan struct{}
+	markAudited func()
+
+	mu          sync.Mutex
+	subscribers []func(project v1alpha1.Incarnation)
+}
+
+// New returns a Ledger whose writes succeed only while the fence holds.
+func New(books Books, fence election.Fence) *Ledger {
+	audited := make(chan struct{})
+	return &Ledger{Books: books, fence: fence, audited: audited, markAudited: sync.OnceFunc(func() { close(audited) })}
+}
+
+// Audited is closed once this term's first audit has restored any missing charge. Reserve only after that.
+func (l *Ledger) Audited() <-chan struct{} { return l.audited }
+
+// MarkAudited closes Audited.
+func (l *Ledger) MarkAudited() { l.markAudited() }
+
+// Subscribe has changed called whenever a Project's Book may have changed. It must not block.
+func (l *Ledger) Subscribe(changed func(project v1alpha1.Incarnation)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.subscribers = append(l.subscribers, changed)
+}
+
+// Reserve charges a name, a plan slot and capacity together. If the service has
+// a reservation already, it returns that one, wherever it is.
+func (l *Ledger) Reserve(ctx context.Context, r Reservation, planLimit int32) (Reservation, error) {
+	var charged Reservation
+	err := l.update(ctx, r.Project, func(book Book) (*edit, error) {
+		var exists bool
+		if charged, exists = book.Reservations[r.Service.UID]; exists {
+			return nil, nil
+		}
+		if refused := book.Admit(r, planLimit); refused != nil {
+			refusals.WithLabelValues(refused.Reason).Inc()
+			return nil, refused
+		}
+		charged = r
+		return putReservation(r), nil
+	})
+	return charged, err
+}
+
+// Resize changes the capacity that a service is charged. Only growth can be refused.
+func (l *Ledger) Resize(ctx context.Context, project v1alpha1.Incarnation, service types.UID, size v1alpha1.ServiceSize) error {
+	return l.update(ctx, project, func(book Book) (*edit, error) {
+		r, exists := book.Reservations[service]
+		if !exists {
+			return nil, ErrNotReserved
+		}
+		if equality.Semantic.DeepEqual(r.Reserved, size) {
+			return nil, nil
+		}
+		r.Reserved = size
+		if refused := book.HasRoom(r); refused != nil {
+			refusals.WithLabelValues(refused.Reason).Inc()
+			return nil, refused
+		}
+		return putReservation(r), nil
+	})
+}
+
+// Restore charges at least r, room or no room: it is for an instance that exists already.
+func (l *Ledger) Restore(ctx context.Context, r Reservation) error {
+	return l.update(ctx, r.Project, func(book Book) (*edit, error) {
+		current := book.Reservations[r.Service.UID].Reserved
+		if Covers(current, r.Reserved) {
+			return nil, nil
+		}
+		restored := r
+		restored.Reserved = Envelope(current, r.Reserved)
+		return putReservation(restored), nil
+	})
+}
+
+// Release frees all that a service is charged. The caller has recorded why.
+func (l *Ledger) Release(ctx context.Context, project v1alpha1.Incarnation, service types.UID) error {
+	return l.update(ctx, project, func(book Book) (*edit, error) {
+		if _, exists := book.Reservations[service]; !exists {
+			return nil, nil
+		}
+		return &edit{key: reservationsKey + string(service)}, nil
+	})
+}
+
+// SetInventory records what a plane has. With nil it has no inventory, and nothing on it can grow.
+func (l *Ledger) SetInventory(ctx context.Context, project v1alpha1.Incarnation, plane string, inventory *Inventory) error {
+	return l.update(ctx, project, func(book Book) (*edit, error) {
+		current, exists := book.Inventories[plane]
+		switch {
+		case inventory == nil && exists:
+			return &edit{key: inventoriesKey + plane}, nil
+		case inventory == nil, exists && equality.Semantic.DeepEqual(current, *inventory):
+			return nil, nil
+		default:
+			return &edit{key: inventoriesKey + plane, put: &record{Version: formatVersion, Inventory: inventory}}, nil
+		}
+	})
+}
+
+// edit puts a record, or deletes the key's.
+type edit struct {
+	key string
+	put *record
+}
+
+func putReservation(r Reservation) *edit {
+	return &edit{key: reservationsKey + string(r.Service.UID), put: &record{Version: formatVersion, Reservation: &r}}
+}
+
+// update commits decide's edit if the Book is still the one that decide saw, and otherwise decides again.
+func (l *Ledger) update(ctx context.Context, project v1alpha1.Incarnation, decide func(Book) (*edit, error)) error {
+	for {
+		book, revision, err := l.read(ctx, project.UID)
+		if err != nil {
+			return err
+		}
+		change, err := decide(book)
+		if change == nil {
+			return err
+		}
+		if key := l.key(project.UID, change.key); slices.Contains(book.Unreadable, key) {
+			return fmt.Errorf("%w: %q", ErrUnreadable, key)
+		}
+		committed, err := l.commit(ctx, project.UID, book, revision, *change)
+		if committed || err != nil {
+			// A transaction whose answer was lost may have been applied.
+			l.notify(project)
+			return err
+		}
+	}
+}
+
+func (l *Ledger) commit(ctx context.Context, project types.UID, book Book, revision int64, change edit) (bool, error) {
+	key, guard := l.key(project, change.key), l.key(project, guardKey)
+	writes := []clientv3.Op{clientv3.OpDelete(key), clientv3.OpPut(guard, "")}
+	if change.put != nil {
+		value, err := json.Marshal(change.put)
+		if err != nil {
+			return false, err
+		}
+		fairshare.ChargeWrite(ctx, len(value))
+		writes[0] = clientv3.OpPut(key, string(value))
+	} else if len(book.Reservations)+len(book.Inventories)+len(book.Unreadable) == 1 {
+		// A missing guard always stands for the same state, the empty Book, so it needs no revision.
+		writes[1] = clientv3.OpDelete(guard)
+	}
+
+	reply, err := l.etcd.Txn(ctx).
+		If(l.fence.Holds(), clientv3.Compare(clientv3.ModRevision(guard), "=", revision)).
+		Then(writes...).
+		Else(clientv3.OpTxn([]clientv3.Cmp{l.fence.Holds()}, nil, nil)).
+		Commit()
+	if err != nil {
+		return false, fmt.Errorf("writing the ledger: %w", err)
+	}
+	if !reply.Succeeded && !reply.Responses[0].GetResponseTxn().GetSucceeded() {
+		return false, ErrDeposed
+	}
+	return reply.Succeeded, nil
+}
+
+func (l *Ledger) notify(project v1alpha1.Incarnation) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, changed := range l.subscribers {
+		changed(project)
+	}
+}

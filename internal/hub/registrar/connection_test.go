@@ -1,0 +1,71 @@
+package registrar
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+func boundRecord(phase v1alpha1.RegistrationPhase, release v1alpha1.RemoteReleaseState) lifecycle.Record {
+	return lifecycle.Record{Registration: v1alpha1.Registration{
+		Phase:           phase,
+		ProviderProfile: "metal",
+		Binding:         &v1alpha1.ClusterBinding{ControlPlane: v1alpha1.Incarnation{UID: "tcp"}, KubeSystemUID: "kube-system"},
+		RemoteRelease:   &v1alpha1.RemoteRelease{State: release},
+	}}
+}
+
+func TestHubCallsAClusterOnlyWhileItHasBusinessThere(t *testing.T) {
+	unresolved := lifecycle.Holdings{Unresolved: 1}
+	for name, c := range map[string]struct {
+		record   lifecycle.Record
+		holdings lifecycle.Holdings
+		want     remote.Mode
+	}{
+		"no binding":      {record: lifecycle.Record{Registration: v1alpha1.Registration{Phase: v1alpha1.RegistrationBootstrapping}}},
+		"Revoking":        {record: boundRecord(v1alpha1.RegistrationRevoking, v1alpha1.RemoteReleaseNotStarted), want: remote.Manage},
+		"RetiringHeld":    {record: boundRecord(v1alpha1.RegistrationRetiringHeld, v1alpha1.RemoteReleaseNotStarted), want: remote.Manage},
+		"release pending": {boundRecord(v1alpha1.RegistrationPlaneLost, v1alpha1.RemoteReleasePending), unresolved, remote.Release},
+		"unresolved":      {boundRecord(v1alpha1.RegistrationRetired, v1alpha1.RemoteReleaseReleased), unresolved, remote.Poll},
+		"nothing left":    {record: boundRecord(v1alpha1.RegistrationRetired, v1alpha1.RemoteReleaseAbandoned)},
+	} {
+		if got := modeOf(c.record, c.holdings); got != c.want {
+			t.Errorf("%s: mode %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestOnlyOneOfManyPlanesGetsACluster(t *testing.T) {
+	var c claims
+	var winners atomic.Int32
+	var racing sync.WaitGroup
+	for i := range 50 {
+		racing.Go(func() {
+			if c.take(fmt.Sprint("dp-", i), "kube-system") {
+				winners.Add(1)
+			}
+		})
+	}
+	racing.Wait()
+	if winners.Load() != 1 {
+		t.Errorf("%d planes got the cluster", winners.Load())
+	}
+}
+
+func TestClusterIsFreeOnceItsPlaneHasEnded(t *testing.T) {
+	var c claims
+	c.settle("first", boundRecord(v1alpha1.RegistrationRetiringHeld, v1alpha1.RemoteReleaseNotStarted))
+	c.settle("second", lifecycle.Record{})
+	if c.take("second", "tcp") || c.take("second", "kube-system") {
+		t.Error("a second plane got the cluster of a retiring one")
+	}
+	c.settle("first", boundRecord(v1alpha1.RegistrationRetired, v1alpha1.RemoteReleasePending))
+	if !c.take("second", "kube-system") {
+		t.Error("the cluster of a retired plane is still taken")
+	}
+}

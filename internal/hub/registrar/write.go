@@ -1,0 +1,150 @@
+package registrar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
+	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// write stores a decision in an order that a crash may cut anywhere: a grant is
+// held before the plane binds it, and let go only after the plane has recorded
+// its withdrawal. Every write is conditional on the version that was read.
+func (r *registrar) write(ctx context.Context, s snapshot, d decision, memo *memo) error {
+	grants := slices.Clone(s.grants)
+	for i, grant := range grants {
+		if d.record.BoundTo(grant.UID) {
+			held, err := r.holdGrant(ctx, grant, true)
+			if err != nil {
+				return err
+			}
+			grants[i] = held
+		}
+	}
+
+	switch {
+	case d.remove:
+		// The grants keep the last word on the release, so they hear it before the plane goes.
+		if err := r.writeGrants(ctx, grants, d); err != nil {
+			return err
+		}
+		return r.removePlane(ctx, s.plane)
+	case d.plane != nil:
+		if err := r.writePlane(ctx, s.plane, d, memo); err != nil {
+			return err
+		}
+		r.claims.settle(d.plane.Name, d.record)
+		r.announce(s, d)
+	case s.other == nil || clusterOfPlane(s.other) == s.cluster:
+		r.claims.settle(s.planeName(), lifecycle.Record{})
+	}
+
+	err := r.writeGrants(ctx, grants, d)
+	if len(d.labels) > 0 {
+		err = errors.Join(err, r.Management.SelectFamilies(ctx, s.Namespace, d.record.Binding.Cluster, d.labels))
+	}
+	return err
+}
+
+func (r *registrar) writeGrants(ctx context.Context, grants []*v1alpha1.ServiceDataPlaneGrant, d decision) error {
+	var errs []error
+	for i, grant := range grants {
+		errs = append(errs, r.writeGrant(ctx, grant, d.grants[i], d.record.BoundTo(grant.UID)))
+	}
+	return errors.Join(errs...)
+}
+
+func (r *registrar) writePlane(ctx context.Context, stored *v1alpha1.ServiceDataPlane, d decision, memo *memo) error {
+	planes, want := r.Client.ServicesV1alpha1().ServiceDataPlanes(), d.plane
+	var err error
+	switch {
+	case stored == nil:
+		stored, err = planes.Create(ctx, want, metav1.CreateOptions{})
+	case !equality.Semantic.DeepEqual(stored.Spec, want.Spec):
+		stored, err = planes.Update(ctx, want, metav1.UpdateOptions{})
+	}
+	if err != nil {
+		return fmt.Errorf("writing the plane: %w", err)
+	}
+	memo.planeVersion = stored.ResourceVersion
+	if equality.Semantic.DeepEqual(stored.Status, want.Status) && stored.Generation == want.Generation {
+		return nil
+	}
+
+	next := stored.DeepCopy()
+	next.Status = *want.Status.DeepCopy()
+	// The status was decided together with the spec that has just been written.
+	next.Status.ObservedGeneration = next.Generation
+	for i := range next.Status.Conditions {
+		if condition := &next.Status.Conditions[i]; slices.Contains(d.conditions, condition.Type) {
+			condition.ObservedGeneration = next.Generation
+		}
+	}
+	// The write may succeed although its answer is lost, so the cache is not trusted until it has been read back.
+	memo.planeVersion = unknownVersion
+	if stored, err = planes.UpdateStatus(ctx, next, metav1.UpdateOptions{}); err != nil {
+		return fmt.Errorf("writing the plane's status: %w", err)
+	}
+	memo.planeVersion = stored.ResourceVersion
+	return nil
+}
+
+// removePlane takes two passes: the deletion, and then the report and the finalizer.
+func (r *registrar) removePlane(ctx context.Context, plane *v1alpha1.ServiceDataPlane) error {
+	services := r.Client.ServicesV1alpha1()
+	if plane.DeletionTimestamp == nil {
+		return apiresult.IgnoreNotFound(services.ServiceDataPlanes().Delete(ctx, plane.Name, *metav1.NewRVDeletionPrecondition(plane.ResourceVersion)))
+	}
+	if err := apiresult.IgnoreNotFound(services.ServiceDataPlaneReports().Delete(ctx, plane.Name, metav1.DeleteOptions{})); err != nil {
+		return fmt.Errorf("deleting the plane's report: %w", err)
+	}
+	plane = plane.DeepCopy()
+	setFinalizer(plane, false)
+	_, err := services.ServiceDataPlanes().Update(ctx, plane, metav1.UpdateOptions{})
+	return apiresult.IgnoreNotFound(err)
+}
+
+func (r *registrar) writeGrant(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant, status v1alpha1.ServiceDataPlaneGrantStatus, bound bool) error {
+	if !equality.Semantic.DeepEqual(grant.Status, status) {
+		next := grant.DeepCopy()
+		next.Status = status
+		written, err := r.Client.ServicesV1alpha1().ServiceDataPlaneGrants(grant.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{})
+		if err != nil {
+			return apiresult.IgnoreNotFound(err)
+		}
+		r.announceRefusal(grant.Status, written)
+		grant = written
+	}
+	_, err := r.holdGrant(ctx, grant, bound)
+	return apiresult.IgnoreNotFound(err)
+}
+
+func (r *registrar) holdGrant(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant, hold bool) (*v1alpha1.ServiceDataPlaneGrant, error) {
+	next := grant.DeepCopy()
+	if !setFinalizer(next, hold) {
+		return grant, nil
+	}
+	return r.Client.ServicesV1alpha1().ServiceDataPlaneGrants(grant.Namespace).Update(ctx, next, metav1.UpdateOptions{})
+}
+
+// setFinalizer reports whether it changed the object.
+func setFinalizer(object metav1.Object, hold bool) bool {
+	finalizers := object.GetFinalizers()
+	i := slices.Index(finalizers, v1alpha1.FinalizerRegistration)
+	switch {
+	case hold && i < 0:
+		object.SetFinalizers(append(finalizers, v1alpha1.FinalizerRegistration))
+	case !hold && i >= 0:
+		object.SetFinalizers(slices.Delete(finalizers, i, i+1))
+	default:
+		return false
+	}
+	return true
+}

@@ -1,0 +1,74 @@
+package server
+
+import (
+	"fmt"
+	"net/http"
+	"reflect"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apiserver/pkg/endpoints/handlers/responsewriters"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/fairshare"
+	"github.com/servicehub/servicehub/internal/hub/server/fieldcheck"
+	"github.com/servicehub/servicehub/internal/hub/server/inprocess"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// The headers carry the caller's groups, of which there can be thousands.
+const maxURLBytes, maxHeaderBytes = 16 << 10, 256 << 10
+
+// handlerChain puts the hub's own filters between the library's and the API. The
+// controllers get a chain without limits on requests in flight, so that no client can keep them waiting.
+func handlerChain(group *genericapiserver.APIGroupInfo, operatorGroups []string) func(http.Handler, *genericapiserver.Config) http.Handler {
+	return func(api http.Handler, c *genericapiserver.Config) http.Handler {
+		filtered := fairshare.NewFilter(operatorGroups, group.NegotiatedSerializer).Wrap(fieldFilter(group, c.MaxRequestBodyBytes).Wrap(api))
+		forClients := withDrain(withShortHeads(genericapiserver.DefaultBuildHandlerChain(filtered, c), c.Serializer), c.ShutdownInitiatedNotify())
+
+		unlimited := *c
+		unlimited.FlowControl, unlimited.MaxRequestsInFlight, unlimited.MaxMutatingRequestsInFlight = nil, 0, 0
+		forControllers := genericapiserver.DefaultBuildHandlerChain(api, &unlimited)
+
+		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			if inprocess.Sent(r) {
+				forControllers.ServeHTTP(w, r)
+			} else {
+				forClients.ServeHTTP(w, r)
+			}
+		})
+	}
+}
+
+// withShortHeads comes before the library's filters, which parse the selectors. A watch holds
+// its selectors and headers for as long as it lasts, and a parsed selector is many times its text.
+func withShortHeads(next http.Handler, serializer runtime.NegotiatedSerializer) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		headerBytes := 0
+		for name, values := range r.Header {
+			for _, value := range values {
+				headerBytes += len(name) + len(value)
+			}
+		}
+		if len(r.RequestURI) <= maxURLBytes && headerBytes <= maxHeaderBytes {
+			next.ServeHTTP(w, r)
+			return
+		}
+		responsewriters.ErrorNegotiated(apierrors.NewRequestEntityTooLargeError(fmt.Sprintf(
+			"a request's URL, with its selectors, may have %d KiB, and its headers %d KiB", maxURLBytes>>10, maxHeaderBytes>>10)),
+			serializer, v1alpha1.SchemeGroupVersion, w, r)
+	})
+}
+
+func fieldFilter(group *genericapiserver.APIGroupInfo, maxBodyBytes int64) fieldcheck.Filter {
+	kinds := map[string]reflect.Type{}
+	for resource, storage := range group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version] {
+		kinds[resource] = reflect.TypeOf(storage.New()).Elem()
+	}
+	return fieldcheck.Filter{
+		GroupVersion: v1alpha1.SchemeGroupVersion,
+		TypeOf:       func(resource string) reflect.Type { return kinds[resource] },
+		Serializer:   group.NegotiatedSerializer,
+		MaxBodyBytes: int(maxBodyBytes),
+	}
+}

@@ -1,0 +1,186 @@
+// Package server assembles the hub: the API server, its etcd, and the
+// controllers that run as its post-start hooks.
+package server
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/apiserver/pkg/authentication/user"
+	genericoptions "k8s.io/apiserver/pkg/server/options"
+	cliflag "k8s.io/component-base/cli/flag"
+
+	"github.com/servicehub/servicehub/internal/hub/storage"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/pkg/registry"
+)
+
+const (
+	defaultDataDir = "servicehub-data"
+	// leastQuota leaves room for the catalog and one large write.
+	leastQuota = 4 << 20
+)
+
+// options are the hub's flags.
+type options struct {
+	serving *genericoptions.ServerRunOptions
+	generic *genericoptions.RecommendedOptions
+
+	dataDir            string
+	quotaBytes         int64
+	snapshots          storage.Schedule
+	hubNamespace       string
+	operatorGroups     []string
+	registrar          bool
+	revocationGrace    time.Duration
+	receiptWindow      time.Duration
+	retirementStall    time.Duration
+	recordRetention    time.Duration
+	operationRetention time.Duration
+	heartbeatTimeout   time.Duration
+}
+
+func newOptions() *options {
+	o := &options{
+		serving: genericoptions.NewServerRunOptions(),
+		generic: genericoptions.NewRecommendedOptions("/servicehub", registry.Codecs.LegacyCodec(v1alpha1.SchemeGroupVersion)),
+	}
+	// Without it, every open watch delays a shutdown by a minute.
+	o.serving.ShutdownWatchTerminationGracePeriod = 2 * time.Second
+	// The aggregator in front has queued each request already, and a second controller of
+	// flow control would write to the management cluster. Package fairshare divides the hub among Projects.
+	o.generic.Features.EnablePriorityAndFairness = false
+	// Without --tls-cert-file, a self-signed certificate is kept in memory.
+	o.generic.SecureServing.ServerCert.CertDirectory = ""
+	o.generic.SecureServing.BindPort = 8443
+	addResourceQuota(o.generic)
+	o.generic.ExtraAdmissionInitializers = admissionInitializers
+	return o
+}
+
+func (o *options) flags() cliflag.NamedFlagSets {
+	var sets cliflag.NamedFlagSets
+	hub := sets.FlagSet("hub")
+	hub.StringVar(&o.dataDir, "data-dir", defaultDataDir,
+		"Folder of the embedded etcd, which runs when --etcd-servers is not set and serves one replica only.")
+	hub.Int64Var(&o.quotaBytes, "embedded-etcd-quota-bytes", storage.DefaultQuota,
+		"Size at which the embedded etcd refuses writes.")
+	hub.StringVar(&o.snapshots.Dir, "snapshot-dir", "",
+		"Folder for scheduled snapshots of etcd, which replicas may share. Without it none are taken.")
+	hub.DurationVar(&o.snapshots.Interval, "snapshot-interval", time.Hour,
+		"Time between snapshots.")
+	hub.IntVar(&o.snapshots.Keep, "snapshot-keep", 24,
+		"Number of snapshots to keep in --snapshot-dir.")
+	hub.StringVar(&o.hubNamespace, "hub-namespace", "kube-dc-services",
+		"Namespace of the dispositions, the deployments and the signing key.")
+	hub.StringSliceVar(&o.operatorGroups, "operator-groups", []string{user.SystemPrivilegedGroup},
+		"Groups that may resolve dispositions, declare a plane lost, adopt catalog changes and remove the hub's finalizers.")
+	hub.BoolVar(&o.registrar, "registrar", true,
+		"Register clusters. When false, withdrawal, retirement and loss still run.")
+	hub.DurationVar(&o.revocationGrace, "revocation-grace", 72*time.Hour,
+		"Time from a withdrawal to the retirement of its plane. 0s retires at once.")
+	hub.DurationVar(&o.receiptWindow, "receipt-window", 120*time.Second,
+		"Time to wait for deletion receipts once a Project is terminating or a cluster has changed.")
+	hub.DurationVar(&o.retirementStall, "retirement-stall", 24*time.Hour,
+		"Time after which a retirement with Active dispositions is reported as stalled.")
+	hub.DurationVar(&o.recordRetention, "record-retention", 8760*time.Hour,
+		"Time for which released dispositions and ended planes are kept.")
+	hub.DurationVar(&o.operationRetention, "operation-retention", 720*time.Hour,
+		"Time for which a finished operation is kept. One that is created again afterwards gets its earlier result, and does not run.")
+	hub.DurationVar(&o.heartbeatTimeout, "heartbeat-timeout", time.Minute,
+		"Time for which a runner may be silent before its plane stops taking services.")
+
+	o.generic.AddFlags(sets.FlagSet("API server"))
+	o.serving.AddUniversalFlags(sets.FlagSet("generic"))
+	return sets
+}
+
+// complete lets --kubeconfig serve for authentication and authorization too.
+func (o *options) complete() error {
+	kubeconfig := o.generic.CoreAPI.CoreAPIKubeconfigPath
+	o.generic.Authentication.RemoteKubeConfigFile = cmp.Or(o.generic.Authentication.RemoteKubeConfigFile, kubeconfig)
+	o.generic.Authorization.RemoteKubeConfigFile = cmp.Or(o.generic.Authorization.RemoteKubeConfigFile, kubeconfig)
+	return o.serving.ComponentGlobalsRegistry.Set()
+}
+
+// validate runs before anything is started, and returns the first fault.
+func (o *options) validate() error {
+	// The library asks for --etcd-servers, which the embedded etcd fills in later.
+	generic, storage := *o.generic, *o.generic.Etcd
+	generic.Etcd = &storage
+	if o.embedsEtcd() {
+		storage.StorageConfig.Transport.ServerList = []string{"embedded"}
+	}
+	return cmp.Or(o.validateHub(), o.validateStorage(), o.validateFiles(), cmp.Or(o.serving.Validate()...), cmp.Or(generic.Validate()...))
+}
+
+func (o *options) embedsEtcd() bool {
+	return len(o.generic.Etcd.StorageConfig.Transport.ServerList) == 0
+}
+
+func (o *options) validateHub() error {
+	if problems := validation.IsDNS1123Label(o.hubNamespace); len(problems) > 0 {
+		return fmt.Errorf("--hub-namespace %q: %s", o.hubNamespace, strings.Join(problems, "; "))
+	}
+	if len(o.generic.Etcd.EtcdServersOverrides) > 0 {
+		return errors.New("--etcd-servers-overrides is not supported: the ledger and the objects must share one etcd")
+	}
+	return cmp.Or(
+		atLeast("--revocation-grace", o.revocationGrace, 0),
+		atLeast("--receipt-window", o.receiptWindow, 0),
+		atLeast("--retirement-stall", o.retirementStall, 0),
+		atLeast("--record-retention", o.recordRetention, 0),
+		atLeast("--operation-retention", o.operationRetention, time.Second),
+		atLeast("--heartbeat-timeout", o.heartbeatTimeout, time.Second),
+	)
+}
+
+func (o *options) validateStorage() error {
+	if o.quotaBytes < leastQuota {
+		return fmt.Errorf("--embedded-etcd-quota-bytes is %d; it must be at least %d", o.quotaBytes, leastQuota)
+	}
+	if o.snapshots.Keep < 1 {
+		return fmt.Errorf("--snapshot-keep is %d; it must be at least 1", o.snapshots.Keep)
+	}
+	return atLeast("--snapshot-interval", o.snapshots.Interval, time.Second)
+}
+
+func atLeast(flag string, value, least time.Duration) error {
+	if value < least {
+		return fmt.Errorf("%s is %s; it must be at least %s", flag, value, least)
+	}
+	return nil
+}
+
+func (o *options) validateFiles() error {
+	certificate, etcd := o.generic.SecureServing.ServerCert.CertKey, o.generic.Etcd.StorageConfig.Transport
+	kubeconfig := o.generic.CoreAPI.CoreAPIKubeconfigPath
+	if kubeconfig == "" && os.Getenv("KUBERNETES_SERVICE_HOST") == "" {
+		return errors.New("--kubeconfig is required outside a cluster: it names the management cluster")
+	}
+	return cmp.Or(
+		readable("--kubeconfig", kubeconfig),
+		readable("--authentication-kubeconfig", o.generic.Authentication.RemoteKubeConfigFile),
+		readable("--authorization-kubeconfig", o.generic.Authorization.RemoteKubeConfigFile),
+		readable("--tls-cert-file", certificate.CertFile),
+		readable("--tls-private-key-file", certificate.KeyFile),
+		readable("--etcd-cafile", etcd.TrustedCAFile),
+		readable("--etcd-certfile", etcd.CertFile),
+		readable("--etcd-keyfile", etcd.KeyFile),
+	)
+}
+
+func readable(flag, path string) error {
+	if path == "" {
+		return nil
+	}
+	if _, err := os.ReadFile(path); err != nil {
+		return fmt.Errorf("cannot read %s: %w", flag, err)
+	}
+	return nil
+}

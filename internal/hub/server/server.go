@@ -1,0 +1,148 @@
+package server
+
+import (
+	"context"
+	"errors"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apiserver/pkg/admission"
+	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/kubernetes"
+
+	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/controller/fairshare"
+	"github.com/servicehub/servicehub/internal/hub/management"
+	"github.com/servicehub/servicehub/internal/hub/registrar"
+	hubadmission "github.com/servicehub/servicehub/internal/hub/server/admission"
+	"github.com/servicehub/servicehub/internal/hub/server/fieldcheck"
+	"github.com/servicehub/servicehub/internal/hub/server/identity"
+	"github.com/servicehub/servicehub/internal/hub/server/inprocess"
+	"github.com/servicehub/servicehub/internal/hub/storage"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/pkg/registry"
+)
+
+var errEtcdStopped = errors.New("the embedded etcd has stopped")
+
+// run serves until ctx ends. The controllers stop first, so that another
+// replica takes over at once; then the API server; then etcd.
+func run(ctx context.Context, o *options) (err error) {
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+
+	alone := o.embedsEtcd()
+	transport := &o.generic.Etcd.StorageConfig.Transport
+	if alone {
+		embedded, startErr := storage.StartEmbedded(ctx, o.dataDir, o.quotaBytes)
+		if startErr != nil {
+			return startErr
+		}
+		defer func() { err = errors.Join(err, embedded.Close()) }()
+		go func() {
+			<-embedded.Stopped()
+			stop(errEtcdStopped)
+		}()
+		transport.ServerList = []string{embedded.Endpoint}
+	}
+	store, err := storage.Connect(ctx, *transport)
+	if err != nil {
+		return err
+	}
+	defer store.Close()
+
+	serving, stopServing := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopServing()
+	config, kube, err := o.genericConfig()
+	if err != nil {
+		return err
+	}
+	if err := awaitFrontProxy(ctx, serving, &config.Config); err != nil {
+		return err
+	}
+	server, controllers, err := assemble(o, config, kube, store)
+	if err != nil {
+		return err
+	}
+	if alone {
+		if err := controllers.election.Reset(ctx); err != nil {
+			return err
+		}
+	}
+
+	go func() {
+		defer stopServing()
+		controllers.run(ctx)
+	}()
+	if err := server.PrepareRun().RunWithContext(serving); err != nil {
+		return err
+	}
+	if cause := context.Cause(ctx); errors.Is(cause, errEtcdStopped) {
+		return cause
+	}
+	return nil
+}
+
+func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kubernetes.Interface,
+	store *clientv3.Client) (*genericapiserver.GenericAPIServer, *controllers, error) {
+	token, err := identity.Install(&config.Config)
+	if err != nil {
+		return nil, nil, err
+	}
+	loopback := &inprocess.Transport{}
+	client, err := inprocess.NewClient(loopback, token)
+	if err != nil {
+		return nil, nil, err
+	}
+	directory, err := management.NewDirectory(config.SharedInformerFactory.Core().V1().Namespaces(), kube.CoreV1().Namespaces())
+	if err != nil {
+		return nil, nil, err
+	}
+	controllers, err := newControllers(o, config, store, client, kube)
+	if err != nil {
+		return nil, nil, err
+	}
+
+	// Ours comes first, so that a write which it refuses is never charged to a quota.
+	config.AdmissionControl = admission.NewChainHandler(hubadmission.New(hubadmission.Config{
+		OperatorGroups:  o.operatorGroups,
+		Namespaces:      directory,
+		Client:          client,
+		RevocationGrace: o.revocationGrace,
+		Stored:          hubadmission.NewMeter(store, o.generic.Etcd.StorageConfig.Prefix).Sizes,
+	}), config.AdmissionControl)
+
+	server, stores, err := NewAPIServer(config, registry.Config{
+		HubNamespace: o.hubNamespace,
+		Projects:     directory,
+		FollowedWithdrawal: func(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant) (types.UID, error) {
+			return registrar.FollowedWithdrawal(ctx, client, controllers.management, grant)
+		},
+		Predict: func(ctx context.Context, service *v1alpha1.ManagedService) []metav1.Condition {
+			return controllers.predictor().Predict(ctx, service)
+		},
+	}, o.operatorGroups)
+	if err != nil {
+		return nil, nil, err
+	}
+	// The server needs the controllers' client and predictions, and they its handler and storage.
+	loopback.Handler, controllers.cache = server.Handler, controller.NewCache(stores)
+	return server, controllers, controllers.addTo(server)
+}
+
+// NewAPIServer returns a server of the API group, with no controllers, and its storage.
+func NewAPIServer(config *genericapiserver.RecommendedConfig, resources registry.Config,
+	operatorGroups []string) (*genericapiserver.GenericAPIServer, controller.Stores, error) {
+	resources.Storage, resources.OnWrite = config.RESTOptionsGetter, fairshare.ChargeWrite
+	group, err := registry.NewAPIGroup(resources)
+	if err != nil {
+		return nil, nil, err
+	}
+	config.BuildHandlerChainFunc, config.JSONPatchMaxCopyBytes = handlerChain(group, operatorGroups), fieldcheck.MaxCopyBytes
+	server, err := config.Complete().New("servicehub", genericapiserver.NewEmptyDelegate())
+	if err != nil {
+		return nil, nil, err
+	}
+	return server, group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version], server.InstallAPIGroup(group)
+}

@@ -1,0 +1,113 @@
+// Package backup turns a runner's publication into ServiceBackups, says whether
+// each can be restored, and decides on the release of a retained namespace. It is pure.
+package backup
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/internal/family/parameters"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// defaultName is the name of a database, and of its owner, that the parameters leave out.
+const defaultName = "app"
+
+// Name is the name of a backup's record. Only an operation's key is unique beyond one incarnation of a service.
+func Name(service v1alpha1.Incarnation, key protocol.BackupKey) string {
+	name := service.Name + "-" + string(key)
+	if key.Origin() == protocol.OriginManual {
+		return name
+	}
+	return name + "-" + string(service.UID[:min(len(service.UID), 8)])
+}
+
+// New returns the record of a backup that has just been published. All but its ID and times come from the hub's own records.
+func New(published protocol.PublishedBackup, spec deployment.Spec, placement v1alpha1.ServiceDispositionSpec, now time.Time) *v1alpha1.ServiceBackup {
+	values, _ := parameters.Parse(spec.Parameters)
+	record := &v1alpha1.ServiceBackup{
+		ObjectMeta: metav1.ObjectMeta{Name: Name(placement.Service, published.Key), Namespace: placement.Project.Name},
+		Spec: v1alpha1.ServiceBackupSpec{
+			ServiceRef: v1alpha1.NameReference{Name: placement.Service.Name}, ServiceUID: placement.Service.UID,
+			Origin: v1alpha1.BackupOrigin(published.Key.Origin()), PlanName: placement.Plan, DataPlane: placement.DataPlane,
+		},
+		Status: v1alpha1.ServiceBackupStatus{
+			Backup: v1alpha1.BackupProgress{EngineMajor: spec.Configuration.EngineVersion},
+			Recovery: v1alpha1.BackupRecovery{
+				Family: spec.Catalog.Class.Family, Format: "barman-cloud",
+				Endpoint: spec.Catalog.Plan.Backup.ObjectStoreEndpoint, ArchivePath: deployment.ArchivePath(spec),
+				EngineVersion: protocol.ImageVersion(spec.Configuration.Image),
+				Database:      values.Text("database", defaultName), Owner: values.Text("owner", defaultName),
+			},
+		},
+	}
+	if record.Spec.Origin != v1alpha1.BackupOther {
+		record.Spec.BackupName = deployment.Instance(spec, placement).BackupName(published.Key)
+	}
+	Advance(&record.Status, published, Retention(spec), now)
+	return record
+}
+
+// Retention is the one in force.
+func Retention(spec deployment.Spec) time.Duration {
+	days := spec.Catalog.Plan.Backup.RetentionDays
+	if own := spec.Configuration.Backup; own != nil {
+		days = own.RetentionDays
+	}
+	return time.Duration(days) * 24 * time.Hour
+}
+
+// Finished reports whether nothing that a runner says can change the record any more.
+func Finished(status v1alpha1.ServiceBackupStatus) bool {
+	return status.Backup.Phase == v1alpha1.BackupCompleted || status.Backup.Phase == v1alpha1.BackupFailed
+}
+
+// Advance follows the runner until the backup has finished. Its retention starts no later than now, whatever the tenant's clock says.
+func Advance(status *v1alpha1.ServiceBackupStatus, published protocol.PublishedBackup, retention time.Duration, now time.Time) {
+	if Finished(*status) {
+		return
+	}
+	progress := &status.Backup
+	progress.Phase, progress.ID = v1alpha1.BackupPhase(published.Phase), published.ID
+	if !published.StartedAt.IsZero() {
+		progress.StartedAt = &metav1.Time{Time: published.StartedAt}
+	}
+	switch published.Phase {
+	case protocol.BackupCompleted:
+		progress.CompletedAt = &metav1.Time{Time: published.CompletedAt}
+		status.Recovery.RetainUntil = &metav1.Time{Time: slices.MinFunc([]time.Time{published.CompletedAt, now}, time.Time.Compare).Add(retention)}
+	case protocol.BackupFailed:
+		Fail(status, "The backup failed. In the instance's namespace, run: kubectl describe backups.postgresql.cnpg.io", now)
+	case protocol.BackupPending, protocol.BackupRunning:
+	}
+}
+
+// failedRetention is how long the record of a failed backup stays.
+const failedRetention = 7 * 24 * time.Hour
+
+// Fail ends a backup that has not finished.
+func Fail(status *v1alpha1.ServiceBackupStatus, message string, now time.Time) {
+	status.Backup.Phase, status.Backup.Message = v1alpha1.BackupFailed, message
+	status.Recovery.RetainUntil = &metav1.Time{Time: now.Add(failedRetention)}
+}
+
+// Expired reports whether the retention has ended.
+func Expired(status v1alpha1.ServiceBackupStatus, now time.Time) bool {
+	return status.Recovery.RetainUntil != nil && !now.Before(status.Recovery.RetainUntil.Time)
+}
+
+// Newest summarises the backup that completed last, if one has.
+func Newest(records []*v1alpha1.ServiceBackup) (newest *v1alpha1.BackupSummary) {
+	for _, record := range records {
+		at := record.Status.Backup.CompletedAt
+		if at != nil && (newest == nil || cmp.Or(at.Compare(newest.CompletedAt.Time), cmp.Compare(record.Name, newest.Name)) > 0) {
+			newest = &v1alpha1.BackupSummary{Name: record.Name, CompletedAt: *at}
+		}
+	}
+	return newest
+}

@@ -1,0 +1,175 @@
+// Package binding decides which of a service's bindings are delivered, and what each is told. It is pure.
+package binding
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// World is what is known of the service that some bindings are for.
+type World struct {
+	// Service is the zero value if it does not exist. Replaced then says that another has its name.
+	Service  v1alpha1.Incarnation
+	Replaced bool
+	// Deployment is nil unless the service is placed and not ending.
+	Deployment *deployment.Spec
+	// Runner is nil while its record cannot be read.
+	Runner *protocol.InstanceStatus
+	// Incomplete means that some of the Project's bindings are unreadable, and so may be missing from those to decide on.
+	Incomplete bool
+	Now        time.Time
+}
+
+// Secrets are those that the runner should keep.
+type Secrets struct {
+	Bound []v1alpha1.DeployedBinding
+	// Forgotten lost their ServiceBindings in a restore of the hub's etcd.
+	Forgotten []v1alpha1.DeployedBinding
+}
+
+// kept are the Secrets that stay although none of the bindings asks for them.
+func (w World) kept(bindings []*v1alpha1.ServiceBinding) (secrets Secrets) {
+	if w.Deployment == nil {
+		return secrets
+	}
+	secrets.Forgotten = slices.Clone(w.Deployment.ForgottenBindings)
+	for _, delivered := range w.Deployment.Bindings {
+		if w.Incomplete && !slices.ContainsFunc(bindings, func(b *v1alpha1.ServiceBinding) bool { return b.UID == delivered.UID }) {
+			secrets.Bound = append(secrets.Bound, delivered)
+		}
+	}
+	return secrets
+}
+
+// Decision is what becomes of one binding.
+type Decision struct {
+	Binding *v1alpha1.ServiceBinding
+	Status  v1alpha1.ServiceBindingStatus
+}
+
+// Decide returns the Secrets that the runner should keep, and each binding's status.
+// One that is deployed already goes first, so that a newcomer takes nothing from it.
+func Decide(bindings []*v1alpha1.ServiceBinding, w World) (secrets Secrets, decisions []Decision) {
+	secrets = w.kept(bindings)
+	newcomer := func(b *v1alpha1.ServiceBinding) int {
+		if w.Deployment != nil && slices.Contains(w.Deployment.Bindings, deployed(b)) {
+			return 0
+		}
+		return 1
+	}
+	for _, b := range slices.SortedFunc(slices.Values(bindings), func(a, b *v1alpha1.ServiceBinding) int {
+		return cmp.Or(newcomer(a)-newcomer(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	}) {
+		// A binding takes over a forgotten Secret that has the content which it asks for.
+		others := slices.DeleteFunc(slices.Clone(secrets.Forgotten), func(forgotten v1alpha1.DeployedBinding) bool {
+			forgotten.UID = b.UID
+			return forgotten == deployed(b)
+		})
+		refused := w.admit(b, Secrets{Bound: secrets.Bound, Forgotten: others})
+		if refused == nil {
+			secrets = Secrets{Bound: append(secrets.Bound, deployed(b)), Forgotten: others}
+		}
+		decisions = append(decisions, Decision{b, w.status(b, refused)})
+	}
+	slices.SortFunc(secrets.Bound, func(a, b v1alpha1.DeployedBinding) int { return cmp.Compare(a.UID, b.UID) })
+	return secrets, decisions
+}
+
+func deployed(b *v1alpha1.ServiceBinding) v1alpha1.DeployedBinding {
+	return v1alpha1.DeployedBinding{
+		UID: b.UID, Role: b.Spec.Role, Endpoint: b.Spec.Delivery.EndpointName,
+		Secret: v1alpha1.SecretReference{Namespace: b.Spec.Consumer.Namespace, Name: cmp.Or(b.Spec.Delivery.SecretName, b.Name)},
+	}
+}
+
+func (w World) admit(b *v1alpha1.ServiceBinding, others Secrets) *refusal.Refusal {
+	service, secret := b.Spec.ServiceRef.Name, deployed(b).Secret
+	hasSecret := func(other v1alpha1.DeployedBinding) bool { return other.Secret == secret }
+	switch {
+	case w.Replaced:
+		return refusal.New(v1alpha1.ReasonServiceIdentityChanged, "The binding is pinned to another service named %s than the one that exists. Create the binding anew.", service)
+	case w.Service.UID == "":
+		return refusal.New(v1alpha1.ReasonCredentialPending, "The service %s does not exist.", service)
+	case w.Deployment == nil:
+		return refusal.New(v1alpha1.ReasonCredentialPending, "The service %s has no managed instance. See: kubectl get managedservice %[1]s", service)
+	case !slices.Contains(deployment.Roles(*w.Deployment), b.Spec.Role):
+		return refusal.New(v1alpha1.ReasonParameterSchemaRejected, "spec.role must be one of %v for this service.", deployment.Roles(*w.Deployment))
+	case protocol.ReservedNamespace(secret.Namespace):
+		return refusal.New(v1alpha1.ReasonConsumerNamespaceRejected, "The namespace %s belongs to the system. Choose one of your own.", secret.Namespace)
+	case slices.ContainsFunc(others.Bound, hasSecret):
+		return conflict(secret)
+	case slices.ContainsFunc(others.Forgotten, hasSecret):
+		forgotten := others.Forgotten[slices.IndexFunc(others.Forgotten, hasSecret)]
+		return refusal.New(v1alpha1.ReasonSecretConflict, "The Secret %s/%s belongs to a binding that a restore of the hub has lost. "+
+			"Create that binding again, with the role %s and the endpoint %s, or set spec.delivery.secretName.", secret.Namespace, secret.Name, forgotten.Role, forgotten.Endpoint)
+	case len(others.Bound)+len(others.Forgotten) >= protocol.MaxBindings:
+		return refusal.New(v1alpha1.ReasonBindingLimitReached, "A service takes at most %d bindings. Delete one.", protocol.MaxBindings)
+	default:
+		return nil
+	}
+}
+
+func conflict(secret v1alpha1.SecretReference) *refusal.Refusal {
+	return refusal.New(v1alpha1.ReasonSecretConflict,
+		"The Secret %s/%s is somebody else's, and is not overwritten. Delete it, or set spec.delivery.secretName.", secret.Namespace, secret.Name)
+}
+
+func (w World) status(b *v1alpha1.ServiceBinding, refused *refusal.Refusal) v1alpha1.ServiceBindingStatus {
+	status := *b.Status.DeepCopy()
+	// A cluster that cannot be read has not taken the Secret away.
+	if refused == nil && w.Runner == nil && status.ObservedGeneration == b.Generation && status.SecretRef != nil {
+		return status
+	}
+	status.ObservedGeneration, status.SecretRef, status.CredentialVersion = b.Generation, nil, 0
+	if w.Service.UID != "" {
+		status.ServiceRef = &w.Service
+	}
+	wanted := deployed(b)
+	if refused == nil {
+		status.CredentialVersion, refused = w.delivery(wanted)
+	}
+
+	ready := metav1.Condition{Type: v1alpha1.ConditionReady, ObservedGeneration: b.Generation, LastTransitionTime: metav1.Time{Time: w.Now}}
+	if refused != nil {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, refused.Reason, refused.Message
+	} else {
+		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, v1alpha1.ReasonCredentialDelivered, "The Secret is in place."
+		status.SecretRef = &wanted.Secret
+		if wanted.Endpoint == v1alpha1.EndpointReadOnly && w.Deployment.Configuration.Size.Instances == 1 {
+			ready.Message += " Its host answers only once the service has a standby."
+		}
+	}
+	meta.SetStatusCondition(&status.Conditions, ready)
+	return status
+}
+
+func (w World) delivery(b v1alpha1.DeployedBinding) (version int64, waiting *refusal.Refusal) {
+	var reported protocol.BindingStatus
+	if w.Runner != nil {
+		reported, _ = w.Runner.Binding(deployment.Binding(b))
+	}
+	if reported.Delivered.OK {
+		return min(reported.Version, deployment.Credential(*w.Deployment, b.Role).Version), nil
+	}
+	switch namespace := b.Secret.Namespace; reported.Delivered.Reason {
+	case protocol.ReasonSecretConflict:
+		return 0, conflict(b.Secret)
+	case protocol.ReasonNamespaceConflict:
+		return 0, refusal.New(v1alpha1.ReasonConsumerNamespaceRejected, "The namespace %s holds a managed instance. Choose one of your own.", namespace)
+	case protocol.ReasonNamespaceMissing:
+		return 0, refusal.New(v1alpha1.ReasonCredentialPending, "The namespace does not exist. In the tenant cluster, run: kubectl create namespace %s", namespace)
+	case "", protocol.ReasonPasswordPending:
+		return 0, refusal.New(v1alpha1.ReasonCredentialPending, "The Secret is delivered once the service's instance runs and its data plane is Active.")
+	default:
+		return 0, refusal.New(v1alpha1.ReasonCredentialPending, "The cluster refuses the Secret. Check the quotas and policies of namespace %s.", namespace)
+	}
+}

@@ -1,0 +1,64 @@
+// Package catalog holds a service against its plan and class. It is pure.
+package catalog
+
+import (
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/servicehub/servicehub/internal/family/parameters"
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/pkg/apis/services/validation"
+)
+
+// Entries are a plan and what it refers to. Each is nil if it does not exist.
+type Entries struct {
+	Plan   *v1alpha1.ManagedServicePlan
+	Class  *v1alpha1.ManagedServiceClass
+	Bundle *v1alpha1.ServiceFamilyBundle
+}
+
+// Verified says whether services of the class can run on this installation.
+func (e Entries) Verified(class string) *refusal.Refusal {
+	switch {
+	case e.Class == nil:
+		return refusal.New(v1alpha1.ReasonClassNotVerified, "The class %s does not exist. Ask an operator to publish it.", class)
+	case e.Bundle == nil || e.Bundle.DeletionTimestamp != nil:
+		return refusal.New(v1alpha1.ReasonClassNotVerified,
+			"The family %s of class %s has no ServiceFamilyBundle. Ask an operator to publish one.", e.Class.Spec.Family, class)
+	default:
+		return nil
+	}
+}
+
+// Usable says whether a service may be pinned to the plan.
+func (e Entries) Usable(plan string) *refusal.Refusal {
+	if e.Plan == nil || e.Plan.Spec.Disabled {
+		return refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan %s is not on offer. Choose one from: kubectl get serviceofferings", plan)
+	}
+	if refused := e.Verified(e.Plan.Spec.ClassRef.Name); refused != nil {
+		return refused
+	}
+	if errs := validation.PlanForFamily(e.Plan, e.Class.Spec.Family); len(errs) > 0 {
+		return refusal.New(v1alpha1.ReasonPlanNotEntitled, "An operator must correct the plan %s: %s.", plan, errs.ToAggregate())
+	}
+	return nil
+}
+
+// Edition is the copy that a service is pinned to. The plan and class must exist.
+func (e Entries) Edition() v1alpha1.PinnedCatalog {
+	edition := v1alpha1.PinnedCatalog{Plan: *e.Plan.Spec.DeepCopy(), Class: *e.Class.Spec.DeepCopy()}
+	// Closing a plan to new services is no news to a running one.
+	edition.Plan.Disabled = false
+	return edition
+}
+
+// Is reports whether the entries are still the edition that was pinned.
+func (e Entries) Is(pinned v1alpha1.PinnedCatalog) bool {
+	if e.Plan == nil || e.Class == nil {
+		return false
+	}
+	current := e.Edition()
+	sameSchema := parameters.Equal(current.Class.ParameterSchema, pinned.Class.ParameterSchema)
+	current.Class.ParameterSchema = pinned.Class.ParameterSchema
+	return sameSchema && equality.Semantic.DeepEqual(current, pinned)
+}

@@ -1,0 +1,138 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/utils/ptr"
+
+	"github.com/servicehub/servicehub/internal/family/parameters"
+	"github.com/servicehub/servicehub/internal/family/schedule"
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// Resolve completes a service's spec from an edition of its plan, or refuses it with a reason for the Accepted condition.
+func Resolve(spec v1alpha1.ManagedServiceSpec, edition v1alpha1.PinnedCatalog) (v1alpha1.EffectiveConfiguration, *refusal.Refusal) {
+	plan := edition.Plan
+	values, refused := checkParameters(spec, edition.Class)
+	config := v1alpha1.EffectiveConfiguration{
+		EngineVersion: plan.EngineVersion,
+		Image:         plan.AllowedImages[0],
+		Size:          sizeOf(spec, plan),
+		Backup:        backupOf(values.Backup, plan.Backup),
+	}
+	return config, cmp.Or(
+		checkChoices(spec, plan),
+		CheckSize(config.Size, plan),
+		refused,
+		checkBackup(spec, config.Backup, plan.Backup),
+		entitled(values.Expose.Type == "" || values.Expose.Type == "internal",
+			"spec.parameters.expose.type must be internal: tenant clusters expose no service in public."),
+	)
+}
+
+// Unsupported refuses, with a reason for the Placed condition, what only the provider's own data plane could run.
+func Unsupported(spec v1alpha1.ManagedServiceSpec, class v1alpha1.ManagedServiceClassSpec) *refusal.Refusal {
+	if class.ExecutionProfile != "" {
+		return refusal.New(v1alpha1.ReasonSelfDataPlaneRequired,
+			"The class %s needs a runner execution profile, which tenant clusters do not support. Choose another class.", spec.ClassRef.Name)
+	}
+	values, _ := parameters.Parse(spec.Parameters)
+	if i := slices.IndexFunc(class.CredentialInputs, values.Has); i >= 0 {
+		return refusal.New(v1alpha1.ReasonSelfDataPlaneRequired,
+			"spec.parameters.%s is a credential input, which tenant clusters do not support. Remove it.", class.CredentialInputs[i])
+	}
+	return nil
+}
+
+func entitled(ok bool, format string, args ...any) *refusal.Refusal {
+	if ok {
+		return nil
+	}
+	return refusal.New(v1alpha1.ReasonPlanNotEntitled, format, args...)
+}
+
+func checkChoices(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServicePlanSpec) *refusal.Refusal {
+	return cmp.Or(
+		entitled(spec.ClassRef == plan.ClassRef, "spec.classRef.name must be %s, the class of this plan.", plan.ClassRef.Name),
+		entitled(slices.Contains(plan.AllowedPlacementModes, spec.Placement.Mode),
+			"spec.placement.mode %s is not offered: this hub places services on tenant clusters only. Use TenantCluster.", spec.Placement.Mode),
+		entitled(slices.Contains(plan.AllowedConnectivityClasses, spec.Connectivity.ClassRef.Name),
+			"spec.connectivity.classRef.name must be one of %v.", plan.AllowedConnectivityClasses),
+		entitled(spec.EngineVersion == "" || spec.EngineVersion == plan.EngineVersion,
+			"spec.engineVersion must be %q, the version of this plan.", plan.EngineVersion),
+		entitled(slices.Contains(plan.AllowedDeletionPolicies, spec.DeletionPolicy),
+			"spec.deletionPolicy must be one of %v.", plan.AllowedDeletionPolicies),
+	)
+}
+
+func sizeOf(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServicePlanSpec) v1alpha1.ServiceSize {
+	topology := ptr.Deref(spec.Topology, v1alpha1.Topology{})
+	compute := ptr.Deref(spec.Compute, v1alpha1.Compute{})
+	storage := ptr.Deref(spec.Storage, v1alpha1.Storage{})
+	return v1alpha1.ServiceSize{
+		Instances:    ptr.Deref(topology.Instances, plan.Topology.DefaultInstances),
+		CPU:          ptr.Deref(compute.CPU, plan.Capacity.CPU),
+		Memory:       ptr.Deref(compute.Memory, plan.Capacity.Memory),
+		Storage:      ptr.Deref(storage.Size, plan.Capacity.Storage),
+		StorageClass: cmp.Or(storage.Class, plan.Capacity.StorageClass),
+	}
+}
+
+// CheckSize holds a size against the plan's bounds.
+func CheckSize(size v1alpha1.ServiceSize, plan v1alpha1.ManagedServicePlanSpec) *refusal.Refusal {
+	topology, capacity := plan.Topology, plan.Capacity
+	bounds := ptr.Deref(capacity.ComputeBounds,
+		v1alpha1.ComputeBounds{MinCPU: capacity.CPU, MaxCPU: capacity.CPU, MinMemory: capacity.Memory, MaxMemory: capacity.Memory})
+	maxStorage := ptr.Deref(capacity.MaxStorage, capacity.Storage)
+	classes := slices.Compact(slices.Sorted(slices.Values(append([]string{capacity.StorageClass}, capacity.AllowedStorageClasses...))))
+	return cmp.Or(
+		entitled(topology.MinInstances <= size.Instances && size.Instances <= topology.MaxInstances,
+			"spec.topology.instances must be from %d to %d on this plan.", topology.MinInstances, topology.MaxInstances),
+		within("spec.compute.cpu", size.CPU, bounds.MinCPU, bounds.MaxCPU),
+		within("spec.compute.memory", size.Memory, bounds.MinMemory, bounds.MaxMemory),
+		entitled(size.Storage.Cmp(maxStorage) <= 0, "spec.storage.size must be at most %s on this plan.", maxStorage.String()),
+		entitled(slices.Contains(classes, size.StorageClass), "spec.storage.class must be one of %v.", classes),
+	)
+}
+
+func within(field string, value, least, most resource.Quantity) *refusal.Refusal {
+	return entitled(value.Cmp(least) >= 0 && value.Cmp(most) <= 0, "%s must be from %s to %s on this plan.", field, least.String(), most.String())
+}
+
+func checkParameters(spec v1alpha1.ManagedServiceSpec, class v1alpha1.ManagedServiceClassSpec) (parameters.Values, *refusal.Refusal) {
+	schema, err := parameters.Compile(class.ParameterSchema)
+	if err != nil {
+		return parameters.Values{}, refusal.New(v1alpha1.ReasonClassNotVerified, "An operator must correct the parameter schema of class %s.", spec.ClassRef.Name)
+	}
+	values, parseErr := parameters.Parse(spec.Parameters)
+	if err := cmp.Or(schema.Check(spec.Parameters), parseErr); err != nil {
+		return values, refusal.New(v1alpha1.ReasonParameterSchemaRejected,
+			"%s. The schema is in: kubectl get serviceoffering %s -o yaml", err, spec.PlanRef.Name)
+	}
+	return values, nil
+}
+
+func backupOf(asked parameters.Backup, plan v1alpha1.PlanBackup) *v1alpha1.BackupSchedule {
+	if !ptr.Deref(asked.Enabled, true) {
+		return nil
+	}
+	return &v1alpha1.BackupSchedule{Schedule: cmp.Or(asked.Schedule, plan.Schedule), RetentionDays: ptr.Deref(asked.RetentionDays, plan.RetentionDays)}
+}
+
+func checkBackup(spec v1alpha1.ManagedServiceSpec, backup *v1alpha1.BackupSchedule, plan v1alpha1.PlanBackup) *refusal.Refusal {
+	if backup == nil {
+		return entitled(spec.DeletionPolicy != v1alpha1.DeletionSnapshotAndDelete,
+			"spec.deletionPolicy SnapshotAndDelete needs backups. Turn spec.parameters.backup.enabled on, or choose another policy.")
+	}
+	if backup.Schedule != plan.Schedule {
+		if err := schedule.Check(backup.Schedule, time.Duration(plan.MinScheduleIntervalMinutes)*time.Minute); err != nil {
+			return refusal.New(v1alpha1.ReasonParameterSchemaRejected, "spec.parameters.backup.schedule %s.", err)
+		}
+	}
+	return entitled(plan.MinRetentionDays <= backup.RetentionDays && backup.RetentionDays <= plan.MaxRetentionDays,
+		"spec.parameters.backup.retentionDays must be from %d to %d on this plan.", plan.MinRetentionDays, plan.MaxRetentionDays)
+}

@@ -1,0 +1,151 @@
+package deployment
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+
+	"github.com/servicehub/servicehub/internal/family/parameters"
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// CatchUp returns the deployment that follows the hub's own signed instruction
+// in the cluster. That is current itself, unless a restore has made the hub
+// forget it. What operations, bindings and edits did is kept, and a destruction is not renewed.
+// The generation is that of the restored service.
+func CatchUp(current Spec, held protocol.Instruction, generation int64, now time.Time) Spec {
+	// A detach is recorded without reading back, and may have taken the forgotten instruction's number.
+	if held.Sequence < current.Sequence || (held.Sequence == current.Sequence && matches(current, held)) {
+		return current
+	}
+
+	next := *current.DeepCopy()
+	next.Sequence, next.Revision = held.Sequence+1, max(current.Revision, held.Revision)
+	next.Configuration.Image = held.Image
+	if held.BackupPlugin {
+		next.BackupMethod = v1alpha1.BackupMethodPlugin
+	}
+	keepSize(&next, held.Size)
+	keepCredentials(&next, held.CredentialVersions, now)
+	if held.Action != protocol.ActionRevision {
+		return detached(next, now)
+	}
+	keepBindings(&next, held.Bindings)
+	keepParameters(&next, held, generation)
+	next.Revision++
+	return next
+}
+
+// keepBindings leaves no Secret out that the cluster holds. The restored ServiceBindings that it lacks are delivered afterwards.
+func keepBindings(spec *Spec, held []protocol.Binding) {
+	known := spec.Bindings
+	spec.Bindings, spec.ForgottenBindings = nil, nil
+	for _, b := range held {
+		deployed := v1alpha1.DeployedBinding{
+			UID: b.UID, Role: string(b.Role), Endpoint: v1alpha1.EndpointReadWrite, Secret: v1alpha1.SecretReference{Namespace: b.Namespace, Name: b.Secret},
+		}
+		if b.ReadOnly {
+			deployed.Endpoint = v1alpha1.EndpointReadOnly
+		}
+		if slices.Contains(known, deployed) {
+			spec.Bindings = append(spec.Bindings, deployed)
+		} else {
+			spec.ForgottenBindings = append(spec.ForgottenBindings, deployed)
+		}
+	}
+}
+
+// keepParameters keeps the snapshot from taking back an edit, which may have turned on backups or a setting that applications need.
+func keepParameters(spec *Spec, held protocol.Instruction, generation int64) {
+	running := &runtime.RawExtension{Raw: held.Parameters}
+	if parameters.Equal(running, spec.Parameters) {
+		return
+	}
+	spec.Parameters, spec.Configuration.Backup, spec.OutdatedGeneration = nil, nil, generation
+	if len(running.Raw) > 0 {
+		spec.Parameters = running
+	}
+	if backup := held.Backup; backup != nil {
+		spec.Bucket, spec.Configuration.Backup = backup.Bucket, &v1alpha1.BackupSchedule{Schedule: backup.Schedule, RetentionDays: backup.RetentionDays}
+	}
+}
+
+// Outdated refuses the parameters of a restored service until somebody has edited its spec.
+func Outdated(current Spec, service *v1alpha1.ManagedService) *refusal.Refusal {
+	if service.Generation > current.OutdatedGeneration || parameters.Equal(service.Spec.Parameters, current.Parameters) {
+		return nil
+	}
+	return refusal.New(v1alpha1.ReasonHubRestored, "The hub was restored from a snapshot that is older than the instance's parameters, and leaves those as they are. "+
+		"Apply the service's current manifest. Any edit of the spec applies spec.parameters as they then stand.")
+}
+
+// CatchUpWithFence is for an instance whose instruction is gone and whose
+// receipt is left, as after a destruction that the hub has forgotten.
+func CatchUpWithFence(current Spec, now time.Time) Spec {
+	if current.Deletion != nil {
+		return current
+	}
+	current.Sequence++
+	return detached(current, now)
+}
+
+// detached leaves a finished destruction as it is, and calls off any other.
+func detached(spec Spec, now time.Time) Spec {
+	if actionOf(spec) != protocol.ActionDetach {
+		spec.Deletion = &v1alpha1.DeploymentDeletion{Policy: v1alpha1.DeletionRetain, Cause: v1alpha1.ReasonHubRestored, At: metav1.Time{Time: now}}
+	}
+	return spec
+}
+
+func actionOf(spec Spec) protocol.Action {
+	switch {
+	case spec.Deletion == nil:
+		return protocol.ActionRevision
+	case spec.Deletion.Policy == v1alpha1.DeletionRetain:
+		return protocol.ActionDetach
+	default:
+		return protocol.ActionDelete
+	}
+}
+
+func matches(spec Spec, held protocol.Instruction) bool {
+	return held.Action == actionOf(spec) && held.Revision == spec.Revision &&
+		equality.Semantic.DeepEqual(v1alpha1.ServiceSize(held.Size), spec.Configuration.Size)
+}
+
+// keepSize stands in for the forgotten operations, so that the service's spec does not take their sizes back.
+func keepSize(spec *Spec, held protocol.Size) {
+	overrides, size := ptr.Deref(spec.Overrides, v1alpha1.SizeOverrides{}), &spec.Configuration.Size
+	if held.Instances != size.Instances {
+		override(&overrides.Instances, &size.Instances, &held.Instances)
+	}
+	if !held.CPU.Equal(size.CPU) {
+		override(&overrides.CPU, &size.CPU, &held.CPU)
+	}
+	if !held.Memory.Equal(size.Memory) {
+		override(&overrides.Memory, &size.Memory, &held.Memory)
+	}
+	if held.Storage.Cmp(size.Storage) > 0 {
+		override(&overrides.Storage, &size.Storage, &held.Storage)
+	}
+	if overrides != (v1alpha1.SizeOverrides{}) {
+		spec.Overrides = &overrides
+	}
+}
+
+// keepCredentials keeps the next rotation from asking for a version that a password has already.
+func keepCredentials(spec *Spec, versions map[protocol.Role]int64, now time.Time) {
+	for _, role := range slices.Sorted(maps.Keys(versions)) {
+		if versions[role] > Credential(*spec, string(role)).Version {
+			spec.Credentials = append(slices.DeleteFunc(spec.Credentials, func(c v1alpha1.DeployedCredential) bool { return c.Role == string(role) }),
+				v1alpha1.DeployedCredential{Role: string(role), Version: versions[role], RotatedAt: metav1.Time{Time: now}})
+		}
+	}
+}

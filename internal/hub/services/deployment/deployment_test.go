@@ -1,0 +1,151 @@
+package deployment
+
+import (
+	"testing"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/catalog"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/test/apitest"
+)
+
+const (
+	retain   = v1alpha1.DeletionRetain
+	snapshot = v1alpha1.DeletionSnapshotAndDelete
+	destroy  = v1alpha1.DeletionDelete
+)
+
+func firstRevision(t *testing.T) (Spec, *v1alpha1.ManagedService) {
+	service := apitest.Service("db")
+	service.Spec.Parameters = apitest.JSON(`{"database":"orders","owner":"app"}`)
+	edition := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Edition()
+	spec, refused := Revise(Unrevised(apitest.Placement("db")), service.Spec, edition, Storage{Bucket: "bucket"})
+	if refused != nil || spec.Revision != 1 || spec.Sequence != 1 {
+		t.Fatalf("got revision %d, sequence %d, %v", spec.Revision, spec.Sequence, refused)
+	}
+	return spec, service
+}
+
+func reasonOf(refused *refusal.Refusal) string {
+	if refused == nil {
+		return ""
+	}
+	return refused.Reason
+}
+
+func TestOnlyARealAndAllowedEditMakesARevision(t *testing.T) {
+	for parameters, want := range map[string]struct {
+		revision int64
+		reason   string
+	}{
+		`{ "owner": "app", "database": "orders" }`:                         {1, ""},
+		`{"database":"orders","owner":"app","backup":{"retentionDays":9}}`: {2, ""},
+		`{"database":"other","owner":"app","backup":{"retentionDays":9}}`:  {1, v1alpha1.ReasonParameterMutationRejected},
+		`{"database":"orders"}`:                                            {1, v1alpha1.ReasonParameterMutationRejected},
+		`{"database":"orders","owner":"app","colour":"blue"}`:              {1, v1alpha1.ReasonParameterSchemaRejected},
+	} {
+		current, service := firstRevision(t)
+		service.Spec.Parameters = apitest.JSON(parameters)
+		next, refused := Revise(current, service.Spec, current.Catalog, Storage{})
+		if next.Revision != want.revision || reasonOf(refused) != want.reason || next.Bucket != "bucket" {
+			t.Errorf("%s: got revision %d in bucket %q, %v; want %+v", parameters, next.Revision, next.Bucket, refused, want)
+		}
+	}
+}
+
+func TestAdoptionNeverShrinksOrMovesAVolumeNorChangesTheMajorVersion(t *testing.T) {
+	current, service := firstRevision(t)
+	edition := *current.Catalog.DeepCopy()
+	edition.Plan.Capacity.CPU, edition.Plan.Capacity.Storage = resource.MustParse("2"), resource.MustParse("5Gi")
+	edition.Plan.Capacity.StorageClass = "fast"
+	edition.Plan.AllowedImages = append([]string{"example.com/postgresql:17.9"}, edition.Plan.AllowedImages...)
+
+	next, refused := Revise(current, service.Spec, edition, Storage{Expands: true})
+	if refused != nil || !equality.Semantic.DeepEqual(next.Configuration.Size, apitest.Size(1, "2", "2Gi", "10Gi")) || next.Configuration.Image != current.Configuration.Image {
+		t.Errorf("got %+v, %v", next.Configuration, refused)
+	}
+
+	edition.Plan.EngineVersion, edition.Plan.AllowedImages = "18", []string{"example.com/postgresql:18.1"}
+	if next, refused = Revise(current, service.Spec, edition, Storage{Expands: true}); refused == nil || next.Revision != 1 {
+		t.Errorf("another major version gave revision %d, %v", next.Revision, refused)
+	}
+}
+
+func TestOnlyAConfirmedRequestOnAnActivePlaneDestroys(t *testing.T) {
+	granted := func(spec *Spec, _ *Circumstances) {
+		spec.Deletion, spec.Sequence = &v1alpha1.DeploymentDeletion{Policy: destroy}, 2
+	}
+	type change = func(*Spec, *Circumstances)
+	retiring := func(_ *Spec, c *Circumstances) { c.Retiring, c.Active = true, false }
+	for name, c := range map[string]struct {
+		policy  v1alpha1.DeletionPolicy
+		changes []change
+		want    v1alpha1.DeletionPolicy
+		held    string
+	}{
+		"Retain":                    {retain, nil, retain, ""},
+		"SnapshotAndDelete":         {snapshot, nil, snapshot, ""},
+		"a confirmed Delete":        {destroy, nil, destroy, ""},
+		"a service that lives on":   {destroy, []change{func(_ *Spec, c *Circumstances) { c.Service.DeletionTimestamp = nil }}, "", ""},
+		"another name's confirming": {destroy, []change{func(_ *Spec, c *Circumstances) { c.Service.Name = "other" }}, "", v1alpha1.ReasonDeletionConfirmationNeeded},
+		"a policy not on offer":     {destroy, []change{func(s *Spec, _ *Circumstances) { s.Catalog.Plan.AllowedDeletionPolicies = nil }}, "", v1alpha1.ReasonDeletionBlocked},
+		"an unrecorded final backup in a deleted Project": {snapshot, []change{func(s *Spec, c *Circumstances) {
+			s.Deletion, s.Sequence, c.Delivered, c.ProjectTerminating = &v1alpha1.DeploymentDeletion{Policy: snapshot}, 2, 2, true
+		}}, retain, ""},
+		"a revoking plane":       {snapshot, []change{func(_ *Spec, c *Circumstances) { c.Active = false }}, "", v1alpha1.ReasonDeletionBlocked},
+		"Retain on such a plane": {retain, []change{func(_ *Spec, c *Circumstances) { c.Active = false }}, retain, ""},
+		"an unreachable cluster": {destroy, []change{func(_ *Spec, c *Circumstances) { c.Reachable = false }}, "", v1alpha1.ReasonDeletionBlocked},
+		"no backup admission":    {snapshot, []change{func(_ *Spec, c *Circumstances) { c.Unattested = true }}, "", v1alpha1.ReasonDeletionBlocked},
+		"Retain without it":      {retain, []change{func(_ *Spec, c *Circumstances) { c.Unattested = true }}, retain, ""},
+		"a retiring plane":       {destroy, []change{retiring}, retain, ""},
+		"a terminating Project":  {destroy, []change{func(_ *Spec, c *Circumstances) { c.ProjectTerminating = true }}, retain, ""},
+		"a vanished service":     {destroy, []change{func(_ *Spec, c *Circumstances) { c.Service = nil }}, retain, ""},
+		"a grant taken back":     {retain, []change{granted}, retain, ""},
+		"an undeliverable grant": {destroy, []change{granted, retiring}, retain, ""},
+		"a delivered grant":      {destroy, []change{granted, retiring, func(_ *Spec, c *Circumstances) { c.Delivered = 2 }}, destroy, ""},
+		"a detach is final": {destroy, []change{func(s *Spec, _ *Circumstances) {
+			s.Deletion = &v1alpha1.DeploymentDeletion{Policy: retain}
+		}}, retain, ""},
+	} {
+		current, service := firstRevision(t)
+		service.DeletionTimestamp, service.Spec.DeletionPolicy = new(metav1.Now()), c.policy
+		service.Annotations = map[string]string{v1alpha1.AnnotationConfirmDelete: "db"}
+		circumstances := Circumstances{Service: service, Active: true, Reachable: true}
+		for _, apply := range c.changes {
+			apply(&current, &circumstances)
+		}
+
+		next, held := End(current, circumstances, time.Now())
+		var got v1alpha1.DeletionPolicy
+		if next.Deletion != nil {
+			got = next.Deletion.Policy
+		}
+		if got != c.want || reasonOf(held) != c.held || (next.Sequence > current.Sequence) != (next.Deletion != current.Deletion) {
+			t.Errorf("%s: got %q at sequence %d, %v; want %q, %q", name, got, next.Sequence, held, c.want, c.held)
+		}
+	}
+}
+
+func TestOutsideAnActiveRegistrationTheHubOnlyFences(t *testing.T) {
+	for policy, want := range map[v1alpha1.DeletionPolicy]protocol.Action{
+		"": protocol.ActionRevision, retain: protocol.ActionDetach, snapshot: protocol.ActionDelete, destroy: protocol.ActionDelete,
+	} {
+		spec, _ := firstRevision(t)
+		if policy != "" {
+			spec.Deletion = &v1alpha1.DeploymentDeletion{Policy: policy}
+		}
+		placement := apitest.Placement("db")
+		if got := Instruction(spec, placement, true); got.Action != want || got.FinalBackup != (policy == snapshot) {
+			t.Errorf("%q on an Active plane: got %+v, want %s", policy, got, want)
+		}
+		if got := Instruction(spec, placement, false); (got != nil) != (policy == retain) {
+			t.Errorf("%q on another: got %+v", policy, got)
+		}
+	}
+}

@@ -1,0 +1,103 @@
+// Package deployment decides what instruction a placed service should have: its
+// next revision, or its end. It is pure.
+package deployment
+
+import (
+	"cmp"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/servicehub/servicehub/internal/family/parameters"
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/catalog"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// Spec is the instruction that the hub has recorded.
+type Spec = v1alpha1.ServiceDeploymentSpec
+
+// Unrevised is what comes before a placement's first revision.
+func Unrevised(placement v1alpha1.ServiceDispositionSpec) Spec {
+	return Spec{
+		Project:   placement.Project,
+		Service:   placement.Service,
+		DataPlane: placement.DataPlane,
+	}
+}
+
+// Storage is what is known of a service's bucket and volumes.
+type Storage struct {
+	// Bucket is empty to keep the recorded one.
+	Bucket string
+	// Expands means that the volumes are known to be able to grow.
+	Expands bool
+}
+
+// Revise returns the deployment that satisfies a service's spec under an edition
+// of the catalog. It is current itself, with the same numbers, if that does
+// already or the spec is refused.
+func Revise(current Spec, service v1alpha1.ManagedServiceSpec, edition v1alpha1.PinnedCatalog, storage Storage) (Spec, *refusal.Refusal) {
+	service = overridden(service, current.Overrides)
+	config, refused := catalog.Resolve(service, edition)
+	if current.Revision > 0 {
+		config = keepWhatCannotChange(config, current.Configuration, edition.Plan, storage.Expands)
+		refused = cmp.Or(refused, checkContinuity(current, service, edition), checkVolume(service, config.Size))
+	}
+	if refused = cmp.Or(refused, catalog.Unsupported(service, edition.Class)); refused != nil {
+		return current, refused
+	}
+
+	next := current
+	next.Catalog, next.Configuration, next.Bucket = edition, config, cmp.Or(storage.Bucket, current.Bucket)
+	if source := service.RestoreFrom; source != nil && current.Revision == 0 {
+		next.Restore, next.Configuration.Image = source, source.Image
+	}
+	if !parameters.Equal(service.Parameters, current.Parameters) {
+		next.Parameters = service.Parameters
+	}
+	if !equality.Semantic.DeepEqual(next, current) {
+		next.Sequence++
+		next.Revision++
+	}
+	return next, nil
+}
+
+// keepWhatCannotChange protects a running instance from a plan's new defaults: volumes neither
+// shrink nor move, and grow only if they can. An image stays for as long as the plan allows it.
+func keepWhatCannotChange(config, running v1alpha1.EffectiveConfiguration, plan v1alpha1.ManagedServicePlanSpec, expands bool) v1alpha1.EffectiveConfiguration {
+	config.Size.StorageClass = running.Size.StorageClass
+	if !expands || config.Size.Storage.Cmp(running.Size.Storage) < 0 {
+		config.Size.Storage = running.Size.Storage
+	}
+	if slices.Contains(plan.AllowedImages, running.Image) {
+		config.Image = running.Image
+	}
+	return config
+}
+
+// checkVolume refuses a size that the service asks for itself and did not get.
+func checkVolume(service v1alpha1.ManagedServiceSpec, size v1alpha1.ServiceSize) *refusal.Refusal {
+	if asked := service.Storage; asked == nil || asked.Size == nil || asked.Size.Cmp(size.Storage) <= 0 {
+		return nil
+	}
+	return refusal.New(v1alpha1.ReasonStorageNotExpandable,
+		"The storage class %s is not known to grow a volume. Set spec.storage.size to %s.", size.StorageClass, size.Storage.String())
+}
+
+func checkContinuity(current Spec, service v1alpha1.ManagedServiceSpec, edition v1alpha1.PinnedCatalog) *refusal.Refusal {
+	if edition.Class.Family != current.Catalog.Class.Family || edition.Plan.EngineVersion != current.Configuration.EngineVersion {
+		return refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan is now for %s %s, and the instance runs %s %s.",
+			edition.Class.Family, edition.Plan.EngineVersion, current.Catalog.Class.Family, current.Configuration.EngineVersion)
+	}
+	// Resolve has refused parameters that do not parse.
+	asked, _ := parameters.Parse(service.Parameters)
+	running, _ := parameters.Parse(current.Parameters)
+	for _, path := range edition.Class.CreateOnlyParameters {
+		if !asked.SameAt(path, running) {
+			return refusal.New(v1alpha1.ReasonParameterMutationRejected,
+				"spec.parameters.%s is fixed once the service is placed. Put it back; until then no edit reaches the instance.", path)
+		}
+	}
+	return nil
+}

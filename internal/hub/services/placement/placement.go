@@ -1,0 +1,128 @@
+// Package placement decides whether a new service is accepted, and where it
+// goes. It is pure, and serves both the controller and the warnings of a create.
+package placement
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/services/catalog"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// MaxDispositions bounds what a Project can make the hub remember by creating and deleting services.
+const MaxDispositions = 5000
+
+// maxPlaneObjects stops placement short of the limit at which the hub could no longer read the
+// cluster. The margin is for the plane's own messages, and for placements that the cache has yet to show.
+const maxPlaneObjects = protocol.MaxObjects - 96
+
+// RoomForObjects refuses a placement in a cluster that holds, or is about to hold, that many messages.
+func RoomForObjects(count int, cluster string) *refusal.Refusal {
+	if count < maxPlaneObjects {
+		return nil
+	}
+	return refusal.New(v1alpha1.ReasonDispositionLimitReached,
+		"Cluster %s holds the records of as many services, retained and recently deleted ones included, as the hub can follow. Free retained ones, or use another cluster.", cluster)
+}
+
+// Input is all that a placement depends on.
+type Input struct {
+	Service *v1alpha1.ManagedService
+	Project v1alpha1.Incarnation
+	Catalog catalog.Entries
+	// HasConnectivityClass says whether the class that the service names exists.
+	HasConnectivityClass bool
+	// Cluster and ClusterUID are about the KdcCluster that the service names, if it names one.
+	Cluster    observed.Presence
+	ClusterUID types.UID
+	// Planes, Dispositions and Book are the Project's own.
+	Planes       []*v1alpha1.ServiceDataPlane
+	Dispositions int
+	Book         ledger.Book
+	// PlaneObjects counts the messages of the held placements on each plane.
+	PlaneObjects map[string]int
+}
+
+// Decide returns the reservation to ask the ledger for, or why there is none.
+// With the reason ReservationRejected it returns both.
+func Decide(in Input) (ledger.Reservation, *refusal.Refusal) {
+	spec := in.Service.Spec
+	service := v1alpha1.Incarnation{Name: in.Service.Name, UID: in.Service.UID}
+	config, refused := accept(in)
+	if refused != nil {
+		return ledger.Reservation{}, refused
+	}
+
+	edition := in.Catalog.Edition()
+	plane, noPlane := choosePlane(in, edition)
+	if refused := cmp.Or(
+		catalog.Unsupported(spec, edition.Class),
+		in.Book.NameFree(service),
+		in.Book.SlotFree(service, spec.PlanRef.Name, edition.Plan.MaxInstancesPerProject),
+		noPlane,
+		belowDispositionLimit(in.Dispositions),
+	); refused != nil {
+		return ledger.Reservation{}, refused
+	}
+	if refused := RoomForObjects(in.PlaneObjects[plane.Name], plane.Spec.Source.Name); refused != nil {
+		return ledger.Reservation{}, refused
+	}
+	reservation := ledger.Reservation{
+		Project:           in.Project,
+		Service:           service,
+		Plan:              spec.PlanRef.Name,
+		DataPlane:         plane.Name,
+		Cluster:           v1alpha1.Incarnation{Name: plane.Spec.Source.Name, UID: plane.Spec.Source.UID},
+		Generation:        plane.Status.Registration.Generation,
+		Binding:           *plane.Status.Registration.Binding,
+		InstanceNamespace: instanceNamespace(service),
+		Reserved:          config.Size,
+	}
+	return reservation, in.Book.HasRoom(reservation)
+}
+
+// RefusesAcceptance tells a reason of the Accepted condition from one of Placed.
+func RefusesAcceptance(refused *refusal.Refusal) bool {
+	switch refused.Reason {
+	case v1alpha1.ReasonPlanNotEntitled, v1alpha1.ReasonClassNotVerified, v1alpha1.ReasonConnectivityClassAbsent,
+		v1alpha1.ReasonParameterSchemaRejected, v1alpha1.ReasonPlanQuotaExceeded:
+		return true
+	default:
+		return false
+	}
+}
+
+func accept(in Input) (v1alpha1.EffectiveConfiguration, *refusal.Refusal) {
+	spec := in.Service.Spec
+	if refused := in.Catalog.Usable(spec.PlanRef.Name); refused != nil {
+		return v1alpha1.EffectiveConfiguration{}, refused
+	}
+	if !in.HasConnectivityClass {
+		return v1alpha1.EffectiveConfiguration{}, refusal.New(v1alpha1.ReasonConnectivityClassAbsent,
+			"The connectivity class %s does not exist. The plan allows %v; if that is the one, ask an operator to publish it.",
+			spec.Connectivity.ClassRef.Name, in.Catalog.Plan.Spec.AllowedConnectivityClasses)
+	}
+	return catalog.Resolve(spec, in.Catalog.Edition())
+}
+
+func belowDispositionLimit(count int) *refusal.Refusal {
+	if count < MaxDispositions {
+		return nil
+	}
+	return refusal.New(v1alpha1.ReasonDispositionLimitReached,
+		"The Project has %d dispositions, the most that the hub keeps. Released ones are collected when their retention ends.", MaxDispositions)
+}
+
+// instanceNamespace differs for each incarnation of a name, so a new service never meets a predecessor's data.
+func instanceNamespace(service v1alpha1.Incarnation) string {
+	digest := sha256.Sum256([]byte(service.UID))
+	return "svc-" + service.Name + "-" + hex.EncodeToString(digest[:4])
+}

@@ -1,0 +1,113 @@
+package services
+
+import (
+	"context"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
+	"github.com/servicehub/servicehub/internal/hub/services/catalog"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/hub/services/placement"
+	"github.com/servicehub/servicehub/internal/hub/services/status"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// Predictor tells a client, on any replica, what the controller will make of a spec.
+type Predictor struct {
+	Cache        *controller.Cache
+	Management   Management
+	Books        ledger.Books
+	HubNamespace string
+}
+
+// Predict returns the conditions that the spec would get now. It changes
+// nothing, and returns none when it cannot tell.
+func (p Predictor) Predict(ctx context.Context, service *v1alpha1.ManagedService) []metav1.Condition {
+	if service.DeletionTimestamp != nil {
+		return nil
+	}
+	if service.Status.DataPlane != "" {
+		return p.predictRevision(service)
+	}
+	if !p.Cache.HasSynced() {
+		return nil
+	}
+	project, presence, _ := findProject(ctx, p.Management, service.Namespace)
+	book, err := p.Books.Of(ctx, project.UID)
+	if presence != observed.Present || err != nil {
+		return nil
+	}
+
+	input := placementInput(p.Cache, p.Management, service, project.UID, book)
+	// A create under the name of an existing service gets AlreadyExists, and needs no talk of a predecessor.
+	if existing := p.Cache.Services.Get(service.Namespace, service.Name); existing != nil && existing.UID != service.UID {
+		return nil
+	}
+	_, refused := placement.Decide(input)
+	return status.Unplaced(refused)
+}
+
+func (p Predictor) predictRevision(service *v1alpha1.ManagedService) []metav1.Condition {
+	current := p.Cache.Deployments.Get(p.HubNamespace, disposition.Name(service.UID))
+	if current == nil {
+		return nil
+	}
+	if _, refused := deployment.Revise(current.Spec, service.Spec, current.Spec.Catalog, deployment.Storage{Expands: true}); refused != nil {
+		return []metav1.Condition{{Type: v1alpha1.ConditionReconciled, Status: metav1.ConditionFalse, Reason: refused.Reason, Message: refused.Message}}
+	}
+	return nil
+}
+
+// placementInput gathers only what belongs to this incarnation of the Project.
+func placementInput(cache *controller.Cache, management Management, service *v1alpha1.ManagedService, project types.UID, book ledger.Book) placement.Input {
+	input := placement.Input{
+		Service:              service,
+		Project:              v1alpha1.Incarnation{Name: service.Namespace, UID: project},
+		Catalog:              catalogOf(cache, service.Spec.PlanRef.Name),
+		HasConnectivityClass: cache.ConnectivityClasses.Get("", service.Spec.Connectivity.ClassRef.Name) != nil,
+		Book:                 book,
+		PlaneObjects:         map[string]int{},
+	}
+	if named := service.Spec.Placement.ClusterRef; named != nil {
+		cluster, presence := management.Cluster(service.Namespace, named.Name)
+		input.Cluster, input.ClusterUID = presence, cluster.UID
+	}
+	for _, plane := range cache.Planes.By(controller.ByProject, service.Namespace) {
+		if plane.Spec.Source.ProjectUID == project {
+			input.Planes = append(input.Planes, plane)
+		}
+	}
+	for _, d := range cache.Dispositions.By(controller.ByProject, service.Namespace) {
+		if d.Spec.Project.UID == project {
+			input.Dispositions++
+			if d.Status.Held() {
+				input.PlaneObjects[d.Spec.DataPlane] += protocol.MessagesPerInstance
+			}
+		}
+	}
+	return input
+}
+
+func catalogOf(cache *controller.Cache, plan string) catalog.Entries {
+	found := cache.Plans.Get("", plan)
+	if found == nil {
+		return catalog.Entries{}
+	}
+	entries := classEntries(cache, found.Spec.ClassRef.Name)
+	entries.Plan = found
+	return entries
+}
+
+func classEntries(cache *controller.Cache, class string) catalog.Entries {
+	entries := catalog.Entries{Class: cache.Classes.Get("", class)}
+	if entries.Class != nil {
+		entries.Bundle = cache.Bundles.Get("", entries.Class.Spec.Family)
+	}
+	return entries
+}

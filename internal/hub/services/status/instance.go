@@ -1,0 +1,155 @@
+package status
+
+import (
+	"strconv"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+const postgreSQLPort = 5432
+
+// observeInstance takes in the runner's record. Without a fresh one it keeps
+// what was seen last, and the Stale condition says when that is too old.
+func (b *builder) observeInstance() {
+	before := *b.status.DeepCopy()
+	engine := b.Instance.Status.Engine
+	if b.Instance.StatusPresence == observed.Present {
+		b.status.AppliedRevision = min(b.Instance.Status.AppliedRevision, b.Deployment.Spec.Revision)
+	}
+	if engine != nil {
+		b.set(b.check(v1alpha1.ConditionEngineReady, engine.Ready, "Every instance is ready."))
+		b.set(b.check(v1alpha1.ConditionConnectivityReady, engine.Connectivity, "The read-write endpoint has a ready primary."))
+		b.describe(*engine)
+	} else {
+		b.keep(v1alpha1.ConditionEngineReady)
+		b.keep(v1alpha1.ConditionConnectivityReady)
+	}
+	b.backup(engine)
+	b.describeCredentials()
+	b.status.LastBackup = b.LastBackup
+
+	if engine != nil && (b.status.LastObservedAt == nil || observationDiffers(before, b.status)) {
+		b.status.LastObservedAt = &metav1.Time{Time: b.Now}
+	}
+}
+
+// observationDiffers leaves out the generation that each condition is stamped with.
+func observationDiffers(before, after v1alpha1.ManagedServiceStatus) bool {
+	reasons := func(status v1alpha1.ManagedServiceStatus) map[string]string {
+		byType := map[string]string{}
+		for _, condition := range status.Conditions {
+			byType[condition.Type] = condition.Reason
+		}
+		return byType
+	}
+	same := equality.Semantic.DeepEqual
+	return before.AppliedRevision != after.AppliedRevision || !same(before.EngineDetails, after.EngineDetails) || !same(reasons(before), reasons(after))
+}
+
+func (b *builder) keep(name string) {
+	if b.get(name) == nil {
+		b.set(unknown(name, reasonNotObserved, "The runner has not reported on the instance yet."))
+	}
+}
+
+func (b *builder) check(name string, result protocol.Check, passed string) metav1.Condition {
+	if result.OK {
+		return holds(name, reasonAvailable, passed)
+	}
+	return fails(name, b.explain(result.Reason))
+}
+
+func (b *builder) backup(engine *protocol.Engine) {
+	const name = v1alpha1.ConditionBackupReady
+	spec := b.Deployment.Spec
+	claim := spec.Catalog.Plan.Backup.ObjectBucketClaimName
+	switch {
+	case spec.Configuration.Backup == nil:
+		b.set(fails(name, refusal.New(string(protocol.ReasonBackupDisabled), "spec.parameters.backup.enabled is false.")))
+	case b.BucketClaim == observed.Absent || spec.Bucket == "":
+		b.set(fails(name, refusal.New(v1alpha1.ReasonBucketClaimMissing,
+			"Backups need the ObjectBucketClaim %s in this Project, and it is missing or not Bound. Create it.", claim)))
+	case b.planeFails(v1alpha1.ConditionObjectStoreReachable):
+		b.set(fails(name, refusal.New(v1alpha1.ReasonBackupStoreUnreachable,
+			"The cluster cannot reach the backup store. Check its egress; the write-ahead log fills the volumes until it can.")))
+	case engine != nil:
+		b.set(b.check(name, engine.Backup, "The write-ahead log is being archived."))
+	default:
+		b.keep(name)
+	}
+}
+
+// describe derives every name itself; the runner contributes counts, a UID and a version.
+func (b *builder) describe(engine protocol.Engine) {
+	instance := deployment.Instance(b.Deployment.Spec, b.Disposition.Spec)
+	b.status.EngineDetails = map[string]string{"readyInstances": strconv.Itoa(int(engine.ReadyInstances))}
+	if engine.UID != "" {
+		b.status.EngineDetails["engineUID"] = string(engine.UID)
+	}
+	if engine.Version != "" {
+		b.status.EngineDetails["version"] = engine.Version
+	}
+	if engine.Primary > 0 {
+		b.status.EngineDetails["currentPrimary"] = instance.MemberName(engine.Primary)
+	}
+	b.describeBackups()
+
+	if instance.Family != v1alpha1.FamilyPostgreSQL {
+		return
+	}
+	endpoint := func(name, suffix string, backed bool) v1alpha1.Endpoint {
+		address := v1alpha1.EndpointAddress{Host: instance.EngineName() + suffix + "." + instance.Namespace + ".svc", Port: postgreSQLPort}
+		e := v1alpha1.Endpoint{Name: name, Addresses: []v1alpha1.EndpointAddress{address}, Verification: v1alpha1.EndpointUnverified}
+		if backed {
+			e.Verification = v1alpha1.EndpointVerified
+		}
+		return e
+	}
+	b.status.Endpoints = []v1alpha1.Endpoint{endpoint(v1alpha1.EndpointReadWrite, "-rw", engine.Connectivity.OK)}
+	// Only standbys are behind the read-only endpoint.
+	if b.Deployment.Spec.Configuration.Size.Instances > 1 {
+		b.status.Endpoints = append(b.status.Endpoints, endpoint(v1alpha1.EndpointReadOnly, "-ro", engine.Connectivity.OK && engine.ReadyInstances > 1))
+	}
+}
+
+func (b *builder) describeBackups() {
+	spec, details := b.Deployment.Spec, b.status.EngineDetails
+	backup := spec.Configuration.Backup
+	if details["backup.enabled"] = strconv.FormatBool(backup != nil); backup == nil {
+		return
+	}
+	details["backup.schedule"], details["backup.timeZone"] = backup.Schedule, "UTC"
+	details["backup.retentionPolicy"] = strconv.Itoa(int(backup.RetentionDays)) + "d"
+	if spec.Bucket != "" {
+		details["backup.destination"] = deployment.ArchivePath(spec)
+	}
+}
+
+func (b *builder) describeCredentials() {
+	if b.Instance.StatusPresence != observed.Present {
+		return
+	}
+	spec := b.Deployment.Spec
+	b.status.Credentials = nil
+	for _, role := range deployment.Roles(spec) {
+		taken, wanted := b.Instance.Status.Credential(protocol.Role(role)), deployment.Credential(spec, role)
+		if taken.Version == 0 {
+			continue
+		}
+		credential := v1alpha1.CredentialStatus{
+			Role: role, SecretName: deployment.Instance(spec, b.Disposition.Spec).RoleSecret(taken.Role),
+			Version: min(taken.Version, wanted.Version), Fingerprint: taken.Fingerprint,
+		}
+		if wanted.Version > 1 {
+			credential.RotatedAt = &wanted.RotatedAt
+		}
+		b.status.Credentials = append(b.status.Credentials, credential)
+	}
+}

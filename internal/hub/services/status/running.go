@@ -1,0 +1,163 @@
+package status
+
+import (
+	"cmp"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/placement"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// running describes a service whose disposition is Active.
+func (b *builder) running() {
+	if b.Refused != nil && placement.RefusesAcceptance(b.Refused) {
+		b.set(fails(v1alpha1.ConditionAccepted, b.Refused))
+	} else {
+		b.set(Unplaced(nil)[0])
+	}
+	if b.Deployment == nil || b.Disposition.Status.DispatchedAt == nil {
+		b.status.Phase = v1alpha1.ServicePlacing
+		b.set(fails(v1alpha1.ConditionReady, cmp.Or(b.planeTrouble(), b.Refused, refusal.New(reasonApplying, "The service is about to be dispatched."))))
+		return
+	}
+
+	b.observeInstance()
+	b.revisions()
+	b.set(b.reconciled())
+	b.set(b.stale())
+	b.set(b.catalogPinned())
+
+	why := cmp.Or(b.planeTrouble(), b.ownTrouble())
+	b.status.Phase = phaseOf(why)
+	if why != nil {
+		b.set(fails(v1alpha1.ConditionReady, why))
+	} else {
+		b.set(holds(v1alpha1.ConditionReady, reasonAvailable, "The service passes every check."))
+	}
+}
+
+func (b *builder) revisions() {
+	b.status.AcceptedRevision = b.Deployment.Spec.Revision
+	b.status.EffectiveConfiguration = b.Deployment.Spec.Configuration.DeepCopy()
+	if b.Satisfied {
+		b.status.AcceptedGeneration = b.Service.Generation
+	}
+	if b.status.AppliedRevision == b.status.AcceptedRevision {
+		b.status.AppliedGeneration = b.status.AcceptedGeneration
+	}
+}
+
+func (b *builder) reconciled() metav1.Condition {
+	const name = v1alpha1.ConditionReconciled
+	runner := b.Instance.Status
+	switch {
+	case b.Refused != nil:
+		return fails(name, b.Refused)
+	case b.status.AppliedGeneration == b.Service.Generation && b.status.AppliedRevision == b.status.AcceptedRevision:
+		return holds(name, reasonApplied, "The runner has applied the spec.")
+	case b.Instance.DeliveryFailure != "":
+		return fails(name, refusal.New(string(b.Instance.DeliveryFailure),
+			"The hub cannot write its instruction. In the cluster, check the quotas and policies of namespace %s.", protocol.Namespace))
+	case runner.Refused != "" || runner.Waiting != "":
+		return fails(name, b.explain(cmp.Or(runner.Refused, runner.Waiting)))
+	default:
+		return fails(name, refusal.New(reasonApplying, "The newest spec has not been applied in the cluster yet."))
+	}
+}
+
+// stale follows the plane's stored conditions, so that a change of leader alone does not flip it.
+func (b *builder) stale() metav1.Condition {
+	const name, outdated = v1alpha1.ConditionStale, " What the status says of the instance may be out of date."
+	switch {
+	case b.planeFails(v1alpha1.ConditionConnectorHealthy):
+		return holds(name, "ClusterUnreachable", "The hub cannot read the cluster."+outdated)
+	case b.planeFails(v1alpha1.ConditionRunnerHeartbeatFresh):
+		return holds(name, "RunnerSilent", "The runner has stopped reporting."+outdated)
+	case b.Watched && b.Instance.StatusPresence != observed.Present && b.status.AppliedRevision > 0:
+		return holds(name, "StatusUnreadable", "The runner's record of the instance is missing or damaged."+outdated)
+	default:
+		return fails(name, refusal.New(reasonObserved, "The hub watches the instance."))
+	}
+}
+
+func (b *builder) catalogPinned() metav1.Condition {
+	const name = v1alpha1.ConditionCatalogPinned
+	switch {
+	case !b.CatalogMoved:
+		return fails(name, refusal.New(reasonCurrent, "The service follows the current plan and class."))
+	case b.AdoptionRefused != nil:
+		return holds(name, v1alpha1.ReasonCatalogRevisionChanged, "The changed plan or class cannot be adopted. "+b.AdoptionRefused.Error())
+	default:
+		return holds(name, v1alpha1.ReasonCatalogRevisionChanged,
+			"The plan or class has changed. The service keeps its edition until an operator annotates it with "+v1alpha1.AnnotationAdoptCatalog+"=true.")
+	}
+}
+
+// degrading are the plane's conditions whose failure also reaches its running services.
+// The others only withhold a family or a capability from new ones, or only report.
+var degrading = []string{
+	v1alpha1.ConditionConnectorHealthy, v1alpha1.ConditionEnrolled, v1alpha1.ConditionRunnerStateProtected,
+	v1alpha1.ConditionRunnerHeartbeatFresh, v1alpha1.ConditionBundleReady, v1alpha1.ConditionAdapterCoverage,
+	v1alpha1.ConditionEgressReady, v1alpha1.ConditionCapabilitiesDiscovered, v1alpha1.ConditionWorkerShapeQualified,
+	v1alpha1.ConditionInClusterAPIHealthy,
+}
+
+func (b *builder) planeTrouble() *refusal.Refusal {
+	see := "See: kubectl get dataplane " + b.status.DataPlane + " -o yaml"
+	if b.Retiring {
+		return refusal.New(v1alpha1.ReasonDataPlaneRetired, "The cluster's registration is ending; the instance is detached and keeps its data. %s", see)
+	}
+	if registration := b.Plane.Status.Registration; registration.Phase == v1alpha1.RegistrationRevoking {
+		return refusal.New(v1alpha1.ReasonDataPlaneRevoking,
+			"The cluster's grant or opt-in was withdrawn. The instance keeps running, and is detached at the deadline unless a new grant comes. %s", see)
+	}
+	for _, check := range degrading {
+		if b.planeFails(check) {
+			return refusal.New(v1alpha1.ReasonDataPlaneDegraded, "The cluster fails the check %s. %s", check, see)
+		}
+	}
+	if b.Plane.Status.Registration.Phase != v1alpha1.RegistrationActive {
+		return refusal.New(v1alpha1.ReasonDataPlaneDegraded, "The cluster's data plane is %s. %s", b.Plane.Status.Registration.Phase, see)
+	}
+	return nil
+}
+
+func (b *builder) planeFails(check string) bool {
+	return b.Plane != nil && meta.IsStatusConditionFalse(b.Plane.Status.Conditions, check)
+}
+
+// ownTrouble is the first of the service's own conditions that stands in the way of Ready.
+func (b *builder) ownTrouble() *refusal.Refusal {
+	needed := []string{v1alpha1.ConditionAccepted, v1alpha1.ConditionReconciled, v1alpha1.ConditionEngineReady, v1alpha1.ConditionConnectivityReady}
+	if b.Deployment.Spec.Configuration.Backup != nil {
+		needed = append(needed, v1alpha1.ConditionBackupReady)
+	}
+	for _, name := range needed {
+		if condition := b.get(name); condition.Status != metav1.ConditionTrue {
+			return &refusal.Refusal{Reason: condition.Reason, Message: condition.Message}
+		}
+	}
+	if stale := b.get(v1alpha1.ConditionStale); stale.Status == metav1.ConditionTrue {
+		return &refusal.Refusal{Reason: stale.Reason, Message: stale.Message}
+	}
+	return nil
+}
+
+func phaseOf(notReady *refusal.Refusal) v1alpha1.ServicePhase {
+	if notReady == nil {
+		return v1alpha1.ServiceReady
+	}
+	switch protocol.Reason(notReady.Reason) {
+	case reasonApplying, reasonNotObserved, protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonArchivingPending:
+		return v1alpha1.ServiceProvisioning
+	case protocol.ReasonNamespaceMissing, protocol.ReasonEngineMissing:
+		return v1alpha1.ServiceFailed
+	default:
+		return v1alpha1.ServiceDegraded
+	}
+}

@@ -1,0 +1,208 @@
+// Package status derives a service's status from what was decided and observed.
+// It is pure. Every message is the hub's own: of the tenant cluster's words, only
+// closed-set reasons, counts and strict identifiers get in.
+package status
+
+import (
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/placement"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// Reasons of conditions that hold, and of passing states.
+const (
+	reasonAccepted    = "Accepted"
+	reasonNotAccepted = "NotAccepted"
+	reasonPlaced      = "Placed"
+	reasonApplied     = "Applied"
+	reasonApplying    = "Applying"
+	reasonAvailable   = "Available"
+	reasonObserved    = "Observed"
+	reasonNotObserved = "NotObserved"
+	reasonCurrent     = "CatalogCurrent"
+	reasonDeleting    = "Deleting"
+)
+
+// Input is what one pass of the controller has decided and observed.
+type Input struct {
+	Service *v1alpha1.ManagedService
+	// Disposition, Deployment and Plane are nil where there is none.
+	Disposition *v1alpha1.ServiceDisposition
+	Deployment  *v1alpha1.ServiceDeployment
+	Plane       *v1alpha1.ServiceDataPlane
+	// Retiring means that the placement's registration is ending or over.
+	Retiring bool
+
+	// Refused says why the service's spec is not placed, or is not its newest revision.
+	Refused *refusal.Refusal
+	// Satisfied means that the deployment is the one that the service's spec asks for.
+	Satisfied bool
+	// CatalogMoved means that the plan or class differs from the pinned edition.
+	CatalogMoved    bool
+	AdoptionRefused *refusal.Refusal
+	// DeletionHeld says what a requested destruction waits for.
+	DeletionHeld *refusal.Refusal
+	// BucketClaim is the Project's claim for backups.
+	BucketClaim observed.Presence
+	LastBackup  *v1alpha1.BackupSummary
+
+	// Watched means that the runner's records have been read on a working connection, and the hub's own instructions read back.
+	Watched  bool
+	Instance remote.InstanceObservation
+	Now      time.Time
+}
+
+// Derive returns the service's next status. The same input gives the same status, whatever the time.
+func Derive(in Input) v1alpha1.ManagedServiceStatus {
+	b := &builder{Input: in, status: *in.Service.Status.DeepCopy()}
+	b.status.ObservedGeneration = in.Service.Generation
+	switch {
+	case in.Disposition != nil && in.Disposition.Status.Outcome == v1alpha1.OutcomeActive:
+		b.placed()
+		b.running()
+	case in.Disposition != nil:
+		b.placed()
+		b.ended()
+	case b.status.DataPlane == "":
+		b.waiting()
+	}
+	if in.Service.DeletionTimestamp != nil {
+		b.deleting()
+	}
+	return b.status
+}
+
+// ReconcileFailed returns the status of a service that the hub cannot work on.
+func ReconcileFailed(service *v1alpha1.ManagedService, now time.Time) v1alpha1.ManagedServiceStatus {
+	b := &builder{Input: Input{Service: service, Now: now}, status: *service.Status.DeepCopy()}
+	why := refusal.New(v1alpha1.ReasonReconcileFailed, "The hub cannot work on this service, so its status may be out of date. Ask an operator to check the hub's alerts and log.")
+	b.set(fails(v1alpha1.ConditionReady, why))
+	if b.get(v1alpha1.ConditionStale) != nil {
+		b.set(holds(v1alpha1.ConditionStale, why.Reason, why.Message))
+	}
+	if b.status.Phase == v1alpha1.ServiceReady {
+		b.status.Phase = v1alpha1.ServiceDegraded
+	}
+	return b.status
+}
+
+// Unplaced returns the Accepted and Placed conditions of a service that was refused, or is about to be placed.
+func Unplaced(refused *refusal.Refusal) []metav1.Condition {
+	accepted := holds(v1alpha1.ConditionAccepted, reasonAccepted, "The plan accepts the spec.")
+	switch {
+	case refused == nil:
+		return []metav1.Condition{accepted, holds(v1alpha1.ConditionPlaced, reasonPlaced, "A cluster has room for the service.")}
+	case placement.RefusesAcceptance(refused):
+		return []metav1.Condition{fails(v1alpha1.ConditionAccepted, refused), unknown(v1alpha1.ConditionPlaced, reasonNotAccepted, "The service is not accepted.")}
+	default:
+		return []metav1.Condition{accepted, fails(v1alpha1.ConditionPlaced, refused)}
+	}
+}
+
+type builder struct {
+	Input
+	status v1alpha1.ManagedServiceStatus
+}
+
+func (b *builder) waiting() {
+	if b.Refused == nil {
+		return
+	}
+	for _, condition := range Unplaced(b.Refused) {
+		b.set(condition)
+	}
+	b.set(fails(v1alpha1.ConditionReady, b.Refused))
+	b.status.Phase = v1alpha1.ServicePending
+	if placement.RefusesAcceptance(b.Refused) {
+		b.status.Phase = v1alpha1.ServiceRejected
+	}
+}
+
+func (b *builder) placed() {
+	spec := b.Disposition.Spec
+	b.status.DataPlane, b.status.Cluster, b.status.InstanceNamespace = spec.DataPlane, spec.Cluster.Name, spec.InstanceNamespace
+	b.set(holds(v1alpha1.ConditionPlaced, reasonPlaced, "Placed on cluster "+spec.Cluster.Name+"."))
+}
+
+// ended takes back everything that was said of the instance: nobody watches it any more.
+func (b *builder) ended() {
+	outcome := b.Disposition.Status.Outcome
+	why := refusal.New(v1alpha1.ReasonDataPlaneRetired,
+		"The placement has ended as %s, and the service is not placed again. Create another; see: kubectl get disposition %s -o yaml",
+		outcome, b.Disposition.Name)
+	for _, name := range []string{v1alpha1.ConditionReconciled, v1alpha1.ConditionEngineReady, v1alpha1.ConditionConnectivityReady, v1alpha1.ConditionBackupReady} {
+		b.set(unknown(name, why.Reason, "The hub no longer manages the instance."))
+	}
+	b.set(holds(v1alpha1.ConditionStale, why.Reason, "The hub no longer watches the instance."))
+	b.set(fails(v1alpha1.ConditionReady, why))
+	for i := range b.status.Endpoints {
+		b.status.Endpoints[i].Verification = v1alpha1.EndpointUnverified
+	}
+
+	b.status.Phase = v1alpha1.ServiceFailed
+	if outcome == v1alpha1.OutcomeRetained || outcome == v1alpha1.OutcomeRemoteOutcomeUnknown {
+		b.status.Phase = v1alpha1.ServiceRetained
+	}
+}
+
+func (b *builder) deleting() {
+	why := b.DeletionHeld
+	if why == nil {
+		why = b.deletionProgress()
+	}
+	b.status.Phase = v1alpha1.ServiceDeleting
+	b.set(fails(v1alpha1.ConditionReady, why))
+}
+
+func (b *builder) deletionProgress() *refusal.Refusal {
+	switch {
+	case b.Disposition != nil && b.Disposition.Status.Unresolved():
+		return refusal.New(v1alpha1.ReasonRetained, "The instance may still run, unmanaged. See: kubectl get disposition %s -o yaml", b.Disposition.Name)
+	case b.Deployment == nil || b.Deployment.Spec.Deletion == nil:
+		return refusal.New(reasonDeleting, "The service is being deleted.")
+	case !b.Watched && b.planeTrouble() != nil:
+		return refusal.New(v1alpha1.ReasonDeletionBlocked,
+			"The cluster does not answer, so the hub cannot learn what became of the instance. Restore access, or ask an operator to declare the plane lost.")
+	case b.Instance.Status.Waiting != "":
+		return refusal.New(reasonDeleting, "The runner is carrying out %s: %s.", b.Deployment.Spec.Deletion.Policy, b.Instance.Status.Waiting)
+	default:
+		return refusal.New(reasonDeleting, "Waiting for the runner's receipt of %s.", b.Deployment.Spec.Deletion.Policy)
+	}
+}
+
+// set keeps the transition time of a condition whose status ends up as it was stored.
+func (b *builder) set(condition metav1.Condition) {
+	condition.ObservedGeneration = b.Service.Generation
+	condition.LastTransitionTime = metav1.Time{Time: b.Now}
+	if stored := meta.FindStatusCondition(b.Service.Status.Conditions, condition.Type); stored != nil && stored.Status == condition.Status {
+		condition.LastTransitionTime = stored.LastTransitionTime
+	}
+	if current := b.get(condition.Type); current != nil {
+		*current = condition
+	} else {
+		b.status.Conditions = append(b.status.Conditions, condition)
+	}
+}
+
+func (b *builder) get(name string) *metav1.Condition {
+	return meta.FindStatusCondition(b.status.Conditions, name)
+}
+
+func holds(name, reason, message string) metav1.Condition {
+	return metav1.Condition{Type: name, Status: metav1.ConditionTrue, Reason: reason, Message: message}
+}
+
+func fails(name string, why *refusal.Refusal) metav1.Condition {
+	return metav1.Condition{Type: name, Status: metav1.ConditionFalse, Reason: why.Reason, Message: why.Message}
+}
+
+func unknown(name, reason, message string) metav1.Condition {
+	return metav1.Condition{Type: name, Status: metav1.ConditionUnknown, Reason: reason, Message: message}
+}

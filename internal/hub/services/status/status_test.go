@@ -1,0 +1,112 @@
+package status
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
+	"github.com/servicehub/servicehub/internal/hub/services/catalog"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/test/apitest"
+)
+
+// healthy is a service that has been Ready for an hour.
+func healthy(t *testing.T) Input {
+	in := Input{
+		Service:     apitest.Service("db"),
+		Disposition: disposition.New(apitest.Placement("db"), v1alpha1.OutcomeActive, disposition.CausePlaced, time.Now()),
+		Deployment:  &v1alpha1.ServiceDeployment{},
+		Plane:       apitest.ActivePlane(),
+		Satisfied:   true, Watched: true, BucketClaim: observed.Present, Now: time.Now(),
+		Instance: remote.InstanceObservation{StatusPresence: observed.Present, Status: protocol.InstanceStatus{
+			AppliedRevision: 1,
+			Engine:          &protocol.Engine{Ready: protocol.Passed(), Connectivity: protocol.Passed(), Backup: protocol.Passed(), ReadyInstances: 1},
+		}},
+	}
+	in.Disposition.Status.DispatchedAt = new(metav1.Now())
+	edition := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Edition()
+	in.Deployment.Spec, _ = deployment.Revise(deployment.Unrevised(in.Disposition.Spec), in.Service.Spec, edition, deployment.Storage{Bucket: "bucket"})
+	in.Service.Status = Derive(in)
+	in.Now = in.Now.Add(time.Hour)
+	return in
+}
+
+func failing(check string) func(*Input) {
+	return func(in *Input) {
+		in.Plane.Status.Conditions = append(in.Plane.Status.Conditions, metav1.Condition{Type: check, Status: metav1.ConditionFalse})
+	}
+}
+
+func TestReadyNamesTheWeightiestTrouble(t *testing.T) {
+	retiring := func(in *Input) { in.Retiring = true }
+	revoking := func(in *Input) { in.Plane.Status.Registration.Phase = v1alpha1.RegistrationRevoking }
+	noEgress := failing(v1alpha1.ConditionEgressReady)
+	diskFull := func(in *Input) { in.Instance.Status.Engine.Ready = protocol.Failed(protocol.ReasonDiskFull) }
+	type changes = []func(*Input)
+
+	for _, c := range []struct {
+		changes changes
+		reason  string
+		phase   v1alpha1.ServicePhase
+		stale   bool
+	}{
+		{nil, reasonAvailable, v1alpha1.ServiceReady, false},
+		{changes{diskFull, noEgress, revoking, retiring}, v1alpha1.ReasonDataPlaneRetired, v1alpha1.ServiceDegraded, false},
+		{changes{diskFull, noEgress, revoking}, v1alpha1.ReasonDataPlaneRevoking, v1alpha1.ServiceDegraded, false},
+		{changes{diskFull, noEgress}, v1alpha1.ReasonDataPlaneDegraded, v1alpha1.ServiceDegraded, false},
+		{changes{diskFull}, "DiskFull", v1alpha1.ServiceDegraded, false},
+		{changes{failing(v1alpha1.ConditionRunnerHeartbeatFresh)}, v1alpha1.ReasonDataPlaneDegraded, v1alpha1.ServiceDegraded, true},
+		{changes{failing(v1alpha1.ConditionNodesReady), failing(v1alpha1.ConditionFamilyAdmissionReady)}, reasonAvailable, v1alpha1.ServiceReady, false},
+		{changes{failing(v1alpha1.ConditionObjectStoreReachable)}, v1alpha1.ReasonBackupStoreUnreachable, v1alpha1.ServiceDegraded, false},
+		{changes{func(in *Input) { in.BucketClaim = observed.Absent }}, v1alpha1.ReasonBucketClaimMissing, v1alpha1.ServiceDegraded, false},
+		{changes{func(in *Input) { in.Deployment.Spec.Configuration.Backup = nil }}, reasonAvailable, v1alpha1.ServiceReady, false},
+		{changes{func(in *Input) { in.Instance = remote.InstanceObservation{} }}, "StatusUnreadable", v1alpha1.ServiceDegraded, true},
+		{changes{func(in *Input) { in.Service.Generation, in.Deployment.Spec.Revision = 2, 2 }}, reasonApplying, v1alpha1.ServiceProvisioning, false},
+		{changes{func(in *Input) { in.Service.Generation, in.Satisfied = 2, false }}, reasonApplying, v1alpha1.ServiceProvisioning, false},
+		{changes{func(in *Input) { in.Disposition.Status.Outcome = v1alpha1.OutcomeRetained }}, v1alpha1.ReasonDataPlaneRetired, v1alpha1.ServiceRetained, true},
+		{changes{func(in *Input) { in.Disposition.Status.Outcome = v1alpha1.OutcomeSourceDestroyed }}, v1alpha1.ReasonDataPlaneRetired, v1alpha1.ServiceFailed, true},
+	} {
+		in := healthy(t)
+		for _, change := range c.changes {
+			change(&in)
+		}
+		got := Derive(in)
+		ready := meta.FindStatusCondition(got.Conditions, v1alpha1.ConditionReady)
+		stale := meta.IsStatusConditionTrue(got.Conditions, v1alpha1.ConditionStale)
+		if ready.Reason != c.reason || (ready.Status == metav1.ConditionTrue) != (c.phase == v1alpha1.ServiceReady) || got.Phase != c.phase || stale != c.stale {
+			t.Errorf("got %s, Ready=%s (%s), stale %t; want %s (%s), stale %t", got.Phase, ready.Status, ready.Reason, stale, c.phase, c.reason, c.stale)
+		}
+
+		in.Service.Status, in.Now = got, in.Now.Add(time.Hour)
+		if diff := cmp.Diff(got, Derive(in)); diff != "" {
+			t.Errorf("%s: time alone changed the status:\n%s", c.reason, diff)
+		}
+	}
+}
+
+func TestANewLeaderKeepsTheStatusUntilItHasLooked(t *testing.T) {
+	in := healthy(t)
+	in.Watched, in.Instance = false, remote.InstanceObservation{}
+	if diff := cmp.Diff(in.Service.Status, Derive(in)); diff != "" {
+		t.Error(diff)
+	}
+}
+
+func TestEngineTroubleComesWithTheCommandToRun(t *testing.T) {
+	in := healthy(t)
+	in.Instance.Status.Engine.Ready = protocol.Failed(protocol.ReasonUnschedulable)
+	got := Derive(in)
+	message := meta.FindStatusCondition(got.Conditions, v1alpha1.ConditionEngineReady).Message
+	if !strings.HasSuffix(message, "In cluster db-cluster, run: kubectl -n svc-db describe pods") || !got.LastObservedAt.Time.Equal(in.Now) {
+		t.Errorf("got %q, last observed at %s", message, got.LastObservedAt)
+	}
+}

@@ -1,0 +1,114 @@
+package storage
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"time"
+
+	clientv3 "go.etcd.io/etcd/client/v3"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/klog/v2"
+)
+
+const (
+	// snapshotName is a time layout. Names sort as their times do.
+	snapshotName    = "servicehub-20060102T150405Z.db"
+	snapshotTimeout = 10 * time.Minute
+	slowestCheck    = 30 * time.Second
+)
+
+// Schedule keeps recent snapshots in a folder. The folder is its only state, so
+// restarts do not shift it and replicas may share the folder.
+type Schedule struct {
+	Dir      string
+	Interval time.Duration
+	Keep     int
+}
+
+// Run takes each snapshot that is due, until ctx ends.
+func (s Schedule) Run(ctx context.Context, source clientv3.Maintenance) {
+	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
+		if err := s.takeIfDue(ctx, source, time.Now()); err != nil && ctx.Err() == nil {
+			klog.ErrorS(err, "Cannot take a snapshot", "dir", s.Dir)
+		}
+	}, min(s.Interval/10, slowestCheck), 1, true)
+}
+
+// Newest returns when the newest snapshot was taken, or the zero time if there is none.
+func (s Schedule) Newest(now time.Time) (time.Time, error) {
+	taken, err := s.list(now)
+	if len(taken) == 0 {
+		return time.Time{}, err
+	}
+	return taken[len(taken)-1], nil
+}
+
+func (s Schedule) takeIfDue(ctx context.Context, source clientv3.Maintenance, now time.Time) error {
+	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
+		return err
+	}
+	if newest, err := s.Newest(now); err != nil || now.Sub(newest) < s.Interval {
+		return err
+	}
+	// First, because what a crash left behind may be what fills the disk.
+	if err := s.removeAbandoned(now); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
+	defer cancel()
+	if err := SaveSnapshot(ctx, source, s.file(now)); err != nil {
+		return err
+	}
+	klog.InfoS("Took a snapshot", "file", s.file(now))
+	return s.prune(now)
+}
+
+func (s Schedule) file(taken time.Time) string {
+	return filepath.Join(s.Dir, taken.UTC().Format(snapshotName))
+}
+
+// list returns the snapshots' times, oldest first. It leaves out those dated
+// well ahead of now: one from a wrong clock must not hold up the schedule.
+func (s Schedule) list(now time.Time) ([]time.Time, error) {
+	entries, err := os.ReadDir(s.Dir)
+	if err != nil {
+		return nil, err
+	}
+	var taken []time.Time
+	for _, entry := range entries {
+		if at, err := time.Parse(snapshotName, entry.Name()); err == nil && at.Before(now.Add(time.Minute)) {
+			taken = append(taken, at)
+		}
+	}
+	return taken, nil
+}
+
+func (s Schedule) prune(now time.Time) error {
+	taken, err := s.list(now)
+	for _, old := range taken[:max(len(taken)-s.Keep, 0)] {
+		err = errors.Join(err, removeShared(s.file(old)))
+	}
+	return err
+}
+
+func (s Schedule) removeAbandoned(now time.Time) error {
+	names, err := fs.Glob(os.DirFS(s.Dir), partialPattern)
+	for _, name := range names {
+		partial := filepath.Join(s.Dir, name)
+		if info, statErr := os.Stat(partial); statErr == nil && now.Sub(info.ModTime()) > snapshotTimeout {
+			err = errors.Join(err, removeShared(partial))
+		}
+	}
+	return err
+}
+
+// removeShared allows for another replica having been faster.
+func removeShared(file string) error {
+	if err := os.Remove(file); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
