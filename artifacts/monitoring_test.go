@@ -18,12 +18,12 @@ func TestTheRunbookHasAnEntryForEachAlertAndNoOther(t *testing.T) {
 	for _, group := range read[struct{ Groups []struct{ Rules []rule } }](t, "chart/files/monitoring/alerts.yaml").Groups {
 		for _, rule := range group.Rules {
 			alerts = append(alerts, rule.Alert)
-			if link := rule.Annotations["runbook_url"]; !strings.HasSuffix(link, "/docs/runbook.md#"+strings.ToLower(rule.Alert)) {
+			if link := rule.Annotations["runbook_url"]; !strings.HasSuffix(link, "/docs/operators/runbook.md#"+strings.ToLower(rule.Alert)) {
 				t.Errorf("%s links to %q", rule.Alert, link)
 			}
 		}
 	}
-	runbook, err := os.ReadFile("../docs/runbook.md")
+	runbook, err := os.ReadFile("../docs/operators/runbook.md")
 	if err != nil || len(alerts) == 0 {
 		t.Fatalf("there are %d alerts, and reading the runbook gives %v", len(alerts), err)
 	}

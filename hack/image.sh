@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the hub's and the runner's images as OCI archives. docs/install.md lists the variables.
+# Builds the hub's and the runner's images as OCI archives. docs/operators/install.md lists the variables.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

@@ -17,7 +17,7 @@ import (
 
 const apiIntroduction = `# API reference
 
-The kinds of ` + "`%s`" + `. ` + "`kubectl explain KIND`" + ` shows the same text, and [clients](../clients.md) use the OpenAPI document that it comes from.
+The kinds of ` + "`%s`" + `. ` + "`kubectl explain KIND`" + ` shows the same text, and [clients](../developers/clients.md) use the OpenAPI document that it comes from.
 
 A field marked * is required wherever its parent is present. ` + "`[]`" + ` stands for each item of a list. A ` + "`Quantity`" + ` is a string such as ` + "`500m` or `20Gi`" + `, a ` + "`Time`" + ` is in RFC 3339, and ` + "`Condition` and `LabelSelector`" + ` are Kubernetes' own.
 

@@ -1,4 +1,4 @@
-// Command bench measures the hub. docs/performance.md explains the figures.
+// Command bench measures the hub. docs/operators/performance.md explains the figures.
 //
 //	bench api     compares the API with a CRD of the same schema
 //	bench scale   runs the hub against thousands of fake tenant clusters

@@ -28,7 +28,7 @@ stringData:
           keys: [{name: test, secret: b25seSB0aGUgZW5kLXRvLWVuZCB0ZXN0J3Mga2V5ISE=}]
 `
 
-// restoreChart follows docs/operations.md on a release of its own.
+// restoreChart follows docs/operators/operations.md on a release of its own.
 func (*scenario) restoreChart(t *testing.T) {
 	const namespace, class = "restored", "connectivityclass/tenant-native"
 	there := operator.in(namespace)

@@ -23,7 +23,7 @@ func TestTheWalkThroughWorksAsWritten(t *testing.T) {
 	t.Parallel()
 	p := sharedEnv(t).newProject(t)
 	p.newCluster(t, sandbox.DemoCluster)
-	guide, err := os.ReadFile(filepath.Join(repoRoot, "docs", "walkthrough.md"))
+	guide, err := os.ReadFile(filepath.Join(repoRoot, "docs", "projects", "walkthrough.md"))
 	check(t, err)
 
 	script, promised := "set -euo pipefail\n", "(?s)"

@@ -18,7 +18,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// The three patches are those of docs/security.md.
+// The three patches are those of docs/operators/security.md.
 func TestSigningKeysRotateWithoutAGap(t *testing.T) {
 	t.Parallel()
 	e := privateEnv(t)

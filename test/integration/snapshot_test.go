@@ -47,7 +47,7 @@ func (d restoreDrill) nextSnapshot(t *testing.T) string {
 	return kept
 }
 
-// restore follows docs/operations.md.
+// restore follows docs/operators/operations.md.
 func (d restoreDrill) restore(t *testing.T, snapshot string) {
 	t.Helper()
 	hub, members := d.Hubs()[0], d.EtcdMembers()

@@ -7,7 +7,7 @@ import (
 )
 
 // The limits on one tenant cluster. None depends on its nodes or pods, which
-// the hub never reads. docs/security.md lists them.
+// the hub never reads. docs/operators/security.md lists them.
 const (
 	maxHeaderBytes = 64 << 10
 	maxErrorBytes  = 16 << 10

@@ -8,41 +8,41 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: "No replica of the hub answers. No namespace of the cluster can finish deleting."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubdown
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubdown
   - alert: ServicehubAPIErrors
     expr: sum(rate(apiserver_request_total{job="servicehub", code=~"5.."}[5m])) / sum(rate(apiserver_request_total{job="servicehub"}[5m])) > 0.05
     for: 10m
     labels: {severity: warning}
     annotations:
       summary: "The hub fails {{ $value | humanizePercentage }} of its requests."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubapierrors
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubapierrors
   - alert: ServicehubNoLeader
     expr: max(kdc_services_leader) == 0
     for: 2m
     labels: {severity: critical}
     annotations:
       summary: "No replica runs the controllers."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubnoleader
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubnoleader
   - alert: ServicehubLoopStalled
     expr: max by (loop) (kdc_services_loop_busy_seconds) > 120
     labels: {severity: warning}
     annotations:
       summary: "The loop {{ $labels.loop }} is stuck in one reconcile."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubloopstalled
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubloopstalled
   - alert: ServicehubLoopFailing
     expr: sum by (loop) (rate(kdc_services_loop_failures_total[5m])) > 0
     for: 30m
     labels: {severity: warning}
     annotations:
       summary: "The loop {{ $labels.loop }} keeps failing."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubloopfailing
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubloopfailing
   - alert: ServicehubQueueBacklog
     expr: max by (loop) (kdc_services_queue_depth) > 100
     for: 15m
     labels: {severity: warning}
     annotations:
       summary: "{{ $value }} keys wait for the loop {{ $labels.loop }}."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubqueuebacklog
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubqueuebacklog
 - name: servicehub-planes
   rules:
   - alert: ServicehubPreflightFailing
@@ -51,60 +51,60 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "No cluster can be registered or reinstated, while grace periods run on."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubpreflightfailing
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubpreflightfailing
   - alert: ServicehubPlanesUnhealthy
     expr: max(kdc_services_planes{phase="Suspended"}) + max(kdc_services_planes_degraded) > 0
     for: 30m
     labels: {severity: warning}
     annotations:
       summary: "{{ $value }} planes are Suspended or fail a check."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubplanesunhealthy
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubplanesunhealthy
   - alert: ServicehubRevokingPlaneHoldsInstances
     expr: max(kdc_services_planes_revoking_with_instances) > 0
     for: 15m
     labels: {severity: warning}
     annotations:
       summary: "{{ $value }} Revoking planes hold instances, which their deadline will detach for good."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubrevokingplaneholdsinstances
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubrevokingplaneholdsinstances
   - alert: ServicehubRevocationImminent
     expr: min(kdc_services_revocation_remaining_seconds) < 6 * 3600
     labels: {severity: critical}
     annotations:
       summary: "A Revoking plane detaches its instances in {{ $value | humanizeDuration }}."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubrevocationimminent
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubrevocationimminent
   - alert: ServicehubRetirementStalled
     expr: max(kdc_services_planes_retirement_stalled) > 0
     labels: {severity: warning}
     annotations:
       summary: "{{ $value }} retiring planes still wait for their clusters' receipts."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubretirementstalled
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubretirementstalled
   - alert: ServicehubRemoteReleasePending
     expr: max(kdc_services_planes_release_pending) > 0
     for: 24h
     labels: {severity: info}
     annotations:
       summary: "{{ $value }} ended planes may have left the hub's trust bundle in their clusters."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubremotereleasepending
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubremotereleasepending
   - alert: ServicehubOutcomeUnknown
     expr: max(kdc_services_dispositions_unresolved{outcome="RemoteOutcomeUnknown"}) > 0
     for: 1h
     labels: {severity: warning}
     annotations:
       summary: "{{ $value }} instances of unknown fate hold their names and capacity."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehuboutcomeunknown
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehuboutcomeunknown
   - alert: ServicehubUnverifiableInstructions
     expr: max(kdc_services_planes_with_unverifiable_instructions) > 0
     for: 15m
     labels: {severity: warning}
     annotations:
       summary: "{{ $value }} clusters hold instances that the hub has no record of."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubunverifiableinstructions
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubunverifiableinstructions
   - alert: ServicehubLedgerDrift
     expr: max by (kind) (max_over_time(kdc_services_ledger_drift[15m])) > 0
     labels: {severity: warning}
     annotations:
       summary: "An audit found the ledger and the dispositions to differ ({{ $labels.kind }})."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubledgerdrift
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubledgerdrift
 - name: servicehub-storage
   rules:
   - alert: ServicehubRecordUnreadable
@@ -112,45 +112,45 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: "The hub cannot read the record {{ $labels.key }}."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubrecordunreadable
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubrecordunreadable
   - alert: ServicehubEtcdMemberDown
     expr: max(kdc_services_etcd_unreachable_members) > 0
     for: 5m
     labels: {severity: warning}
     annotations:
       summary: "{{ $value }} members of the hub's etcd do not answer."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubetcdmemberdown
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubetcdmemberdown
   - alert: ServicehubEtcdNearQuota
     expr: max(kdc_services_etcd_size_bytes / kdc_services_etcd_quota_bytes) > 0.8
     for: 10m
     labels: {severity: warning}
     annotations:
       summary: "The hub's etcd takes {{ $value | humanizePercentage }} of its quota."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubetcdnearquota
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubetcdnearquota
   - alert: ServicehubEtcdFull
     expr: max(kdc_services_etcd_quota_alarm) == 1
     labels: {severity: critical}
     annotations:
       summary: "The hub's etcd refuses writes for lack of space."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubetcdfull
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubetcdfull
   - alert: ServicehubSnapshotsOff
     expr: max(kdc_services_snapshot_interval_seconds) == 0
     for: 1h
     labels: {severity: warning}
     annotations:
       summary: "The hub takes no snapshots of its etcd."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubsnapshotsoff
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubsnapshotsoff
   - alert: ServicehubSnapshotOld
     expr: min(kdc_services_snapshot_age_seconds) > 2 * max(kdc_services_snapshot_interval_seconds)
     for: 15m
     labels: {severity: warning}
     annotations:
       summary: "The newest snapshot is more than two intervals old."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubsnapshotold
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubsnapshotold
   - alert: ServicehubGrantsToConfirm
     expr: max(kdc_services_grants_to_confirm) > 0
     for: 1h
     labels: {severity: warning}
     annotations:
       summary: "{{ $value }} grants came back with a restore, and may have been withdrawn."
-      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/runbook.md#servicehubgrantstoconfirm
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubgrantstoconfirm

@@ -1,5 +1,5 @@
 // Package fairshare keeps one Project from using up what all Projects share:
-// room in etcd, memory, processor time and connections. docs/limits.md states its limits.
+// room in etcd, memory, processor time and connections. docs/projects/limits.md states its limits.
 //
 // The library's priority and fairness cannot do this. It lets one flow take every
 // seat that is free, counts neither bytes nor open watches, and takes its

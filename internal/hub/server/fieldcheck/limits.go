@@ -10,7 +10,7 @@ import (
 	yaml "go.yaml.in/yaml/v3"
 )
 
-// docs/limits.md states these limits.
+// docs/projects/limits.md states these limits.
 const (
 	// maxNamespacedBodyBytes leaves a manifest room for comments and indentation around the largest object that a Project may store.
 	maxNamespacedBodyBytes = 256 << 10
