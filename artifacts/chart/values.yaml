@@ -1,20 +1,22 @@
 image:
-  # Holds the images "apiserver" and "runner". The default is the name that
-  # "make image" gives them; set it to where you pushed them.
+  # The repository of the images "apiserver" and "runner". The default is what
+  # "make image" uses; set it to where you pushed them.
   repository: localhost/servicehub
   # Empty means the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
-  # Names of Secrets in the release's namespace, for the hub and etcd.
+  # Names of Secrets in the Helm release's namespace, for the hub and etcd.
   pullSecrets: []
 
 registrar:
-  # Register clusters. Withdrawal, retirement and loss run either way.
+  # Whether the hub registers clusters. It handles withdrawals, retirements and
+  # lost planes even when this is false.
   enabled: false
-  # A Go duration. Empty keeps the hub's 72 hours, and 0s retires at once.
+  # The grace period after a withdrawal, as a Go duration. Empty means 72 hours.
+  # With 0s, a plane retires at once.
   revocationGrace: ""
 
-# How long a finished operation is kept, as a Go duration. Empty keeps the hub's 720 hours.
+# How long a finished operation is kept, as a Go duration. Empty means 720 hours.
 operationRetention: ""
 
 admissionPolicy:
@@ -30,7 +32,7 @@ admissionPolicy:
 projects: []
 
 certificates:
-  # true: cert-manager issues and renews them. false: the chart makes them once
+  # true: cert-manager issues and renews the certificates. false: the chart makes them once
   # and keeps them, which needs a Helm that can read the cluster.
   certManager: false
 
@@ -64,7 +66,7 @@ etcd:
   nodeSelector: {}
   tolerations: []
   external:
-    # With servers here, the chart runs no etcd.
+    # If servers are listed here, the chart runs no etcd of its own.
     servers: []
     # A Secret with ca.crt, tls.crt and tls.key.
     tlsSecret: ""
@@ -77,7 +79,7 @@ snapshots:
   keep: 24
 
 restore:
-  # A file on that claim. An upgrade with this set stops the hub and replaces
+  # A file on snapshots.claimName. An upgrade with this set stops the hub and replaces
   # the data of every etcd member. Pass it with --set, for one upgrade only.
   snapshot: ""
 
@@ -86,7 +88,7 @@ encryption:
   secretName: ""
 
 audit:
-  # The rules of an audit Policy. With any, the hub writes audit events to its standard output.
+  # The rules of an audit Policy. If there are any, the hub writes audit events to its standard output.
   rules: []
 
 monitoring:

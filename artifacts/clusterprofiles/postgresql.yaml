@@ -7,7 +7,7 @@ spec:
   clusterSelector:
     matchLabels:
       family.services.kube-dc.com/postgresql: enabled
-  # The default would uninstall the operator's CRDs, and every database with them.
+  # The default would uninstall the engine operator's CRDs, which deletes every database.
   stopMatchingBehavior: LeavePolicies
   syncMode: Continuous
   helmCharts:

@@ -1,5 +1,5 @@
-# The registrar makes the planes that run services. One that an operator makes
-# is only a record, such as for a load test: the hub never connects to it.
+# The registrar creates the planes that run services. A plane that an operator creates,
+# such as for a load test, is only a record: the hub never connects to its cluster.
 apiVersion: services.kube-dc.com/v1alpha1
 kind: ServiceDataPlane
 metadata:

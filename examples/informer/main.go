@@ -57,7 +57,7 @@ func run(kubeconfig clientcmd.ClientConfig) error {
 		fmt.Printf("offering %s: %s %s\n", offering.Name, offering.Spec.Family, offering.Spec.EngineVersion)
 	}
 
-	// A Project's roles cannot list across namespaces, so the informers keep to one.
+	// A Project's roles cannot list across namespaces, so the informers watch only one.
 	factory := externalversions.NewSharedInformerFactoryWithOptions(client, 0, externalversions.WithNamespace(project))
 	informers := factory.Services().V1alpha1()
 	if err := follow(informers.DataPlanes().Informer(), func(plane *v1alpha1.DataPlane) (string, string) {
@@ -76,7 +76,7 @@ func run(kubeconfig clientcmd.ClientConfig) error {
 	return nil
 }
 
-// follow prints a line when an object appears, changes its phase or goes.
+// follow prints a line when an object appears, changes its phase or is deleted.
 func follow[T any](informer cache.SharedInformer, describe func(T) (name, phase string)) error {
 	show := func(object any) {
 		name, phase := describe(object.(T))
@@ -91,7 +91,7 @@ func follow[T any](informer cache.SharedInformer, describe func(T) (name, phase 
 			}
 		},
 		DeleteFunc: func(object any) {
-			// A deletion that happened while the watch was down arrives wrapped.
+			// A deletion that happened while the watch was down arrives wrapped in a tombstone.
 			if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
 				object = missed.Obj
 			}

@@ -1,7 +1,7 @@
 {{/*
 Each authority, with the certificates that it signs and their host names. A
 name here is also the common name, and the name of the Secret. etcd has an
-authority of its own because it admits every certificate that one has signed.
+authority of its own because it admits any client that its authority has signed.
 */}}
 {{- define "servicehub.authorities" -}}
 servicehub-ca:
@@ -18,8 +18,8 @@ servicehub-etcd-ca:
 
 {{/*
 Prints the data of every Secret, by name. A Secret that exists is kept, unless
-its authority is new. Templates render one by one, so the result is remembered
-in the values: otherwise each would get different keys.
+its authority is new. Templates render one by one, so the result is cached
+in the values. Otherwise each template would get different keys.
 */}}
 {{- define "servicehub.secrets" -}}
 {{- if not (hasKey .Values "renderedSecrets") }}

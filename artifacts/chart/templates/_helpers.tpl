@@ -1,4 +1,4 @@
-{{/* Names are fixed: the APIService and the policies allow one release per cluster. */}}
+{{/* Names are fixed, because the APIService and the policies allow only one Helm release per cluster. */}}
 
 {{- define "servicehub.selector" -}}
 app.kubernetes.io/name: servicehub
@@ -11,7 +11,7 @@ app.kubernetes.io/component: {{ . }}
 {{- printf "%s/%s:%s" $.Values.image.repository (last .) ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
 {{- end }}
 
-{{/* Takes the root context and a path. Moves a plain manifest to the release's namespace. */}}
+{{/* Takes the root context and a path. Moves a plain manifest to the Helm release's namespace. */}}
 {{- define "servicehub.file" -}}
 {{- $ := first . }}
 {{- $.Files.Get (last .) | required (printf "the chart lacks %s" (last .)) | replace "kube-dc-services" $.Release.Namespace }}

@@ -44,7 +44,7 @@ spec:
       labels: {{- include "servicehub.selector" "hub" | nindent 8 }}
       {{- $annotations := deepCopy $hub.podAnnotations }}
       {{- with .Values.audit.rules }}
-      {{- /* The hub reads its policy only when it starts. */}}
+      {{- /* The hub reads its audit policy only when it starts, so a change must restart the pods. */}}
       {{- $_ := set $annotations "services.kube-dc.com/audit-policy" (toJson . | sha256sum) }}
       {{- end }}
       {{- with $annotations }}
@@ -54,7 +54,7 @@ spec:
       serviceAccountName: servicehub
       securityContext: {{- include "servicehub.podSecurity" . | nindent 8 }}
       {{- include "servicehub.podPlacement" (list . "hub") | nindent 6 }}
-      # The shutdown delay, and a minute for requests in flight.
+      # Enough for the shutdown delay, plus a minute for requests in flight.
       terminationGracePeriodSeconds: 75
       containers:
       - name: apiserver
@@ -101,13 +101,13 @@ spec:
         - {{ toJson . }}
         {{- end }}
         {{- if not (has "GOMEMLIMIT" $names) }}
-        # Without it the heap grows to twice its live size, whatever the limit.
+        # Without GOMEMLIMIT the heap grows to twice its live size, whatever the pod's limit.
         - name: GOMEMLIMIT
           valueFrom: {resourceFieldRef: {resource: limits.memory}}
         {{- end }}
         ports:
         - {name: https, containerPort: 8443}
-        # A restart does not bring etcd back, so liveness leaves it out.
+        # Restarting the hub does not bring etcd back, so the liveness probe leaves out the etcd check.
         startupProbe:
           httpGet: &live {scheme: HTTPS, port: https, path: "/livez?exclude=etcd"}
           periodSeconds: 2

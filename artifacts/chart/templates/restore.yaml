@@ -16,7 +16,7 @@ metadata:
     helm.sh/hook: post-upgrade
     helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 spec:
-  # It fails for as long as its member is still running.
+  # The restore fails until its etcd member has stopped, so it needs retries.
   backoffLimit: 4
   template:
     metadata:

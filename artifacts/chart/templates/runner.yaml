@@ -5,7 +5,7 @@ metadata:
   name: service-runner
   namespace: {{ .Release.Namespace }}
   annotations:
-    # The ClusterProfiles outlive the release, and refer to this.
+    # The ClusterProfiles outlive the Helm release, and refer to this ConfigMap.
     helm.sh/resource-policy: keep
 data:
   runner.yaml: |

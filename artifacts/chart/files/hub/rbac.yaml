@@ -19,7 +19,7 @@ rules:
   - validatingadmissionpolicybindings
   - validatingwebhookconfigurations
   verbs: [get, list, watch]
-# Binding. A KdcCluster is the tenant's consent, so the hub cannot write one.
+# The cluster binding. A KdcCluster carries the tenant's opt-in, so the hub may only read it.
 - apiGroups: [k8s.kube-dc.com]
   resources: [kdcclusters]
   verbs: [get, list, watch]
@@ -29,7 +29,7 @@ rules:
 - apiGroups: [kamaji.clastix.io]
   resources: [tenantcontrolplanes]
   verbs: [get, list, watch]
-# Family delivery: the patch stamps the family labels.
+# The hub patches a CAPI Cluster to set its family labels.
 - apiGroups: [cluster.x-k8s.io]
   resources: [clusters]
   verbs: [get, list, watch, patch]

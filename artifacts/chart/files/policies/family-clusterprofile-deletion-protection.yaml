@@ -1,6 +1,6 @@
 # Sveltos uninstalls what is taken out of a live profile, even under
-# LeavePolicies, and an engine's CRDs take every database with them. So this
-# policy binds operators too. To get past it on purpose, first annotate the
+# LeavePolicies, and removing an engine's CRDs deletes every database. So this
+# policy applies to operators too. To make such a change, first annotate the
 # profile with services.kube-dc.com/confirm-delete=<its name>.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy

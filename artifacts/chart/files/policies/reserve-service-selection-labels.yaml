@@ -12,7 +12,7 @@ spec:
       apiVersions: ["*"]
       operations: [CREATE, UPDATE]
       resources: [clusters]
-    # Kube-DC builds the CAPI Cluster from the KdcCluster, with rights of its own.
+    # KdcClusters are covered too, because Kube-DC builds the CAPI Cluster from one with its own rights.
     - apiGroups: [k8s.kube-dc.com]
       apiVersions: ["*"]
       operations: [CREATE, UPDATE]

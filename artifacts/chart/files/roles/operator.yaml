@@ -25,8 +25,8 @@ rules:
   - servicedispositions
   - serviceoperations
   verbs: [get, list, watch]
-# Adopting a catalog revision is an annotation on the service, and approving an
-# operation is one on the operation.
+# An operator annotates a service to make it adopt a catalog revision, and
+# annotates an operation to approve it.
 - apiGroups: [services.kube-dc.com]
   resources: [managedservices, serviceoperations]
   verbs: [patch]
@@ -34,8 +34,8 @@ rules:
   resources: [servicedataplanes/status, servicedispositions/status]
   verbs: [get, update, patch]
 ---
-# Reports hold free text that tenants wrote, so reading them is a separate
-# decision: keep this role from tools that act on what they read.
+# Reports hold free text that tenants wrote, so reading them takes a separate
+# role. Do not give it to tools that act on what they read.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

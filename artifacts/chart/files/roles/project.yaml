@@ -1,6 +1,6 @@
-# Bind these in a Project's namespace. Each is complete by itself, because
-# Kube-DC's Project roles do not aggregate; the labels serve clusters that use
-# the standard admin, edit and view roles. None reaches a status subresource.
+# Bind these roles in a Project's namespace. Each lists all of its rules, because
+# Kube-DC's Project roles do not aggregate. The labels are for clusters that use
+# the standard admin, edit and view roles. None of them can write a status.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

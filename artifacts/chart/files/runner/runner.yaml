@@ -19,7 +19,7 @@ metadata:
   namespace: kube-dc-service-runner
 rules:
 # Messages to and from the hub. The runner-state guard keeps the runner from
-# writing the hub's.
+# changing the messages that the hub wrote.
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, create, update, delete]
@@ -43,7 +43,7 @@ kind: ClusterRole
 metadata:
   name: kube-dc-service-runner
 rules:
-# The capacity inventory, and why an engine's pods do not run.
+# To take the capacity inventory, and to see why an engine's pods do not run.
 - apiGroups: [""]
   resources: [nodes, pods]
   verbs: [list, watch]
@@ -80,7 +80,7 @@ rules:
 - apiGroups: [barmancloud.cnpg.io]
   resources: [objectstores]
   verbs: [create, patch]
-# Whether a volume has grown, and whether a restore keeps failing.
+# To see whether a volume has grown, and whether a restore keeps failing.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
   verbs: [list]
