@@ -13,7 +13,7 @@ mkdir -p dist "$stage/$name/bin"
 go build -ldflags='-s -w' -o "$stage/$name/bin/" ./cmd/...
 ln -s kubectl-dataplane "$stage/$name/bin/kubectl_complete-dataplane"
 cp -R LICENSE ./*.md docs artifacts "$stage/$name"
-find "$stage/$name/artifacts" -name '*.go' -delete
+find "$stage/$name/artifacts" "$stage/$name/docs" -name '*.go' -delete
 # The manual links to both.
 cp -R examples "$stage/$name"
 tar -c --exclude=node_modules test/console | tar -C "$stage/$name" -x
