@@ -1,9 +1,6 @@
 package kubedc
 
 import (
-	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -19,18 +16,20 @@ import (
 // LabelProvider, on a CAPI Cluster, selects the ProviderProfile.
 const LabelProvider = "kube-dc.com/infrastructure-provider"
 
-var (
-	capiClusterKind = schema.GroupKind{Group: "cluster.x-k8s.io", Kind: "Cluster"}
-	capiClusters    = resource{
-		GroupResource: schema.GroupResource{Group: capiClusterKind.Group, Resource: "clusters"},
-		versions:      []string{"v1beta2", "v1beta1"},
-	}
-)
+var capiClusterKind = schema.GroupKind{Group: "cluster.x-k8s.io", Kind: "Cluster"}
 
-type capiCluster struct {
+// CAPIClusters are Cluster API's Clusters. Each has the name of its KdcCluster.
+var CAPIClusters = Resource[CAPICluster]{
+	GroupResource: schema.GroupResource{Group: capiClusterKind.Group, Resource: "clusters"},
+	Versions:      []string{"v1beta2", "v1beta1"},
+	Parse:         parseCAPICluster,
+}
+
+// CAPICluster is the first link of a Chain.
+type CAPICluster struct {
 	uid      types.UID
 	deleting bool
-	// kdcClusters are the owners of that kind. Kube-DC does not promise to set one.
+	// kdcClusters are the UIDs of the owning KdcClusters. Kube-DC does not always set an owner.
 	kdcClusters []types.UID
 	// controlPlane is empty unless controlPlaneRef names a KamajiControlPlane in the same namespace.
 	controlPlane string
@@ -38,9 +37,9 @@ type capiCluster struct {
 	families     []string
 }
 
-func parseCAPICluster(object *unstructured.Unstructured) capiCluster {
+func parseCAPICluster(object *unstructured.Unstructured) CAPICluster {
 	labels := object.GetLabels()
-	cluster := capiCluster{
+	cluster := CAPICluster{
 		uid:          object.GetUID(),
 		deleting:     object.GetDeletionTimestamp() != nil,
 		kdcClusters:  owners(object, kdcClusterKind),
@@ -88,25 +87,4 @@ func controller(object metav1.Object, kind schema.GroupKind) types.UID {
 		return ""
 	}
 	return owner.UID
-}
-
-// SelectFamilies adds the families' labels to that incarnation of a CAPI Cluster. It never removes one.
-func (m *Management) SelectFamilies(ctx context.Context, namespace string, cluster v1alpha1.Incarnation, families []string) error {
-	client, err := m.capiClusters.client(namespace)
-	if err != nil {
-		return err
-	}
-	labels := map[string]string{}
-	for _, family := range families {
-		labels[v1alpha1.FamilyLabelPrefix+family] = v1alpha1.Enabled
-	}
-	// A UID cannot be changed, so the patch fails on a namesake.
-	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": cluster.UID, "labels": labels}})
-	if err != nil {
-		return err
-	}
-	if _, err := client.Patch(ctx, cluster.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: "servicehub"}); err != nil {
-		return fmt.Errorf("labelling CAPI Cluster %s/%s: %w", namespace, cluster.Name, err)
-	}
-	return nil
 }

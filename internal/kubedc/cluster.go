@@ -1,7 +1,6 @@
 package kubedc
 
 import (
-	"context"
 	"slices"
 	"strings"
 
@@ -11,17 +10,17 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/validation"
 
-	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-var (
-	kdcClusterKind = schema.GroupKind{Group: "k8s.kube-dc.com", Kind: "KdcCluster"}
-	kdcClusters    = resource{
-		GroupResource: schema.GroupResource{Group: kdcClusterKind.Group, Resource: "kdcclusters"},
-		versions:      []string{"v1alpha1"},
-	}
-)
+var kdcClusterKind = schema.GroupKind{Group: "k8s.kube-dc.com", Kind: "KdcCluster"}
+
+// KdcClusters are the tenants' clusters.
+var KdcClusters = Resource[Cluster]{
+	GroupResource: schema.GroupResource{Group: kdcClusterKind.Group, Resource: "kdcclusters"},
+	Versions:      []string{"v1alpha1"},
+	Parse:         parseCluster,
+}
 
 // Cluster is a KdcCluster.
 type Cluster struct {
@@ -47,8 +46,7 @@ const (
 	OptInEnabled
 )
 
-// ParseCluster reads a KdcCluster.
-func ParseCluster(object *unstructured.Unstructured) Cluster {
+func parseCluster(object *unstructured.Unstructured) Cluster {
 	annotations := object.GetAnnotations()
 	clusterAPI, _, _ := unstructured.NestedBool(object.Object, "spec", "enableClusterAPI")
 	return Cluster{
@@ -73,7 +71,7 @@ func parseOptIn(annotations map[string]string) OptIn {
 	}
 }
 
-// parseFamilies forgives case, spaces, empty items and repeats, and drops what no family could be called.
+// parseFamilies forgives case, spaces, empty items and repeats. It drops an item that is not a valid family name.
 func parseFamilies(annotation string) []string {
 	var families []string
 	for item := range strings.SplitSeq(annotation, ",") {
@@ -86,26 +84,8 @@ func parseFamilies(annotation string) []string {
 	return slices.Compact(families)
 }
 
-// Cluster returns the KdcCluster of that name.
-func (m *Management) Cluster(namespace, name string) (Cluster, observed.Presence) {
-	seen := m.clusters.cached(namespace, name)
-	return seen.Value, seen.Presence
-}
-
-// ReadCluster is Cluster without the cache.
-func (m *Management) ReadCluster(ctx context.Context, namespace, name string) (Cluster, observed.Presence, error) {
-	seen, err := m.clusters.read(ctx, namespace, name)
-	return seen.Value, seen.Presence, err
-}
-
-// Clusters returns the KdcClusters that are known in a namespace, in no order.
-func (m *Management) Clusters(namespace string) []Cluster {
-	clusters, _ := m.clusters.in(namespace)
-	return clusters
-}
-
 // ClusterReference names a KdcCluster as the subject of an Event.
 func ClusterReference(namespace, name string, uid types.UID) *corev1.ObjectReference {
-	apiVersion, kind := kdcClusterKind.WithVersion(kdcClusters.versions[0]).ToAPIVersionAndKind()
+	apiVersion, kind := kdcClusterKind.WithVersion(KdcClusters.Versions[0]).ToAPIVersionAndKind()
 	return &corev1.ObjectReference{APIVersion: apiVersion, Kind: kind, Namespace: namespace, Name: name, UID: uid}
 }

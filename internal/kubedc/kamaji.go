@@ -23,35 +23,43 @@ const (
 var (
 	kamajiControlPlaneKind = schema.GroupKind{Group: "controlplane.cluster.x-k8s.io", Kind: "KamajiControlPlane"}
 	tenantControlPlaneKind = schema.GroupKind{Group: "kamaji.clastix.io", Kind: "TenantControlPlane"}
+)
 
-	kamajiControlPlanes = resource{
+// The resources of a hosted control plane.
+var (
+	KamajiControlPlanes = Resource[KamajiControlPlane]{
 		GroupResource: schema.GroupResource{Group: kamajiControlPlaneKind.Group, Resource: "kamajicontrolplanes"},
-		versions:      []string{"v1alpha2", "v1alpha1"},
+		Versions:      []string{"v1alpha2", "v1alpha1"},
+		Parse:         parseKamajiControlPlane,
 	}
-	tenantControlPlanes = resource{
+	TenantControlPlanes = Resource[TenantControlPlane]{
 		GroupResource: schema.GroupResource{Group: tenantControlPlaneKind.Group, Resource: "tenantcontrolplanes"},
-		versions:      []string{"v1alpha1"},
+		Versions:      []string{"v1alpha1"},
+		Parse:         parseTenantControlPlane,
 	}
-	adminSecrets = resource{
+	AdminSecrets = Resource[AdminSecret]{
 		GroupResource: schema.GroupResource{Resource: "secrets"},
-		versions:      []string{"v1"},
-		only:          labels.Set{"kamaji.clastix.io/component": "admin-kubeconfig"},
+		Versions:      []string{"v1"},
+		Labels:        labels.Set{"kamaji.clastix.io/component": "admin-kubeconfig"},
+		Parse:         parseAdminSecret,
 	}
 )
 
-type kamajiControlPlane struct {
+// KamajiControlPlane is the second link of a Chain.
+type KamajiControlPlane struct {
 	uid      types.UID
 	clusters []types.UID
 	// external control planes run in a cluster that the hub cannot see.
 	external bool
 }
 
-func parseKamajiControlPlane(object *unstructured.Unstructured) kamajiControlPlane {
+func parseKamajiControlPlane(object *unstructured.Unstructured) KamajiControlPlane {
 	external, _, _ := unstructured.NestedFieldNoCopy(object.Object, "spec", "deployment", "externalClusterReference")
-	return kamajiControlPlane{uid: object.GetUID(), clusters: owners(object, capiClusterKind), external: external != nil}
+	return KamajiControlPlane{uid: object.GetUID(), clusters: owners(object, capiClusterKind), external: external != nil}
 }
 
-type tenantControlPlane struct {
+// TenantControlPlane is the last link of a Chain.
+type TenantControlPlane struct {
 	uid        types.UID
 	controller types.UID
 	secretName string
@@ -59,10 +67,10 @@ type tenantControlPlane struct {
 	endpoint   string
 }
 
-func parseTenantControlPlane(object *unstructured.Unstructured) tenantControlPlane {
+func parseTenantControlPlane(object *unstructured.Unstructured) TenantControlPlane {
 	port, _, _ := unstructured.NestedInt64(object.Object, "spec", "networkProfile", "port")
 	host := object.GetName() + "." + object.GetNamespace() + ".svc"
-	return tenantControlPlane{
+	return TenantControlPlane{
 		uid:        object.GetUID(),
 		controller: controller(object, kamajiControlPlaneKind),
 		secretName: cmp.Or(stringAt(object, "status", "kubeconfig", "admin", "secretName"), object.GetName()+"-admin-kubeconfig"),
@@ -71,14 +79,15 @@ func parseTenantControlPlane(object *unstructured.Unstructured) tenantControlPla
 	}
 }
 
-type adminSecret struct {
+// AdminSecret holds the admin kubeconfig of a TenantControlPlane.
+type AdminSecret struct {
 	controller types.UID
 	kubeconfig []byte
 	oversized  bool
 }
 
-func parseAdminSecret(object *unstructured.Unstructured) adminSecret {
-	secret := adminSecret{controller: controller(object, tenantControlPlaneKind)}
+func parseAdminSecret(object *unstructured.Unstructured) AdminSecret {
+	secret := AdminSecret{controller: controller(object, tenantControlPlaneKind)}
 	kubeconfig, err := base64.StdEncoding.DecodeString(stringAt(object, "data", adminKey))
 	secret.oversized = len(kubeconfig) > maxKubeconfigBytes
 	if err == nil && !secret.oversized {

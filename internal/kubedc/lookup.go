@@ -1,8 +1,6 @@
 package kubedc
 
 import (
-	"context"
-	"errors"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -11,76 +9,31 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// lookup gets the objects of one namespace by name.
-type lookup struct {
-	project            func() Seen[Project]
-	cluster            func(name string) Seen[Cluster]
-	capiCluster        func(name string) Seen[capiCluster]
-	kamajiControlPlane func(name string) Seen[kamajiControlPlane]
-	tenantControlPlane func(name string) Seen[tenantControlPlane]
-	adminSecret        func(name string) Seen[adminSecret]
+// Lookup gets the objects of one namespace by name. The caller decides whether they come from a cache.
+type Lookup struct {
+	Project            func() Seen[Project]
+	Cluster            func(name string) Seen[Cluster]
+	CAPICluster        func(name string) Seen[CAPICluster]
+	KamajiControlPlane func(name string) Seen[KamajiControlPlane]
+	TenantControlPlane func(name string) Seen[TenantControlPlane]
+	AdminSecret        func(name string) Seen[AdminSecret]
 }
 
-// liveReads is one round of uncached reads, and their failures.
-type liveReads struct {
-	ctx context.Context
-	err error
-}
-
-// look answers from the caches when live is nil.
-func (m *Management) look(namespace string, live *liveReads) lookup {
-	return lookup{
-		project: func() Seen[Project] {
-			if live == nil {
-				project, presence := m.Project(namespace)
-				return Seen[Project]{project, presence}
-			}
-			project, presence, err := m.ReadProject(live.ctx, namespace)
-			live.err = errors.Join(live.err, err)
-			return Seen[Project]{project, presence}
-		},
-		cluster:            getter(m.clusters, namespace, live),
-		capiCluster:        getter(m.capiClusters, namespace, live),
-		kamajiControlPlane: getter(m.kamajiControlPlanes, namespace, live),
-		tenantControlPlane: getter(m.tenantControlPlanes, namespace, live),
-		adminSecret:        getter(m.adminSecrets, namespace, live),
-	}
-}
-
-// getter reads each object once, so that one round sees one state of it.
-func getter[T any](k *kind[T], namespace string, live *liveReads) func(string) Seen[T] {
-	known := map[string]Seen[T]{}
-	return func(name string) Seen[T] {
-		seen, ok := known[name]
-		if ok {
-			return seen
-		}
-		if live == nil {
-			seen = k.cached(namespace, name)
-		} else {
-			var err error
-			seen, err = k.read(live.ctx, namespace, name)
-			live.err = errors.Join(live.err, err)
-		}
-		known[name] = seen
-		return seen
-	}
-}
-
-// source reads from the leaves up. Teardown marks the Project and the KdcCluster
-// first, so whoever sees a control plane gone also sees the reason.
-func (l lookup) source(id v1alpha1.DataPlaneSource, bound *v1alpha1.ClusterBinding) Source {
+// Source gets the Project and the KdcCluster last. A teardown marks those two as
+// deleting first, so a caller that sees the control plane gone also sees why.
+func (l Lookup) Source(id v1alpha1.DataPlaneSource, bound *v1alpha1.ClusterBinding) Source {
 	source := Source{Chain: l.chain(id)}
 	if bound != nil {
-		source.Bound = l.bound(*bound)
+		source.Bound = l.Bound(*bound)
 	}
-	cluster := l.cluster(id.Name)
+	cluster := l.Cluster(id.Name)
 	source.Cluster = incarnation(cluster, cluster.Value.UID, id.UID)
-	project := l.project()
+	project := l.Project()
 	source.Project = incarnation(project, project.Value.UID, id.ProjectUID)
 	return source
 }
 
+// incarnation makes an object Absent if its UID is not the wanted one.
 func incarnation[T any](seen Seen[T], has, want types.UID) Seen[T] {
 	if seen.Presence == observed.Present && has != want {
 		return Seen[T]{Presence: observed.Absent}
@@ -88,8 +41,8 @@ func incarnation[T any](seen Seen[T], has, want types.UID) Seen[T] {
 	return seen
 }
 
-func (l lookup) chain(id v1alpha1.DataPlaneSource) Chain {
-	cluster := l.capiCluster(id.Name)
+func (l Lookup) chain(id v1alpha1.DataPlaneSource) Chain {
+	cluster := l.CAPICluster(id.Name)
 	switch {
 	case cluster.Presence != observed.Present:
 		return missingLink(cluster.Presence, BreakNoCAPICluster)
@@ -102,7 +55,7 @@ func (l lookup) chain(id v1alpha1.DataPlaneSource) Chain {
 	}
 
 	name := cluster.Value.controlPlane
-	kamaji := l.kamajiControlPlane(name)
+	kamaji := l.KamajiControlPlane(name)
 	switch {
 	case kamaji.Presence != observed.Present:
 		return missingLink(kamaji.Presence, BreakNoKamajiControlPlane)
@@ -112,7 +65,7 @@ func (l lookup) chain(id v1alpha1.DataPlaneSource) Chain {
 		return broken(BreakExternalControlPlane)
 	}
 
-	tenant := l.tenantControlPlane(name)
+	tenant := l.TenantControlPlane(name)
 	switch {
 	case tenant.Presence != observed.Present:
 		return missingLink(tenant.Presence, BreakNoTenantControlPlane)
@@ -141,9 +94,10 @@ func missingLink(presence observed.Presence, link Break) Chain {
 	return Chain{}
 }
 
-func (l lookup) bound(b v1alpha1.ClusterBinding) BoundObjects {
-	cluster := l.capiCluster(b.Cluster.Name)
-	tenant := l.tenantControlPlane(b.ControlPlane.Name)
+// Bound looks for the objects of a recorded binding.
+func (l Lookup) Bound(b v1alpha1.ClusterBinding) BoundObjects {
+	cluster := l.CAPICluster(b.Cluster.Name)
+	tenant := l.TenantControlPlane(b.ControlPlane.Name)
 	tenant = incarnation(tenant, tenant.Value.uid, b.ControlPlane.UID)
 	return BoundObjects{
 		Cluster:      incarnation(cluster, cluster.Value.uid, b.Cluster.UID).Presence,
@@ -152,10 +106,10 @@ func (l lookup) bound(b v1alpha1.ClusterBinding) BoundObjects {
 	}
 }
 
-func (l lookup) credential(tenant Seen[tenantControlPlane]) Credential {
-	secret := Seen[adminSecret]{Presence: tenant.Presence}
+func (l Lookup) credential(tenant Seen[TenantControlPlane]) Credential {
+	secret := Seen[AdminSecret]{Presence: tenant.Presence}
 	if tenant.Presence == observed.Present {
-		secret = l.adminSecret(tenant.Value.secretName)
+		secret = l.AdminSecret(tenant.Value.secretName)
 	}
 	refused := func(fault CredentialFault) Credential { return Credential{Presence: observed.Absent, Fault: fault} }
 	switch {

@@ -1,16 +1,13 @@
 package kubedc
 
 import (
-	"net/http"
 	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"sigs.k8s.io/yaml"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -69,23 +66,6 @@ func TestControlPlaneRefMustNameAKamajiControlPlaneNextToTheCluster(t *testing.T
 	}
 }
 
-func TestOnlyTheObjectsOwnNotFoundIsAbsence(t *testing.T) {
-	clusters := schema.GroupResource{Resource: "clusters"}
-	for name, c := range map[string]struct {
-		err  error
-		want bool
-	}{
-		"the object":   {apierrors.NewNotFound(clusters, "db"), true},
-		"the resource": {apierrors.NewGenericServerResponse(http.StatusNotFound, "get", clusters, "db", "404 page not found", 0, true), false},
-		"no details":   {&apierrors.StatusError{ErrStatus: metav1.Status{Code: http.StatusNotFound, Reason: metav1.StatusReasonNotFound}}, false},
-		"forbidden":    {apierrors.NewForbidden(clusters, "db", nil), false},
-	} {
-		if got := isAbsent(c.err, "db"); got != c.want {
-			t.Errorf("%s: absent is %t", name, got)
-		}
-	}
-}
-
 func TestBucketNameCannotLeaveItsPlaceInAPath(t *testing.T) {
 	for name, want := range map[string]bool{
 		"acme-prod-db-backups": true, "a.b.c": true,
@@ -106,7 +86,7 @@ func TestProfileSelectsAFamilyByItsKeysWhateverTheOperator(t *testing.T) {
 		`{clusterSelector: {matchExpressions: [{key: csr-approver, operator: NotIn, values: [off]}]}}`:  false,
 		`{}`: false,
 	} {
-		if got := parseClusterProfile(object(t, `{spec: `+spec+`}`)).withdrawsFamily; got != want {
+		if got := parseClusterProfile(object(t, `{spec: `+spec+`}`)).uninstallsFamily; got != want {
 			t.Errorf("%s: withdraws a family is %t", spec, got)
 		}
 	}
@@ -118,8 +98,8 @@ func TestPreflightNamesEachFailure(t *testing.T) {
 			PolicyName: policy, ValidationActions: []admissionv1.ValidationAction{action},
 		}}
 	}
-	got := checkPreflight(
-		[]clusterProfile{{name: "safe"}, {name: "unsafe", withdrawsFamily: true}},
+	got := CheckPreflight(
+		[]ClusterProfile{{name: "safe"}, {name: "unsafe", uninstallsFamily: true}},
 		[]*admissionv1.ValidatingAdmissionPolicy{{ObjectMeta: metav1.ObjectMeta{Name: PolicyReserveLabels}}},
 		[]*admissionv1.ValidatingAdmissionPolicyBinding{binding(PolicyReserveLabels, admissionv1.Warn), binding(PolicyProtectProfiles, admissionv1.Deny)},
 	)

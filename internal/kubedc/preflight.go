@@ -1,23 +1,15 @@
 package kubedc
 
 import (
-	"cmp"
-	"context"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/client-go/informers"
-	admissioninformers "k8s.io/client-go/informers/admissionregistration/v1"
 
-	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -29,14 +21,16 @@ const (
 
 const leavePolicies = "LeavePolicies"
 
-var clusterProfiles = resource{
+// ClusterProfiles are Sveltos's, and install a family on the clusters that they select.
+var ClusterProfiles = Resource[ClusterProfile]{
 	GroupResource: schema.GroupResource{Group: "config.projectsveltos.io", Resource: "clusterprofiles"},
-	versions:      []string{"v1beta1"},
+	Versions:      []string{"v1beta1"},
+	Parse:         parseClusterProfile,
 }
 
 // Preflight says whether it is safe to select a cluster for a family.
 type Preflight struct {
-	// Failures are sorted clauses, each with its fix.
+	// Failures are sorted. Each is a clause that names a fault and its fix.
 	Failures []string
 	// Unreadable is set when a part could not be checked.
 	Unreadable bool
@@ -55,15 +49,16 @@ func (p Preflight) String() string {
 	return strings.Join(clauses, "; ")
 }
 
-type clusterProfile struct {
+// ClusterProfile is what the preflight needs to know of one.
+type ClusterProfile struct {
 	name string
-	// withdrawsFamily is a profile that would uninstall a family from a cluster that stops matching.
-	withdrawsFamily bool
+	// uninstallsFamily is true if the profile would uninstall a family from a cluster that stops matching.
+	uninstallsFamily bool
 }
 
-// parseClusterProfile goes by the selector's keys. Evaluating it against sample
-// labels would also catch the profiles that match nearly every cluster.
-func parseClusterProfile(object *unstructured.Unstructured) clusterProfile {
+// parseClusterProfile looks only at the selector's keys. Evaluating the selector against
+// sample labels would also flag unrelated profiles that match nearly every cluster.
+func parseClusterProfile(object *unstructured.Unstructured) ClusterProfile {
 	matchLabels, _, _ := unstructured.NestedStringMap(object.Object, "spec", "clusterSelector", "matchLabels")
 	keys := slices.Collect(maps.Keys(matchLabels))
 	expressions, _, _ := unstructured.NestedSlice(object.Object, "spec", "clusterSelector", "matchExpressions")
@@ -74,91 +69,17 @@ func parseClusterProfile(object *unstructured.Unstructured) clusterProfile {
 		}
 	}
 	selectsFamily := slices.ContainsFunc(keys, func(key string) bool { return strings.HasPrefix(key, v1alpha1.FamilyLabelPrefix) })
-	return clusterProfile{
-		name:            object.GetName(),
-		withdrawsFamily: selectsFamily && stringAt(object, "spec", "stopMatchingBehavior") != leavePolicies,
+	return ClusterProfile{
+		name:             object.GetName(),
+		uninstallsFamily: selectsFamily && stringAt(object, "spec", "stopMatchingBehavior") != leavePolicies,
 	}
 }
 
-type policies struct {
-	definitions admissioninformers.ValidatingAdmissionPolicyInformer
-	bindings    admissioninformers.ValidatingAdmissionPolicyBindingInformer
-}
-
-func (p *policies) watch(factory informers.SharedInformerFactory, changes *subscribers) error {
-	p.definitions = factory.Admissionregistration().V1().ValidatingAdmissionPolicies()
-	p.bindings = factory.Admissionregistration().V1().ValidatingAdmissionPolicyBindings()
-	handler := onChange(metav1.Object.GetResourceVersion, func(metav1.Object) { changes.notify(allNamespaces) })
-	if _, err := p.definitions.Informer().AddEventHandler(handler); err != nil {
-		return err
-	}
-	_, err := p.bindings.Informer().AddEventHandler(handler)
-	return err
-}
-
-func (p *policies) synced() bool {
-	return p.definitions.Informer().HasSynced() && p.bindings.Informer().HasSynced()
-}
-
-// OnPreflightChange calls changed, until ctx ends, whenever the preflight may have changed. It must not block.
-func (m *Management) OnPreflightChange(ctx context.Context, changed func()) {
-	m.preflightChanges.add(ctx, func(string) { changed() })
-}
-
-// Preflight checks the family ClusterProfiles and the two admission policies.
-func (m *Management) Preflight() Preflight {
-	if !m.policies.synced() {
-		return Preflight{Unreadable: true}
-	}
-	profiles, filled := m.clusterProfiles.in(metav1.NamespaceNone)
-	definitions, definitionsErr := m.policies.definitions.Lister().List(labels.Everything())
-	bindings, bindingsErr := m.policies.bindings.Lister().List(labels.Everything())
-	if !filled || definitionsErr != nil || bindingsErr != nil {
-		return Preflight{Unreadable: true}
-	}
-	return checkPreflight(profiles, definitions, bindings)
-}
-
-// ReadPreflight is Preflight without the cache.
-func (m *Management) ReadPreflight(ctx context.Context) (Preflight, error) {
-	failed := func(err error) (Preflight, error) {
-		return Preflight{Unreadable: true}, fmt.Errorf("reading the registrar's preflight: %w", err)
-	}
-	client, err := m.clusterProfiles.client(metav1.NamespaceNone)
-	if err != nil {
-		return failed(err)
-	}
-	// Side by side, since each consistent list may wait 100 ms for kube-apiserver's watch cache.
-	var (
-		lists                                sync.WaitGroup
-		objects                              *unstructured.UnstructuredList
-		definitions                          *admissionv1.ValidatingAdmissionPolicyList
-		bindings                             *admissionv1.ValidatingAdmissionPolicyBindingList
-		objectErr, definitionErr, bindingErr error
-	)
-	admission := m.kube.AdmissionregistrationV1()
-	lists.Go(func() { objects, objectErr = client.List(ctx, metav1.ListOptions{}) })
-	lists.Go(func() {
-		definitions, definitionErr = admission.ValidatingAdmissionPolicies().List(ctx, metav1.ListOptions{})
-	})
-	lists.Go(func() {
-		bindings, bindingErr = admission.ValidatingAdmissionPolicyBindings().List(ctx, metav1.ListOptions{})
-	})
-	lists.Wait()
-	if err := cmp.Or(objectErr, definitionErr, bindingErr); err != nil {
-		return failed(err)
-	}
-	var profiles []clusterProfile
-	for _, object := range apiresult.Pointers(objects.Items) {
-		profiles = append(profiles, parseClusterProfile(object))
-	}
-	return checkPreflight(profiles, apiresult.Pointers(definitions.Items), apiresult.Pointers(bindings.Items)), nil
-}
-
-func checkPreflight(profiles []clusterProfile, definitions []*admissionv1.ValidatingAdmissionPolicy, bindings []*admissionv1.ValidatingAdmissionPolicyBinding) Preflight {
+// CheckPreflight checks the family ClusterProfiles and the two admission policies.
+func CheckPreflight(profiles []ClusterProfile, definitions []*admissionv1.ValidatingAdmissionPolicy, bindings []*admissionv1.ValidatingAdmissionPolicyBinding) Preflight {
 	var failures []string
 	for _, profile := range profiles {
-		if profile.withdrawsFamily {
+		if profile.uninstallsFamily {
 			failures = append(failures, fmt.Sprintf("ClusterProfile %s selects a family: set its stopMatchingBehavior to %s", profile.name, leavePolicies))
 		}
 	}

@@ -1,20 +1,18 @@
 package kubedc
 
 import (
-	"context"
-
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 // Source is what the management cluster holds for one KdcCluster incarnation.
-// A namesake with another UID counts as Absent.
+// An object with the same name and another UID counts as Absent.
 type Source struct {
 	Project Seen[Project]
 	Cluster Seen[Cluster]
-	// Chain is where the owner references lead today.
+	// Chain follows the current owner references.
 	Chain Chain
-	// Bound describes the objects of the recorded binding, wherever the chain leads.
+	// Bound describes the objects of the recorded binding, which the Chain may not lead to any more.
 	Bound BoundObjects
 }
 
@@ -65,16 +63,16 @@ func (b BoundObjects) Presence() observed.Presence {
 	}
 }
 
-// Credential is the way into a bound control plane.
+// Credential is what the hub needs to connect to a bound control plane.
 type Credential struct {
 	// Presence is Absent when there is no Secret to use; Fault says why.
 	Presence observed.Presence
 	Fault    CredentialFault
 	// Server comes from the TenantControlPlane, which tenants cannot write.
 	Server string
-	// Endpoint, from the same place, is the address that the cluster's workers use. It may be empty.
+	// Endpoint is the address that the cluster's workers use. It also comes from the TenantControlPlane, and may be empty.
 	Endpoint string
-	// Kubeconfig comes from the Secret, which they can: it is untrusted.
+	// Kubeconfig is untrusted, because tenants can write its Secret.
 	Kubeconfig []byte
 }
 
@@ -88,29 +86,3 @@ const (
 	CredentialKeyMissing
 	CredentialOversized
 )
-
-// Source looks at a KdcCluster incarnation and, if there is one, at the binding recorded for it.
-func (m *Management) Source(id v1alpha1.DataPlaneSource, bound *v1alpha1.ClusterBinding) Source {
-	return m.look(id.Namespace, nil).source(id, bound)
-}
-
-// ReadSource is Source without the cache. What it could not read is Unreadable, and named in the error.
-func (m *Management) ReadSource(ctx context.Context, id v1alpha1.DataPlaneSource, bound *v1alpha1.ClusterBinding) (Source, error) {
-	live := &liveReads{ctx: ctx}
-	source := m.look(id.Namespace, live).source(id, bound)
-	return source, live.err
-}
-
-// Bound says whether a bound cluster still exists. It is Absent only if both bound UIDs are gone.
-func (m *Management) Bound(namespace string, b v1alpha1.ClusterBinding) observed.Presence {
-	return m.look(namespace, nil).bound(b).Presence()
-}
-
-// ReadBound is Bound without the cache.
-func (m *Management) ReadBound(ctx context.Context, namespace string, b v1alpha1.ClusterBinding) (observed.Presence, error) {
-	live := &liveReads{ctx: ctx}
-	if presence := m.look(namespace, live).bound(b).Presence(); presence != observed.Unreadable {
-		return presence, nil
-	}
-	return observed.Unreadable, live.err
-}

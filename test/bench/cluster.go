@@ -16,7 +16,6 @@ import (
 	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/tenanttest"
-	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
@@ -47,7 +46,7 @@ func (c *cluster) planeName() string { return v1alpha1.DataPlaneName(c.source.Ge
 
 func (r *rig) addNamespace(ctx context.Context, name string) (types.UID, error) {
 	namespace := kube.Core("Namespace").New("", name, nil)
-	namespace.SetLabels(map[string]string{management.Label: ""})
+	namespace.SetLabels(map[string]string{kubedc.LabelProject: ""})
 	created, err := r.create(ctx, namespace)
 	if err != nil {
 		return "", err

@@ -15,6 +15,7 @@ import (
 	"k8s.io/client-go/informers"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
@@ -45,10 +46,10 @@ spec:
   - {name: v1alpha1, served: true, storage: true, subresources: {status: {}}, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}
 `
 
-func readManagement(t *testing.T, e *env) *kubedc.Management {
+func readManagement(t *testing.T, e *env) *management.Client {
 	t.Helper()
 	factory := informers.NewSharedInformerFactory(e.kube, 0)
-	m, err := kubedc.New(e.OperatorConfig(), factory)
+	m, err := management.New(e.OperatorConfig(), factory)
 	check(t, err)
 	factory.Start(t.Context().Done())
 	go m.Run(t.Context())
@@ -65,7 +66,7 @@ func TestBindingReadsOlderCRDsWhenTheyComeAndIsUnreadableWithoutThem(t *testing.
 		t.Helper()
 		eventually(t, "the bound cluster is "+want.String(), func() error {
 			read, err := m.ReadBound(t.Context(), p.name, binding)
-			if cached := m.Bound(p.name, binding); !m.Settled() || cached != want || read != want || (err != nil) != (want == observed.Unreadable) {
+			if cached := m.Bound(p.name, binding); !m.HasSynced() || cached != want || read != want || (err != nil) != (want == observed.Unreadable) {
 				return fmt.Errorf("it is %s in the cache and %s when read (%w)", cached, read, err)
 			}
 			return nil

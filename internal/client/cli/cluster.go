@@ -9,15 +9,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
-
-var kdcClusters = schema.GroupVersionResource{Group: "k8s.kube-dc.com", Version: "v1alpha1", Resource: "kdcclusters"}
 
 // cluster is a KdcCluster, read as the hub reads it.
 type cluster struct {
@@ -28,7 +25,7 @@ type cluster struct {
 func (c cluster) optedIn() bool { return c.OptIn == kubedc.OptInEnabled }
 
 func (s *session) clusters() dynamic.ResourceInterface {
-	return s.objects.Resource(kdcClusters).Namespace(s.project)
+	return s.objects.Resource(kubedc.KdcClusters.WithVersion(kubedc.KdcClusters.Versions[0])).Namespace(s.project)
 }
 
 func (s *session) readCluster(ctx context.Context, name string) (cluster, error) {
@@ -38,7 +35,7 @@ func (s *session) readCluster(ctx context.Context, name string) (cluster, error)
 	} else if err != nil {
 		return cluster{}, err
 	}
-	return cluster{Cluster: kubedc.ParseCluster(source), source: source}, nil
+	return cluster{Cluster: kubedc.KdcClusters.Parse(source), source: source}, nil
 }
 
 func (s *session) noSuchCluster(ctx context.Context, name string) error {

@@ -20,7 +20,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// Projects is the management cluster, as *kubedc.Management shows it.
+// Projects reads namespaces without a cache, as *management.Projects does.
 type Projects interface {
 	ReadProject(ctx context.Context, namespace string) (kubedc.Project, observed.Presence, error)
 }

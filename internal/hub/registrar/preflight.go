@@ -8,6 +8,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
+	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/kubedc"
 )
 
@@ -25,7 +26,7 @@ func init() {
 
 // ReportPreflight keeps the preflight's metric and log line current until ctx
 // ends. It runs on every replica, so that whichever is asked gives the answer.
-func ReportPreflight(ctx context.Context, m *kubedc.Management) {
+func ReportPreflight(ctx context.Context, m *management.Client) {
 	awaitSettled(ctx, m)
 	if ctx.Err() != nil {
 		return
@@ -43,7 +44,7 @@ func ReportPreflight(ctx context.Context, m *kubedc.Management) {
 }
 
 // onPreflight calls changed with the current result and then, until ctx ends, with each different one.
-func onPreflight(ctx context.Context, m *kubedc.Management, changed func(kubedc.Preflight)) {
+func onPreflight(ctx context.Context, m *management.Client, changed func(kubedc.Preflight)) {
 	var mu sync.Mutex
 	var last *string
 	check := func() {

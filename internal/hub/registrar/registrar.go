@@ -16,6 +16,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/connector"
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned"
@@ -35,7 +36,7 @@ type Config struct {
 	Client versioned.Interface
 	// Cache has been filled.
 	Cache      *controller.Cache
-	Management *kubedc.Management
+	Management *management.Client
 	Connector  *connector.Manager
 	Events     record.EventRecorder
 
@@ -103,9 +104,9 @@ func (r *registrar) isUrgent(c cluster) bool {
 	return phase == "" || phase == v1alpha1.RegistrationBootstrapping
 }
 
-func awaitSettled(ctx context.Context, m *kubedc.Management) {
+func awaitSettled(ctx context.Context, m *management.Client) {
 	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, settleTimeout, true, func(context.Context) (bool, error) {
-		return m.Settled(), nil
+		return m.HasSynced(), nil
 	})
 	if err != nil && ctx.Err() == nil {
 		klog.InfoS("Going on while some of the management cluster cannot be read", "waited", settleTimeout)

@@ -5,8 +5,8 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
-	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned"
 )
@@ -15,7 +15,7 @@ import (
 // being created: the UID of the last bound grant if its consent has ended, and
 // else nothing. It reads without a cache and does not wait for the registrar,
 // so the answer is right within the same second and during a failover.
-func FollowedWithdrawal(ctx context.Context, client versioned.Interface, m *kubedc.Management, grant *v1alpha1.ServiceDataPlaneGrant) (types.UID, error) {
+func FollowedWithdrawal(ctx context.Context, client versioned.Interface, m *management.Client, grant *v1alpha1.ServiceDataPlaneGrant) (types.UID, error) {
 	c := clusterOfGrant(grant)
 	plane, err := readPlane(ctx, client, c)
 	if err != nil || !c.owns(plane) || plane.Status.Registration.Grant == nil {

@@ -22,12 +22,12 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
 	"github.com/servicehub/servicehub/internal/hub/ledger/keeper"
+	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/hub/recovery"
 	"github.com/servicehub/servicehub/internal/hub/registrar"
 	"github.com/servicehub/servicehub/internal/hub/server/monitoring"
 	"github.com/servicehub/servicehub/internal/hub/services"
 	"github.com/servicehub/servicehub/internal/hub/storage/election"
-	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned"
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned/scheme"
 )
@@ -39,7 +39,7 @@ type controllers struct {
 	client     versioned.Interface
 	cache      *controller.Cache
 	core       typedcorev1.CoreV1Interface
-	management *kubedc.Management
+	management *management.Client
 	books      ledger.Books
 	election   election.Election
 	etcd       *clientv3.Client
@@ -62,7 +62,7 @@ type loop func(context.Context, term)
 
 func newControllers(o *options, config *genericapiserver.RecommendedConfig, store *clientv3.Client,
 	client versioned.Interface, cluster kubernetes.Interface) (*controllers, error) {
-	management, err := kubedc.New(config.ClientConfig, config.SharedInformerFactory)
+	managementClient, err := management.New(config.ClientConfig, config.SharedInformerFactory)
 	if err != nil {
 		return nil, err
 	}
@@ -75,9 +75,9 @@ func newControllers(o *options, config *genericapiserver.RecommendedConfig, stor
 		options:    o,
 		client:     client,
 		core:       cluster.CoreV1(),
-		management: management,
+		management: managementClient,
 		etcd:       store,
-		store:      recovery.Store{Etcd: store, Prefix: prefix, Client: client, Projects: management},
+		store:      recovery.Store{Etcd: store, Prefix: prefix, Client: client, Projects: managementClient},
 		books:      ledger.NewBooks(store, path.Join(prefix, "ledger")),
 		election:   election.Election{Client: store, Prefix: path.Join(prefix, "election"), Candidate: host + "/" + config.SecureServing.Listener.Addr().String()},
 	}

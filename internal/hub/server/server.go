@@ -13,7 +13,6 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/controller/fairshare"
-	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/hub/registrar"
 	hubadmission "github.com/servicehub/servicehub/internal/hub/server/admission"
 	"github.com/servicehub/servicehub/internal/hub/server/fieldcheck"
@@ -95,10 +94,6 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 	if err != nil {
 		return nil, nil, err
 	}
-	directory, err := management.NewDirectory(config.SharedInformerFactory.Core().V1().Namespaces(), kube.CoreV1().Namespaces())
-	if err != nil {
-		return nil, nil, err
-	}
 	controllers, err := newControllers(o, config, store, client, kube)
 	if err != nil {
 		return nil, nil, err
@@ -107,7 +102,7 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 	// Ours comes first, so that a write which it refuses is never charged to a quota.
 	config.AdmissionControl = admission.NewChainHandler(hubadmission.New(hubadmission.Config{
 		OperatorGroups:  o.operatorGroups,
-		Namespaces:      directory,
+		Namespaces:      controllers.management.Projects,
 		Client:          client,
 		RevocationGrace: o.revocationGrace,
 		Stored:          hubadmission.NewMeter(store, o.generic.Etcd.StorageConfig.Prefix).Sizes,
@@ -115,7 +110,7 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 
 	server, stores, err := NewAPIServer(config, registry.Config{
 		HubNamespace: o.hubNamespace,
-		Projects:     directory,
+		Projects:     controllers.management.Projects,
 		FollowedWithdrawal: func(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant) (types.UID, error) {
 			return registrar.FollowedWithdrawal(ctx, client, controllers.management, grant)
 		},

@@ -47,7 +47,7 @@ type Config struct {
 	OperationRetention time.Duration
 }
 
-// Management is the management cluster, as *kubedc.Management shows it.
+// Management is the management cluster, as *management.Client shows it.
 type Management interface {
 	Project(namespace string) (kubedc.Project, observed.Presence)
 	ReadProject(ctx context.Context, namespace string) (kubedc.Project, observed.Presence, error)

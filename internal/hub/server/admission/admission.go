@@ -14,8 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
 
-	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/hub/server/identity"
+	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned"
 )
 
@@ -33,7 +33,7 @@ type Config struct {
 
 // Namespaces looks up the namespace of a request.
 type Namespaces interface {
-	Lookup(ctx context.Context, name string) (management.Namespace, error)
+	Lookup(ctx context.Context, name string) (kubedc.Project, error)
 }
 
 // Plugin applies every rule to each write.
@@ -67,7 +67,7 @@ func (p *Plugin) Validate(ctx context.Context, a admission.Attributes, _ admissi
 
 	// A refused delete would keep a terminating namespace for ever.
 	if w.is(admission.Delete) && a.GetNamespace() != "" {
-		if namespace, err := p.Namespaces.Lookup(ctx, a.GetNamespace()); err != nil || namespace.Terminating {
+		if namespace, err := p.Namespaces.Lookup(ctx, a.GetNamespace()); err != nil || namespace.DeletedAt != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -14,8 +15,8 @@ import (
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/authentication/user"
 
-	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/hub/server/identity"
+	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
 )
@@ -28,17 +29,18 @@ var users = map[string]user.Info{
 	"impostor": &user.DefaultInfo{Name: identity.Name, Groups: identity.Hub().GetGroups()},
 }
 
-type namespaces map[string]management.Namespace
+type namespaces map[string]kubedc.Project
 
-func (n namespaces) Lookup(_ context.Context, name string) (management.Namespace, error) {
+func (n namespaces) Lookup(_ context.Context, name string) (kubedc.Project, error) {
 	return n[name], nil
 }
 
 func newPlugin(stored map[ObjectKey]int) *Plugin {
+	project := map[string]string{kubedc.LabelProject: ""}
 	return New(Config{
 		OperatorGroups: []string{"operators"},
 		Namespaces: namespaces{
-			apitest.Project: {UID: "1", IsProject: true}, "ending": {UID: "2", IsProject: true, Terminating: true}, "plain": {UID: "3"},
+			apitest.Project: {UID: "1", Labels: project}, "ending": {UID: "2", Labels: project, DeletedAt: &time.Time{}}, "plain": {UID: "3"},
 		},
 		Stored: func(context.Context, string, []string) (map[ObjectKey]int, error) {
 			sizes := map[ObjectKey]int{}

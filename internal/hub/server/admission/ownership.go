@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
 
-	"github.com/servicehub/servicehub/internal/hub/management"
+	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -59,8 +59,8 @@ func (p *Plugin) requireProject(ctx context.Context, w write) error {
 		return err
 	}
 	// A missing namespace gets the usual NotFound from the NamespaceLifecycle plugin.
-	if namespace.UID != "" && !namespace.IsProject {
-		return fmt.Errorf("metadata.namespace: %q is not a Project (it has no label %s); use the Project's namespace", w.GetNamespace(), management.Label)
+	if namespace.UID != "" && !namespace.HasProjectLabel() {
+		return fmt.Errorf("metadata.namespace: %q is not a Project (it has no label %s); use the Project's namespace", w.GetNamespace(), kubedc.LabelProject)
 	}
 	return nil
 }

@@ -26,6 +26,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/server"
 	"github.com/servicehub/servicehub/internal/hub/storage/election"
 	"github.com/servicehub/servicehub/internal/hub/storage/etcdtest"
+	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned"
 	"github.com/servicehub/servicehub/pkg/registry"
@@ -60,7 +61,7 @@ func Start(t testing.TB) *Server {
 	kube := fake.NewClientset()
 	s := &Server{Etcd: etcdtest.Start(t), Namespaces: kube.CoreV1().Namespaces()}
 	factory := informers.NewSharedInformerFactory(kube, 0)
-	directory, err := management.NewDirectory(factory.Core().V1().Namespaces(), s.Namespaces)
+	projects, err := management.NewProjects(factory, s.Namespaces)
 	must(err)
 	factory.Start(t.Context().Done())
 	factory.WaitForCacheSync(t.Context().Done())
@@ -79,7 +80,7 @@ func Start(t testing.TB) *Server {
 
 	api, stores, err := server.NewAPIServer(config, registry.Config{
 		HubNamespace:       HubNamespace,
-		Projects:           directory,
+		Projects:           projects,
 		FollowedWithdrawal: func(context.Context, *v1alpha1.ServiceDataPlaneGrant) (types.UID, error) { return "", nil },
 		Predict:            func(context.Context, *v1alpha1.ManagedService) []metav1.Condition { return nil },
 	}, nil)
@@ -101,7 +102,7 @@ func Start(t testing.TB) *Server {
 // AddProject creates a Project's namespace with the UID.
 func (s *Server) AddProject(t testing.TB, name string, uid types.UID) {
 	t.Helper()
-	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, UID: uid, Labels: map[string]string{management.Label: ""}}}
+	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, UID: uid, Labels: map[string]string{kubedc.LabelProject: ""}}}
 	if _, err := s.Namespaces.Create(t.Context(), namespace, metav1.CreateOptions{}); err != nil {
 		t.Fatal(err)
 	}
