@@ -12,7 +12,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-func (r *registrar) visitDeletedBundles() {
+func (r *registrar) enqueueDeletedBundles() {
 	for _, bundle := range r.Cache.Bundles.List() {
 		if bundle.DeletionTimestamp != nil {
 			r.bundles.Add(bundle.Name)
@@ -20,7 +20,7 @@ func (r *registrar) visitDeletedBundles() {
 	}
 }
 
-// reconcileBundle holds a bundle until no registration and no placement needs it.
+// reconcileBundle keeps a finalizer on a bundle until no registration and no placement needs it.
 func (r *registrar) reconcileBundle(ctx context.Context, name string) (time.Duration, error) {
 	bundle := r.Cache.Bundles.Get("", name)
 	if bundle == nil {

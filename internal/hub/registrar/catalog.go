@@ -16,6 +16,18 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
+// catalog is what operators have published. Its objects are shared with the cache.
+type catalog struct {
+	profiles []*v1alpha1.ProviderProfile
+	bundles  []*v1alpha1.ServiceFamilyBundle
+	plans    []*v1alpha1.ManagedServicePlan
+	classes  []*v1alpha1.ManagedServiceClass
+}
+
+func (r *registrar) observeCatalog() catalog {
+	return catalog{r.Cache.Profiles.List(), r.Cache.Bundles.List(), r.Cache.Plans.List(), r.Cache.Classes.List()}
+}
+
 // chooseProfile returns the profile that the generation is pinned to, or else
 // the best one for the cluster's provider. It returns nil if the Project may use none.
 func chooseProfile(profiles []*v1alpha1.ProviderProfile, record lifecycle.Record, source kubedc.Source) *v1alpha1.ProviderProfile {
@@ -24,9 +36,9 @@ func chooseProfile(profiles []*v1alpha1.ProviderProfile, record lifecycle.Record
 	profiles = slices.DeleteFunc(slices.Clone(profiles), func(profile *v1alpha1.ProviderProfile) bool {
 		if pinned {
 			// A Project that cannot be read is no reason to take a profile away.
-			return profile.Name != record.ProviderProfile || (source.Project.Presence == observed.Present && !admits(profile, source.Project.Value))
+			return profile.Name != record.ProviderProfile || (source.Project.Presence == observed.Present && !openTo(profile, source.Project.Value))
 		}
-		return profile.Spec.Provider != provider || source.Project.Presence != observed.Present || !admits(profile, source.Project.Value)
+		return profile.Spec.Provider != provider || source.Project.Presence != observed.Present || !openTo(profile, source.Project.Value)
 	})
 	if len(profiles) == 0 {
 		return nil
@@ -47,7 +59,7 @@ func chooseProfile(profiles []*v1alpha1.ProviderProfile, record lifecycle.Record
 	})
 }
 
-func admits(profile *v1alpha1.ProviderProfile, project kubedc.Project) bool {
+func openTo(profile *v1alpha1.ProviderProfile, project kubedc.Project) bool {
 	if profile.Spec.ProjectSelector == nil {
 		return true
 	}
@@ -55,7 +67,7 @@ func admits(profile *v1alpha1.ProviderProfile, project kubedc.Project) bool {
 	return err == nil && selector.Matches(labels.Set(project.Labels))
 }
 
-// asName returns a label's value if an object could have it as its name.
+// asName returns the value if it is a valid object name, and "" otherwise.
 func asName(value string) string {
 	if len(validation.IsDNS1123Subdomain(value)) > 0 {
 		return ""
@@ -63,7 +75,7 @@ func asName(value string) string {
 	return value
 }
 
-// offeredFamilies keeps a bundle that is being deleted for the planes that hold it, and for no other.
+// offeredFamilies returns the families that have a bundle. A bundle that is being deleted counts only if the plane already serves it.
 func offeredFamilies(bundles []*v1alpha1.ServiceFamilyBundle, record lifecycle.Record) []string {
 	var families []string
 	for _, bundle := range bundles {
@@ -78,17 +90,17 @@ func holdsFamily(record lifecycle.Record, family string) bool {
 	return !record.Ended() && slices.Contains(record.Families, family)
 }
 
-func (r *registrar) needs(record lifecycle.Record, profile *v1alpha1.ProviderProfile) health.Needs {
+func (c catalog) needs(record lifecycle.Record, profile *v1alpha1.ProviderProfile) health.Needs {
 	needs := health.Needs{
 		Bundles:      map[string]v1alpha1.ServiceFamilyBundleSpec{},
-		ObjectStores: objectStores(r.Cache.Plans.List(), r.Cache.Classes.List(), record.Families),
+		ObjectStores: objectStores(c.plans, c.classes, record.Families),
 	}
 	if profile != nil {
 		needs.Profile = &profile.Spec
 	}
-	for _, family := range record.Families {
-		if bundle := r.Cache.Bundles.Get("", family); bundle != nil {
-			needs.Bundles[family] = bundle.Spec
+	for _, bundle := range c.bundles {
+		if slices.Contains(record.Families, bundle.Name) {
+			needs.Bundles[bundle.Name] = bundle.Spec
 		}
 	}
 	return needs

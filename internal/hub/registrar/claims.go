@@ -18,6 +18,20 @@ type claims struct {
 	held    map[string][]types.UID
 }
 
+// boundUIDs are the UIDs that a record must have claimed.
+func boundUIDs(record lifecycle.Record) []types.UID {
+	if record.Binding == nil || record.Ended() {
+		return nil
+	}
+	return []types.UID{record.Binding.ControlPlane.UID, record.Binding.KubeSystemUID}
+}
+
+func (c *claims) heldByOther(plane string, uid types.UID) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.holders[uid] != "" && c.holders[uid] != plane
+}
+
 // take claims the UIDs for the plane, and reports whether it could.
 func (c *claims) take(plane string, uids ...types.UID) bool {
 	c.mu.Lock()
@@ -29,17 +43,15 @@ func (c *claims) take(plane string, uids ...types.UID) bool {
 	return true
 }
 
-// settle leaves the plane with just the claims that its stored record has.
-func (c *claims) settle(plane string, stored lifecycle.Record) {
+// sync replaces the plane's claims with those of its stored record.
+func (c *claims) sync(plane string, stored lifecycle.Record) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, uid := range c.held[plane] {
 		delete(c.holders, uid)
 	}
 	delete(c.held, plane)
-	if stored.Binding != nil && !stored.Ended() {
-		c.add(plane, []types.UID{stored.Binding.ControlPlane.UID, stored.Binding.KubeSystemUID})
-	}
+	c.add(plane, boundUIDs(stored))
 }
 
 func (c *claims) add(plane string, uids []types.UID) {

@@ -5,10 +5,9 @@ import (
 	"slices"
 	"strings"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/servicehub/servicehub/internal/hub/connector"
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/registrar/health"
 	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
@@ -17,54 +16,90 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// maxAdoptedGeneration keeps a forged pin from exhausting the generations.
+// maxAdoptedGeneration keeps a tenant who forges the runner's pinned generation from exhausting the generations.
 const maxAdoptedGeneration = 1_000_000
 
-// modeOf is empty when the hub has no business in the cluster.
-func modeOf(record lifecycle.Record, holdings lifecycle.Holdings) remote.Mode {
+// connectionState is what is known of the connection to a plane's cluster.
+type connectionState struct {
+	remote.PlaneObservation
+	// fault is why the hub cannot try to connect.
+	fault *health.Fault
+	// claimedByOther means that another plane holds what this one would bind next.
+	claimedByOther bool
+}
+
+// syncConnection makes the connection match the stored plane, and then observes it.
+// In that order, an observation never belongs to an earlier credential or generation.
+func (r *registrar) syncConnection(s observedState, local *localState) (c connectionState) {
+	if !s.ownsPlaneName() {
+		return c
+	}
+	name, stored := s.planeName(), recordOf(s.plane)
+	mode := modeOf(stored, s.placements, r.hasPendingClusterWork(name))
+	if mode == "" {
+		local.kubeconfig = parsedKubeconfig{}
+		r.Connector.RemovePlane(name)
+	} else if c.fault = r.connect(s, mode, local); c.fault != nil {
+		r.Connector.RemovePlane(name)
+	} else {
+		c.PlaneObservation = r.Connector.Plane(name)
+	}
+
+	if len(s.grants) > 0 && (stored.Phase == "" || stored.Phase == v1alpha1.RegistrationBootstrapping) {
+		if stored.Binding == nil {
+			c.claimedByOther = r.claims.heldByOther(name, s.source.Chain.Binding.ControlPlane.UID)
+		} else if stored.Binding.KubeSystemUID == "" {
+			c.claimedByOther = r.claims.heldByOther(name, c.KubeSystemUID)
+		}
+	}
+	return c
+}
+
+// modeOf returns "" when the hub must not be connected to the cluster.
+func modeOf(record lifecycle.Record, placements lifecycle.Placements, pendingWork bool) remote.Mode {
 	switch {
 	case record.Binding == nil:
 		return ""
-	case !record.Ended() && record.Contacts():
+	case !record.Ended() && record.MayConnect():
 		return remote.Manage
 	case record.ReleasePending():
 		return remote.Release
-	case record.Ended() && holdings.Active+holdings.Unresolved+holdings.Actions > 0:
+	case record.Ended() && (placements.Active+placements.Unresolved > 0 || pendingWork):
 		return remote.Poll
 	}
 	return ""
 }
 
-// connect makes the plane's connection follow its stored record, and returns
-// what it shows, or why there is none. The credential is looked up by the bound
-// control plane's UID, so the connection can lead to no other.
-func (r *registrar) connect(s snapshot, stored lifecycle.Record, needs health.Needs, memo *memo) (remote.PlaneObservation, *health.Fault) {
-	s.holdings.Actions = r.errandsOn(s.planeName())
-	name, mode := s.planeName(), modeOf(stored, s.holdings)
-	if mode == "" {
-		r.Connector.RemovePlane(name)
-		memo.kubeconfig = parsedKubeconfig{}
-		return remote.PlaneObservation{}, nil
-	}
-	secret := s.source.Bound.Credential
+// hasPendingClusterWork reports whether a namespace release or a restore needs
+// the plane's cluster. Both can outlast the registration.
+func (r *registrar) hasPendingClusterWork(plane string) bool {
+	return slices.ContainsFunc(r.Cache.Dispositions.By(controller.ByPlane, plane), func(d *v1alpha1.ServiceDisposition) bool {
+		restores := func(o *v1alpha1.ServiceOperation) bool { return o.Namespace == d.Spec.Project.Name && o.ReadsSource() }
+		return d.Status.GuardReleaseDue() || slices.ContainsFunc(r.Cache.Operations.By(controller.ByService, string(d.Spec.Service.UID)), restores)
+	})
+}
+
+// connect declares the connection to the connector, or returns why it cannot. The credential
+// is found by the bound control plane's UID, so the connection cannot lead to another one.
+func (r *registrar) connect(s observedState, mode remote.Mode, local *localState) *health.Fault {
+	stored, secret := recordOf(s.plane), s.source.Bound.Credential
 	if secret.Presence == observed.Unreadable {
-		// One failed read does not close a working connection.
+		// Falling back on the cache keeps one failed read from closing a working connection.
 		secret = r.Management.Source(s.id, stored.Binding).Bound.Credential
 	}
-	credential, fault := memo.kubeconfig.of(secret)
+	credential, fault := local.kubeconfig.of(secret)
 	if fault != nil {
-		r.Connector.RemovePlane(name)
-		return remote.PlaneObservation{}, fault
+		return fault
 	}
 
 	runner := protocol.Config{Families: stored.Families}
-	if needs.Profile != nil {
-		runner.EgressURLs = needs.Profile.DefaultEgressProbeURLs
+	if profile := chooseProfile(s.catalog.profiles, stored, s.source); profile != nil {
+		runner.EgressURLs = profile.Spec.DefaultEgressProbeURLs
 	}
-	if len(needs.ObjectStores) == 1 {
-		runner.ObjectStoreEndpoint = needs.ObjectStores[0]
+	if endpoints := objectStores(s.catalog.plans, s.catalog.classes, stored.Families); len(endpoints) == 1 {
+		runner.ObjectStoreEndpoint = endpoints[0]
 	}
-	r.Connector.SetPlane(name, connector.Plane{
+	r.Connector.SetPlane(s.planeName(), connector.Plane{
 		Mode:       mode,
 		Server:     secret.Server,
 		Credential: credential,
@@ -78,10 +113,10 @@ func (r *registrar) connect(s snapshot, stored lifecycle.Record, needs health.Ne
 		ControlPlaneAddresses: strings.Fields(secret.Server + " " + secret.Endpoint),
 		GrantUnconfirmed:      stored.GrantUnconfirmed,
 	})
-	return r.Connector.Plane(name), nil
+	return nil
 }
 
-// parsedKubeconfig saves checking a private key on every pass.
+// parsedKubeconfig caches the last parse, so that not every reconcile checks a private key.
 type parsedKubeconfig struct {
 	data       []byte
 	credential connector.Credential
@@ -103,41 +138,30 @@ func (p *parsedKubeconfig) of(secret kubedc.Credential) (connector.Credential, *
 	return p.credential, p.fault
 }
 
-// link sums the connection up for the state machine, and claims what a Bootstrapping plane is about to bind.
-func (r *registrar) link(s snapshot, stored lifecycle.Record, in health.Input) lifecycle.Link {
-	o := in.Observation
-	link := lifecycle.Link{
-		KubeSystemUID: o.KubeSystemUID,
-		Generation:    max(o.SignedGeneration, min(o.PinnedGeneration, maxAdoptedGeneration)),
-		Remembered:    o.SignedGeneration,
-		Release:       releaseOf(o),
-		NotEnrolled:   o.Enrolment.Reason == remote.ReasonGrantUnconfirmed,
+// summarize reduces the connection to what the lifecycle needs.
+func (c connectionState) summarize(grants []*v1alpha1.ServiceDataPlaneGrant) lifecycle.Connection {
+	summary := lifecycle.Connection{
+		KubeSystemUID:     c.KubeSystemUID,
+		ClaimedByOther:    c.claimedByOther,
+		Generation:        max(c.SignedGeneration, min(c.PinnedGeneration, maxAdoptedGeneration)),
+		TrustedGeneration: c.SignedGeneration,
+		Release:           remoteReleaseOf(c.PlaneObservation),
+		NotEnrolled:       c.Enrolment.Reason == remote.ReasonGrantUnconfirmed,
 	}
-	// The pin is the tenant's word, which ends running placements only where a restore makes it plausible.
-	if slices.ContainsFunc(s.grants, func(g *v1alpha1.ServiceDataPlaneGrant) bool { return g.Labels[v1alpha1.LabelConfirmAfterRestore] != "" }) {
-		link.Remembered = link.Generation
+	// The tenant can forge the runner's pinned generation, so trust it only after an etcd restore.
+	if slices.ContainsFunc(grants, func(g *v1alpha1.ServiceDataPlaneGrant) bool { return g.Labels[v1alpha1.LabelConfirmAfterRestore] != "" }) {
+		summary.TrustedGeneration = summary.Generation
 	}
 	switch {
-	case in.Fault != nil && in.Fault.Certain(), o.Connection.State == remote.Failed && !o.Connection.Reason.Abuse():
-		link.State = lifecycle.LinkDown
-	case o.Connection.State == remote.Healthy:
-		link.State = lifecycle.LinkUp
+	case c.fault != nil && c.fault.Certain(), c.Connection.State == remote.Failed && !c.Connection.Reason.Abuse():
+		summary.State = lifecycle.ConnectionDown
+	case c.Connection.State == remote.Healthy:
+		summary.State = lifecycle.ConnectionUp
 	}
-
-	if len(s.grants) > 0 && (stored.Phase == "" || stored.Phase == v1alpha1.RegistrationBootstrapping) {
-		var wanted types.UID
-		switch {
-		case stored.Binding == nil:
-			wanted = s.source.Chain.Binding.ControlPlane.UID
-		case stored.Binding.KubeSystemUID == "":
-			wanted = o.KubeSystemUID
-		}
-		link.Taken = !r.claims.take(s.planeName(), wanted)
-	}
-	return link
+	return summary
 }
 
-func releaseOf(o remote.PlaneObservation) v1alpha1.RemoteRelease {
+func remoteReleaseOf(o remote.PlaneObservation) v1alpha1.RemoteRelease {
 	switch {
 	case o.Mode != remote.Release:
 		return v1alpha1.RemoteRelease{State: v1alpha1.RemoteReleaseNotStarted, RemainingObjects: connector.InstalledObjects()}

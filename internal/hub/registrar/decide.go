@@ -14,99 +14,98 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// decision is what one snapshot calls for.
+// decision is what should be written for one observedState.
 type decision struct {
-	world  lifecycle.World
+	inputs lifecycle.Inputs
 	record lifecycle.Record
 	// plane is the plane as it should be; nil if there should be none yet.
 	plane  *v1alpha1.ServiceDataPlane
 	remove bool
 	// conditions are the types of the plane's conditions that the registrar owns.
 	conditions []string
-	// labels are the families to select the CAPI Cluster for.
+	// labels are the families whose label must be added to the CAPI Cluster.
 	labels []string
-	// grants has a status for each of the snapshot's grants.
+	// grants has a status for each observed grant, in the same order.
 	grants      []v1alpha1.ServiceDataPlaneGrantStatus
 	observation remote.PlaneObservation
 }
 
-func (r *registrar) decide(s snapshot, memo *memo) decision {
-	stored := recordOf(s.plane)
-	d := decision{world: lifecycle.World{
-		Now:      time.Now(),
-		Periods:  lifecycle.Periods{RevocationGrace: r.RevocationGrace, ReceiptWindow: r.ReceiptWindow, RetirementStall: r.RetirementStall, RecordRetention: r.RecordRetention},
-		Source:   s.source,
-		Grants:   s.grants,
-		Gate:     r.gate(s),
-		Bundles:  offeredFamilies(r.Cache.Bundles.List(), stored),
-		Holdings: s.holdings,
+// decide does no I/O, and changes nothing that it is given.
+func decide(s observedState, periods lifecycle.Periods, now time.Time) decision {
+	d := decision{inputs: lifecycle.Inputs{
+		Now:        now,
+		Periods:    periods,
+		Source:     s.source,
+		Grants:     s.grants,
+		Gate:       s.gate(),
+		Bundles:    offeredFamilies(s.catalog.bundles, recordOf(s.plane)),
+		Placements: s.placements,
 	}}
-	switch {
-	case s.plane != nil:
+	if s.plane != nil {
 		d.plane = s.plane.DeepCopy()
-	case s.other == nil && d.world.Gate == lifecycle.GateOpen && lifecycle.WantsPlane(d.world):
+	} else if s.other == nil && d.inputs.Gate == lifecycle.GateOpen && lifecycle.WantsPlane(d.inputs) {
 		d.plane = newPlane(s)
-	default:
-		if s.other == nil || clusterOfPlane(s.other) == s.cluster {
-			r.Connector.RemovePlane(s.planeName())
-		}
-		d.grants = lifecycle.GrantStatuses(lifecycle.Standing{}, d.world)
-		return d
 	}
-	r.decidePlane(&d, s, memo)
+	if d.plane != nil {
+		d.decidePlane(s)
+	}
 
-	standing := lifecycle.Standing{Record: d.record, Name: d.plane.Name, Ready: d.plane.Status.Ready}
-	if s.source.Project.Presence == observed.Absent {
-		// Any grant here is in a later Project of the same name, which must learn nothing of the plane.
-		standing = lifecycle.Standing{}
+	var summary lifecycle.PlaneSummary
+	// If the plane's Project is gone, the grants belong to a later Project of the same name, which must learn nothing of the plane.
+	if d.plane != nil && s.source.Project.Presence != observed.Absent {
+		summary = lifecycle.PlaneSummary{Record: d.record, Name: d.plane.Name, Ready: d.plane.Status.Ready}
 	}
-	d.grants = lifecycle.GrantStatuses(standing, d.world)
+	d.grants = lifecycle.GrantStatuses(summary, d.inputs)
 	return d
 }
 
-func (r *registrar) decidePlane(d *decision, s snapshot, memo *memo) {
-	stored := recordOf(s.plane)
-	profile := chooseProfile(r.Cache.Profiles.List(), stored, s.source)
-	input := health.Input{Stored: d.plane.Status, Stage: stageOf(stored), Needs: r.needs(stored, profile)}
-	input.Observation, input.Fault = r.connect(s, stored, input.Needs, memo)
-	assessment := health.Assess(input)
-
-	w := &d.world
-	w.Orders = lifecycle.Orders{
+// decidePlane assesses health twice: for the stored record, as an input of the
+// step, and then for the new record, which the status must describe.
+func (d *decision) decidePlane(s observedState) {
+	stored, in := recordOf(s.plane), &d.inputs
+	profile := chooseProfile(s.catalog.profiles, stored, s.source)
+	checks := health.Input{
+		Stored:      d.plane.Status,
+		Stage:       stageOf(stored),
+		Needs:       s.catalog.needs(stored, profile),
+		Observation: s.connection.PlaneObservation,
+		Fault:       s.connection.fault,
+	}
+	in.Requests = lifecycle.Requests{
 		DeclareLost:    d.plane.Spec.DeclareLost != "",
 		AbandonRelease: d.plane.Spec.AbandonRemoteRelease,
 		Delete:         d.plane.DeletionTimestamp != nil,
 	}
 	if profile != nil {
-		w.Profile = profile.Name
+		in.Profile = profile.Name
 	}
-	w.Link = r.link(s, stored, input)
-	w.Unmet = assessment.Unmet
-	d.record = lifecycle.Step(stored, *w)
+	in.Connection = s.connection.summarize(s.grants)
+	in.Unmet = health.Assess(checks).Unmet
+	d.record = lifecycle.Step(stored, *in)
 
-	// The status describes the new record. The next pass brings the connection in line with it.
-	input.Stage, input.Needs = stageOf(d.record), r.needs(d.record, profile)
+	// The connection follows the new record only in the next reconcile, so observations of the old record are dropped.
+	checks.Stage, checks.Needs = stageOf(d.record), s.catalog.needs(d.record, profile)
 	if d.record.Generation != stored.Generation {
-		input.Observation, input.Fault = remote.PlaneObservation{}, nil
+		checks.Observation, checks.Fault = remote.PlaneObservation{}, nil
 	} else if !slices.Equal(d.record.Families, stored.Families) {
-		input.Observation.Report, input.Observation.ReportHealth = nil, remote.Health{}
+		checks.Observation.Report, checks.Observation.ReportHealth = nil, remote.Health{}
 	}
-	if d.record.Grant != nil && d.record.Live() && input.Fault == nil && (d.record.Binding == nil || s.source.Chain.Presence == observed.Absent) {
-		input.Fault = health.ChainFault(s.source.Chain)
+	if d.record.Grant != nil && d.record.Live() && checks.Fault == nil && (d.record.Binding == nil || s.source.Chain.Presence == observed.Absent) {
+		checks.Fault = health.ChainFault(s.source.Chain)
 	}
-	assessment = health.Assess(input)
-	w.Unmet = assessment.Unmet
+	assessment := health.Assess(checks)
+	in.Unmet = assessment.Unmet
 
-	d.observation = input.Observation
-	d.remove = lifecycle.Removable(d.record, *w)
-	d.labels = lifecycle.Labels(d.record, *w)
+	d.observation = checks.Observation
+	d.remove = lifecycle.Removable(d.record, *in)
+	d.labels = lifecycle.Labels(d.record, *in)
 	fillSpec(&d.plane.Spec, d.record, profile, s.source.Chain.Provider)
 	fillStatus(d, assessment)
 }
 
-func (r *registrar) gate(s snapshot) lifecycle.Gate {
+func (s observedState) gate() lifecycle.Gate {
 	switch {
-	case !r.Enabled:
+	case !s.enabled:
 		return lifecycle.GateDisabled
 	case s.preflight.Holds():
 		return lifecycle.GateOpen
@@ -119,14 +118,14 @@ func stageOf(record lifecycle.Record) health.Stage {
 	switch {
 	case record.Ended():
 		return health.StageEnded
-	case record.Contacts():
+	case record.MayConnect():
 		return health.StageManaged
 	default:
 		return health.StageWaiting
 	}
 }
 
-func newPlane(s snapshot) *v1alpha1.ServiceDataPlane {
+func newPlane(s observedState) *v1alpha1.ServiceDataPlane {
 	return &v1alpha1.ServiceDataPlane{
 		ObjectMeta: metav1.ObjectMeta{Name: s.planeName(), Finalizers: []string{v1alpha1.FinalizerRegistration}},
 		Spec: v1alpha1.ServiceDataPlaneSpec{
@@ -138,8 +137,9 @@ func newPlane(s snapshot) *v1alpha1.ServiceDataPlane {
 	}
 }
 
-// needsConfirmation reports whether the decision does more than describe the plane.
-func (d decision) needsConfirmation(s snapshot) bool {
+// needsConfirmation reports whether the decision changes a registration, a grant's phase or
+// finalizer, or a label. A change to conditions or reasons alone needs no uncached reads.
+func (d decision) needsConfirmation(s observedState) bool {
 	if d.remove || len(d.labels) > 0 {
 		return true
 	}

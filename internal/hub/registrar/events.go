@@ -16,8 +16,8 @@ import (
 
 const reasonOptInUnrecognized = "OptInUnrecognized"
 
-// announce tells the KdcCluster and the grant of a phase that has just been stored. The Event's reason is the phase.
-func (r *registrar) announce(s snapshot, d decision) {
+// recordPhaseChange sends an Event about a newly stored phase to the KdcCluster and the grant. The Event's reason is the phase.
+func (r *registrar) recordPhaseChange(s observedState, d decision) {
 	before, after := recordOf(s.plane), d.record
 	stalled := after.Reason == v1alpha1.ReasonRetirementStalled && before.Reason != after.Reason
 	if before.Phase == after.Phase && !stalled {
@@ -26,7 +26,7 @@ func (r *registrar) announce(s snapshot, d decision) {
 	klog.InfoS("Registration changed", "plane", d.plane.Name, "cluster", klog.KRef(s.Namespace, s.Name),
 		"from", before.Phase, "to", after.Phase, "reason", after.Reason, "generation", after.Generation)
 	if s.source.Project.Presence != observed.Present || s.source.Project.Value.DeletedAt != nil {
-		return // such a namespace takes no Events
+		return // a missing or terminating namespace takes no Events
 	}
 
 	kind, reason := corev1.EventTypeWarning, string(after.Phase)
@@ -47,7 +47,7 @@ func (r *registrar) announce(s snapshot, d decision) {
 	}
 }
 
-func (r *registrar) announceRefusal(before v1alpha1.ServiceDataPlaneGrantStatus, grant *v1alpha1.ServiceDataPlaneGrant) {
+func (r *registrar) recordRefusal(before v1alpha1.ServiceDataPlaneGrantStatus, grant *v1alpha1.ServiceDataPlaneGrant) {
 	after := grant.Status
 	ready := meta.FindStatusCondition(after.Conditions, v1alpha1.ConditionReady)
 	if after.Phase == v1alpha1.GrantRefused && before.Phase != after.Phase && ready != nil && grant.DeletionTimestamp == nil {
@@ -55,25 +55,25 @@ func (r *registrar) announceRefusal(before v1alpha1.ServiceDataPlaneGrantStatus,
 	}
 }
 
-// warn tells a KdcCluster, once for each occasion, why its opt-in has no effect.
-func (r *registrar) warn(s snapshot, d decision, memo *memo) {
+// recordWarnings sends Events that say why a KdcCluster's opt-in has no effect. It does not repeat one while its cause lasts.
+func (r *registrar) recordWarnings(s observedState, d decision, local *localState) {
 	warnings := map[string]string{}
 	if s.source.Cluster.Value.OptIn == kubedc.OptInUnrecognized {
 		warnings[reasonOptInUnrecognized] = fmt.Sprintf("The annotation %s opts a cluster in only with the value %q.", v1alpha1.AnnotationDataPlane, v1alpha1.Enabled)
 	}
-	waits := lifecycle.HeldByGate(d.record, d.world)
+	waits := lifecycle.BlockedByGate(d.record, d.inputs)
 	if d.plane == nil {
-		waits = s.other == nil && lifecycle.WantsPlane(d.world)
+		waits = s.other == nil && lifecycle.WantsPlane(d.inputs)
 	}
-	if waits && d.world.Gate == lifecycle.GatePreflightFailed {
+	if waits && d.inputs.Gate == lifecycle.GatePreflightFailed {
 		warnings[v1alpha1.ReasonPreflightFailed] = "Registration waits for an operator, because the registrar preflight does not hold: " + s.preflight.String()
 	}
 	for reason, message := range warnings {
-		if memo.warnings[reason] != message {
+		if local.warnings[reason] != message {
 			r.Events.Event(s.reference(), corev1.EventTypeWarning, reason, message)
 		}
 	}
-	memo.warnings = warnings
+	local.warnings = warnings
 }
 
 func (c cluster) reference() *corev1.ObjectReference {

@@ -23,27 +23,36 @@ import (
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned"
 )
 
-// snapshot is one look at everything about a cluster. Its objects may be shared with the cache.
-type snapshot struct {
+// observedState is everything that decide knows about a cluster. Its objects may be shared with the cache.
+type observedState struct {
 	cluster
 	// plane is nil unless the cluster has one that the registrar manages.
 	plane *v1alpha1.ServiceDataPlane
-	// other is the record that has the plane's name otherwise: an operator's
-	// own, or that of the cluster whose UID a grant has copied.
+	// other is set instead if a different plane has the name. Either an operator
+	// created that plane, or it belongs to a cluster whose UID a grant has copied.
 	other *v1alpha1.ServiceDataPlane
 
-	id        v1alpha1.DataPlaneSource
-	source    kubedc.Source
+	id         v1alpha1.DataPlaneSource
+	source     kubedc.Source
+	grants     []*v1alpha1.ServiceDataPlaneGrant
+	placements lifecycle.Placements
+	catalog    catalog
+	connection connectionState
+	// enabled is the flag --registrar.
+	enabled   bool
 	preflight kubedc.Preflight
-	grants    []*v1alpha1.ServiceDataPlaneGrant
-	holdings  lifecycle.Holdings
+}
+
+// ownsPlaneName is false if the plane of that name, and so its connection and its claims, belong to another cluster.
+func (s observedState) ownsPlaneName() bool {
+	return s.other == nil || clusterOfPlane(s.other) == s.cluster
 }
 
 func managed(plane *v1alpha1.ServiceDataPlane) bool {
 	return slices.Contains(plane.Finalizers, v1alpha1.FinalizerRegistration)
 }
 
-// recordOf is the zero Record for no plane.
+// recordOf returns the zero Record for a nil plane.
 func recordOf(plane *v1alpha1.ServiceDataPlane) lifecycle.Record {
 	if plane == nil {
 		return lifecycle.Record{}
@@ -55,58 +64,62 @@ func (c cluster) owns(plane *v1alpha1.ServiceDataPlane) bool {
 	return plane != nil && managed(plane) && clusterOfPlane(plane) == c
 }
 
-func (s *snapshot) setPlane(plane *v1alpha1.ServiceDataPlane, memo *memo) {
-	s.plane, s.other, memo.planeVersion = nil, plane, ""
+func (s *observedState) setPlane(plane *v1alpha1.ServiceDataPlane, local *localState) {
+	s.plane, s.other, local.planeVersion = nil, plane, ""
 	if s.owns(plane) {
-		s.plane, s.other, memo.planeVersion = plane, nil, plane.ResourceVersion
+		s.plane, s.other, local.planeVersion = plane, nil, plane.ResourceVersion
 		s.id = plane.Spec.Source
 	}
 }
 
-func (r *registrar) observe(ctx context.Context, c cluster, memo *memo) (snapshot, error) {
+// observe reads from the caches.
+func (r *registrar) observe(ctx context.Context, c cluster, local *localState) (observedState, error) {
 	project, presence := r.Management.Project(c.Namespace)
-	s := snapshot{
+	s := observedState{
 		cluster:   c,
 		id:        v1alpha1.DataPlaneSource{Namespace: c.Namespace, ProjectUID: project.UID, Name: c.Name, UID: c.UID},
+		enabled:   r.Enabled,
 		preflight: r.Management.Preflight(),
+		catalog:   r.observeCatalog(),
 		grants:    c.ownGrants(r.Cache.Grants.By(controller.ByNamespace, c.Namespace)),
 	}
 
-	// The connection follows the plane, so an outdated plane could enrol a cluster that has been released.
+	// The cached plane may be older than this leader's last write. Connecting by it could
+	// enrol a cluster again after its remote release, so such a plane is read uncached.
 	plane := r.Cache.Planes.Get("", c.planeName())
-	if (c.owns(plane) || memo.planeVersion != "") && !memo.isCurrent(plane) {
+	if (c.owns(plane) || local.planeVersion != "") && !local.isCurrent(plane) {
 		var err error
 		if plane, err = readPlane(ctx, r.Client, c); err != nil {
 			return s, err
 		}
 	}
-	s.setPlane(plane, memo)
+	s.setPlane(plane, local)
 	if s.plane != nil || presence == observed.Present {
 		s.source = r.Management.Source(s.id, recordOf(s.plane).Binding)
 	}
 	if s.plane != nil {
-		s.holdings = holdings(r.Cache.Dispositions.By(controller.ByPlane, s.plane.Name), r.Cache.Deployments.By(controller.ByPlane, s.plane.Name))
+		s.placements = countPlacements(r.Cache.Dispositions.By(controller.ByPlane, s.plane.Name), r.Cache.Deployments.By(controller.ByPlane, s.plane.Name))
 	}
 	return s, nil
 }
 
-func (m *memo) isCurrent(plane *v1alpha1.ServiceDataPlane) bool {
+func (l *localState) isCurrent(plane *v1alpha1.ServiceDataPlane) bool {
 	if plane == nil {
 		return false
 	}
-	order, err := resourceversion.CompareResourceVersion(plane.ResourceVersion, m.planeVersion)
+	order, err := resourceversion.CompareResourceVersion(plane.ResourceVersion, l.planeVersion)
 	return err == nil && order >= 0
 }
 
 // confirmRecords reads the hub's own objects again, without the cache.
-func (r *registrar) confirmRecords(ctx context.Context, s snapshot, memo *memo) (snapshot, error) {
+func (r *registrar) confirmRecords(ctx context.Context, s observedState, local *localState) (observedState, error) {
 	plane, err := readPlane(ctx, r.Client, s.cluster)
 	if err != nil {
 		return s, err
 	}
-	s.setPlane(plane, memo)
+	s.setPlane(plane, local)
 	if s.plane == nil && s.source.Cluster.Presence == observed.Absent {
-		// Nothing can be bound, so stray grants do not cost a list each.
+		// Nothing can be bound. Returning here spares a list for each grant that names no existing cluster.
 		return s, nil
 	}
 	if s.grants, err = readGrants(ctx, r.Client, s.cluster); err != nil {
@@ -116,13 +129,14 @@ func (r *registrar) confirmRecords(ctx context.Context, s snapshot, memo *memo) 
 		return s, err
 	}
 	if s.plane != nil && !recordOf(s.plane).Live() {
-		s.holdings, err = r.readHoldings(ctx, s.plane.Name)
+		s.placements, err = r.readPlacements(ctx, s.plane.Name)
 	}
 	return s, err
 }
 
-// checkBoundGrantReadable keeps an unreadable grant, which no list shows, from counting as withdrawn.
-func (r *registrar) checkBoundGrantReadable(ctx context.Context, s snapshot) error {
+// checkBoundGrantReadable fails if the bound grant is stored but cannot be decoded.
+// Lists leave such a grant out, so it would otherwise count as withdrawn.
+func (r *registrar) checkBoundGrantReadable(ctx context.Context, s observedState) error {
 	record := recordOf(s.plane)
 	if !record.Live() || record.Grant == nil || slices.ContainsFunc(s.grants, func(g *v1alpha1.ServiceDataPlaneGrant) bool { return g.UID == record.Grant.UID }) {
 		return nil
@@ -131,27 +145,27 @@ func (r *registrar) checkBoundGrantReadable(ctx context.Context, s snapshot) err
 	return apiresult.IgnoreNotFound(err)
 }
 
-// confirmSource reads the management cluster again, without the cache. It comes
-// after the grants, so that the opt-in is seen as it was no earlier than they were.
-func (r *registrar) confirmSource(ctx context.Context, s *snapshot) error {
-	// Time is kept for the write, in case the management cluster hangs.
-	ctx, cancel := context.WithTimeout(ctx, 2*recheck)
+// confirmSource reads the management cluster again, without the cache. It must follow
+// confirmRecords, so that a new grant is never judged against an older opt-in.
+func (r *registrar) confirmSource(ctx context.Context, s *observedState) error {
+	// The timeout leaves time for the writes if the management cluster hangs.
+	ctx, cancel := context.WithTimeout(ctx, 2*recheckInterval)
 	defer cancel()
 	record := recordOf(s.plane)
 	var sourceErr, preflightErr error
 	if s.id.ProjectUID != "" {
 		s.source, sourceErr = r.Management.ReadSource(ctx, s.id, record.Binding)
 	}
-	if r.Enabled && s.preflight.Holds() && s.source.Cluster.Value.OptIn == kubedc.OptInEnabled && !s.pastGate() {
+	if s.enabled && s.preflight.Holds() && s.source.Cluster.Value.OptIn == kubedc.OptInEnabled && !s.needsNoPreflight() {
 		s.preflight, preflightErr = r.Management.ReadPreflight(ctx)
 	}
 	return errors.Join(sourceErr, preflightErr)
 }
 
-// pastGate is true of a live registration with every label in place. The preflight decides nothing about it.
-func (s snapshot) pastGate() bool {
+// needsNoPreflight is true of a live registration that has all its family labels. The preflight cannot change its outcome.
+func (s observedState) needsNoPreflight() bool {
 	record := recordOf(s.plane)
-	families := slices.Concat(record.Families, s.source.Cluster.Value.Families, s.holdings.Families)
+	families := slices.Concat(record.Families, s.source.Cluster.Value.Families, s.placements.Families)
 	return record.Live() && record.Grant != nil &&
 		!slices.ContainsFunc(families, func(family string) bool { return !slices.Contains(s.source.Chain.Selected, family) })
 }
@@ -185,39 +199,39 @@ func (c cluster) ownGrants(grants []*v1alpha1.ServiceDataPlaneGrant) []*v1alpha1
 	return slices.DeleteFunc(grants, func(grant *v1alpha1.ServiceDataPlaneGrant) bool { return clusterOfGrant(grant) != c })
 }
 
-func (r *registrar) readHoldings(ctx context.Context, plane string) (lifecycle.Holdings, error) {
+func (r *registrar) readPlacements(ctx context.Context, plane string) (lifecycle.Placements, error) {
 	options := metav1.ListOptions{LabelSelector: labels.Set{v1alpha1.LabelDataPlane: plane}.String()}
 	dispositions, err := r.Client.ServicesV1alpha1().ServiceDispositions(r.HubNamespace).List(ctx, options)
 	if err != nil {
-		return lifecycle.Holdings{}, fmt.Errorf("reading the dispositions: %w", err)
+		return lifecycle.Placements{}, fmt.Errorf("reading the dispositions: %w", err)
 	}
 	deployments, err := r.Client.ServicesV1alpha1().ServiceDeployments(r.HubNamespace).List(ctx, options)
 	if err != nil {
-		return lifecycle.Holdings{}, fmt.Errorf("reading the deployments: %w", err)
+		return lifecycle.Placements{}, fmt.Errorf("reading the deployments: %w", err)
 	}
-	return holdings(apiresult.Pointers(dispositions.Items), apiresult.Pointers(deployments.Items)), nil
+	return countPlacements(apiresult.Pointers(dispositions.Items), apiresult.Pointers(deployments.Items)), nil
 }
 
-func holdings(dispositions []*v1alpha1.ServiceDisposition, deployments []*v1alpha1.ServiceDeployment) lifecycle.Holdings {
-	h := lifecycle.Holdings{Deployments: len(deployments)}
+func countPlacements(dispositions []*v1alpha1.ServiceDisposition, deployments []*v1alpha1.ServiceDeployment) lifecycle.Placements {
+	counts := lifecycle.Placements{Deployments: len(deployments)}
 	listed := sets.New[string]()
 	for _, disposition := range dispositions {
 		listed.Insert(disposition.Name)
 		switch status := disposition.Status; {
 		case status.Outcome == v1alpha1.OutcomeActive || status.Outcome == "":
-			h.Active++
+			counts.Active++
 		case status.Unresolved():
-			h.Unresolved++
+			counts.Unresolved++
 		}
 	}
 	for _, deployment := range deployments {
-		// Only an Active placement has a deployment, so this one's disposition is unreadable.
+		// Only an Active placement has a deployment. Its disposition is not listed only if it cannot be decoded.
 		if !listed.Has(deployment.Name) {
-			h.Active++
+			counts.Active++
 		}
-		if family := deployment.Spec.Catalog.Class.Family; !slices.Contains(h.Families, family) {
-			h.Families = append(h.Families, family)
+		if family := deployment.Spec.Catalog.Class.Family; !slices.Contains(counts.Families, family) {
+			counts.Families = append(counts.Families, family)
 		}
 	}
-	return h
+	return counts
 }

@@ -25,9 +25,9 @@ func init() {
 }
 
 // ReportPreflight keeps the preflight's metric and log line current until ctx
-// ends. It runs on every replica, so that whichever is asked gives the answer.
+// ends. It runs on every replica, so that a scrape of any replica has the metric.
 func ReportPreflight(ctx context.Context, m *management.Client) {
-	awaitSettled(ctx, m)
+	awaitCacheSync(ctx, m)
 	if ctx.Err() != nil {
 		return
 	}

@@ -8,45 +8,60 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
 )
 
-// recheck paces the visits to a plane that waits for something that sends no event.
-const recheck = 5 * time.Second
+// recheckInterval is how often to reconcile a plane that waits for something that sends no event.
+const recheckInterval = 5 * time.Second
 
-// reconcile decides from the caches, and if that would change a registration,
-// decides again from uncached reads. Only the second decision is written.
+// reconcile observes, decides and writes. The hub may crash between any two
+// effects, and stays safe because they have this order:
+//
+//  1. The connection is made to match the stored plane, never a decided one. So
+//     the hub acts in a cluster only on a registration that survives a crash.
+//  2. A decision that changes a registration is made again from uncached reads.
+//     Only the second decision is written.
+//  3. A cluster is claimed before a plane records it, so no two planes bind it.
+//  4. A grant gets its finalizer before the plane binds it, and loses it after
+//     the plane has recorded the withdrawal. So no withdrawal is missed.
+//  5. The family labels are written after the plane that calls for them.
+//  6. A plane is deleted after its grants have the result of its remote release.
+//
+// Steps 3 to 6 are in write.
 func (r *registrar) reconcile(ctx context.Context, c cluster) (time.Duration, error) {
-	memo := r.memos.of(c)
-	s, err := r.observe(ctx, c, memo)
+	local := r.locals.of(c)
+	s, err := r.observe(ctx, c, local)
 	if err != nil {
 		return 0, err
 	}
-	d := r.decide(s, memo)
+	s.connection = r.syncConnection(s, local)
+	d := decide(s, r.Periods, time.Now())
 
-	// What the management cluster fails to answer is unreadable, which the
-	// decision allows for: a deleted grant or a deadline must not wait for it.
-	var unread error
+	// A failed read of the management cluster does not stop the reconcile, because a
+	// deleted grant or a deadline must still take effect. decide sees it as Unreadable.
+	var sourceErr error
 	if d.needsConfirmation(s) {
-		if s, err = r.confirmRecords(ctx, s, memo); err != nil {
+		if s, err = r.confirmRecords(ctx, s, local); err != nil {
 			return 0, err
 		}
-		unread = r.confirmSource(ctx, &s)
-		d = r.decide(s, memo)
+		sourceErr = r.confirmSource(ctx, &s)
+		s.catalog = r.observeCatalog()
+		s.connection = r.syncConnection(s, local)
+		d = decide(s, r.Periods, time.Now())
 	}
 
-	r.warn(s, d, memo)
-	if err := r.write(ctx, s, d, memo); err != nil {
+	r.recordWarnings(s, d, local)
+	if err := r.write(ctx, s, d, local); err != nil {
 		return 0, err
 	}
-	if d.plane == nil && len(memo.warnings) == 0 {
-		r.memos.forget(c)
+	if d.plane == nil && len(local.warnings) == 0 {
+		r.locals.forget(c)
 	}
-	again, err := r.writeReport(ctx, d, memo)
-	if err = errors.Join(unread, err); err != nil {
+	again, err := r.writeReport(ctx, d, local)
+	if err = errors.Join(sourceErr, err); err != nil {
 		return 0, err
 	}
-	if d.world.Link.Taken || (d.plane != nil && !d.world.SourceReadable()) {
-		again = soonest(again, recheck)
+	if d.inputs.Connection.ClaimedByOther || (d.plane != nil && !d.inputs.SourceReadable()) {
+		again = soonest(again, recheckInterval)
 	}
-	return soonest(again, lifecycle.Wait(d.record, d.world)), nil
+	return soonest(again, lifecycle.UntilNextDeadline(d.record, d.inputs)), nil
 }
 
 // soonest takes zero to mean never.

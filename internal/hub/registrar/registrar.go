@@ -16,7 +16,9 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/connector"
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/management"
+	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned"
@@ -25,16 +27,16 @@ import (
 const (
 	// workers never wait for a tenant cluster, only for the hub and the management cluster.
 	workers = 8
-	// settleTimeout bounds the wait for the management cluster's caches, which
-	// keeps a starting hub from reporting everything as unreadable.
-	settleTimeout = 15 * time.Second
+	// cacheSyncTimeout bounds the wait for the management cluster's caches. Without
+	// that wait, a starting hub would report everything as unreadable.
+	cacheSyncTimeout = 15 * time.Second
 )
 
 // Config is what one term of the registrar works with.
 type Config struct {
 	// Client has the hub's own identity.
 	Client versioned.Interface
-	// Cache has been filled.
+	// Cache must have synced.
 	Cache      *controller.Cache
 	Management *management.Client
 	Connector  *connector.Manager
@@ -43,11 +45,7 @@ type Config struct {
 	HubNamespace string
 	// Enabled allows new planes, family labels, reinstatement and new generations.
 	Enabled bool
-
-	RevocationGrace time.Duration
-	ReceiptWindow   time.Duration
-	RetirementStall time.Duration
-	RecordRetention time.Duration
+	Periods lifecycle.Periods
 }
 
 // cluster is the unit of work: a KdcCluster incarnation, its plane and the grants that name it.
@@ -76,18 +74,18 @@ type registrar struct {
 	clusters *controller.Loop[cluster]
 	bundles  *controller.Loop[string]
 	claims   claims
-	memos    memos
+	locals   localStates
 }
 
-// Run is one term of leadership. It returns when ctx has ended and the workers have stopped.
+// Run works for one term of leadership. It returns when ctx has ended and the workers have stopped.
 func Run(ctx context.Context, c Config) {
-	awaitSettled(ctx, c.Management)
+	awaitCacheSync(ctx, c.Management)
 	r := &registrar{Config: c}
 	r.clusters = controller.NewLoopWithUrgency("registrar", r.reconcile, r.isUrgent)
 	r.bundles = controller.NewLoop("registrar-bundles", r.reconcileBundle)
 	for _, plane := range c.Cache.Planes.List() {
 		if managed(plane) {
-			r.claims.settle(plane.Name, recordOf(plane))
+			r.claims.sync(plane.Name, recordOf(plane))
 		}
 	}
 	r.subscribe(ctx)
@@ -98,60 +96,64 @@ func Run(ctx context.Context, c Config) {
 	running.Wait()
 }
 
-// isUrgent is true of a cluster that is being registered, which so passes a sweep of all the others.
+// isUrgent puts a cluster that is being registered ahead of the resync of all the others.
 func (r *registrar) isUrgent(c cluster) bool {
 	phase := recordOf(r.Cache.Planes.Get("", c.planeName())).Phase
 	return phase == "" || phase == v1alpha1.RegistrationBootstrapping
 }
 
-func awaitSettled(ctx context.Context, m *management.Client) {
-	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, settleTimeout, true, func(context.Context) (bool, error) {
+func awaitCacheSync(ctx context.Context, m *management.Client) {
+	err := wait.PollUntilContextTimeout(ctx, 20*time.Millisecond, cacheSyncTimeout, true, func(context.Context) (bool, error) {
 		return m.HasSynced(), nil
 	})
 	if err != nil && ctx.Err() == nil {
-		klog.InfoS("Going on while some of the management cluster cannot be read", "waited", settleTimeout)
+		klog.InfoS("Going on while some of the management cluster cannot be read", "waited", cacheSyncTimeout)
 	}
 }
 
 func (r *registrar) subscribe(ctx context.Context) {
 	r.Cache.Planes.OnChange(ctx, func(p *v1alpha1.ServiceDataPlane) {
 		r.clusters.Add(clusterOfPlane(p))
-		r.visitDeletedBundles()
+		r.enqueueDeletedBundles()
 	})
 	r.Cache.Grants.OnChange(ctx, func(g *v1alpha1.ServiceDataPlaneGrant) { r.clusters.Add(clusterOfGrant(g)) })
-	r.Cache.Dispositions.OnChange(ctx, func(d *v1alpha1.ServiceDisposition) { r.visitPlane(d.Spec.DataPlane) })
-	r.watchRestores(ctx)
+	r.Cache.Dispositions.OnChange(ctx, func(d *v1alpha1.ServiceDisposition) { r.enqueuePlane(d.Spec.DataPlane) })
+	r.Cache.Operations.OnChange(ctx, func(o *v1alpha1.ServiceOperation) {
+		if d := r.Cache.Dispositions.Get(r.HubNamespace, disposition.Name(o.Spec.ServiceUID)); d != nil && o.Spec.Restore != nil {
+			r.enqueuePlane(d.Spec.DataPlane)
+		}
+	})
 	r.Cache.Deployments.OnChange(ctx, func(d *v1alpha1.ServiceDeployment) {
-		r.visitPlane(d.Spec.DataPlane)
-		r.visitDeletedBundles()
+		r.enqueuePlane(d.Spec.DataPlane)
+		r.enqueueDeletedBundles()
 	})
 	r.Cache.Bundles.OnChange(ctx, func(b *v1alpha1.ServiceFamilyBundle) {
 		r.bundles.Add(b.Name)
-		r.visitPlanes()
+		r.enqueuePlanes()
 	})
-	r.Cache.Profiles.OnChange(ctx, func(*v1alpha1.ProviderProfile) { r.visitPlanes() })
-	r.Cache.Plans.OnChange(ctx, func(*v1alpha1.ManagedServicePlan) { r.visitPlanes() })
-	r.Cache.Classes.OnChange(ctx, func(*v1alpha1.ManagedServiceClass) { r.visitPlanes() })
+	r.Cache.Profiles.OnChange(ctx, func(*v1alpha1.ProviderProfile) { r.enqueuePlanes() })
+	r.Cache.Plans.OnChange(ctx, func(*v1alpha1.ManagedServicePlan) { r.enqueuePlanes() })
+	r.Cache.Classes.OnChange(ctx, func(*v1alpha1.ManagedServiceClass) { r.enqueuePlanes() })
 	r.Connector.Subscribe(func(change remote.Change) {
 		if change.Instance == "" {
-			r.visitPlane(change.Plane)
+			r.enqueuePlane(change.Plane)
 		}
 	})
-	r.Management.OnChange(ctx, r.visitNamespace)
+	r.Management.OnChange(ctx, r.enqueueNamespace)
 	onPreflight(ctx, r.Management, func(kubedc.Preflight) {
 		for _, namespace := range r.Management.Namespaces() {
-			r.visitNamespace(namespace)
+			r.enqueueNamespace(namespace)
 		}
 	})
 }
 
-func (r *registrar) visitPlane(name string) {
+func (r *registrar) enqueuePlane(name string) {
 	if plane := r.Cache.Planes.Get("", name); plane != nil {
 		r.clusters.Add(clusterOfPlane(plane))
 	}
 }
 
-func (r *registrar) visitPlanes() {
+func (r *registrar) enqueuePlanes() {
 	for _, plane := range r.Cache.Planes.List() {
 		if managed(plane) {
 			r.clusters.Add(clusterOfPlane(plane))
@@ -159,7 +161,7 @@ func (r *registrar) visitPlanes() {
 	}
 }
 
-func (r *registrar) visitNamespace(namespace string) {
+func (r *registrar) enqueueNamespace(namespace string) {
 	for _, found := range r.Management.Clusters(namespace) {
 		if found.OptIn != kubedc.OptInAbsent {
 			r.clusters.Add(cluster{namespace, found.Name, found.UID})
@@ -171,7 +173,7 @@ func (r *registrar) visitNamespace(namespace string) {
 	for _, grant := range r.Cache.Grants.By(controller.ByNamespace, namespace) {
 		r.clusters.Add(clusterOfGrant(grant))
 	}
-	for _, remembered := range r.memos.in(namespace) {
-		r.clusters.Add(remembered)
+	for _, known := range r.locals.in(namespace) {
+		r.clusters.Add(known)
 	}
 }

@@ -16,9 +16,9 @@ import (
 // reportInterval keeps a cluster whose text never stops changing from filling the hub's etcd.
 const reportInterval = 5 * time.Second
 
-// writeReport stores the cluster's own words, and says when to come back if it is too early.
-// While the connection has nothing to say, the last report stays.
-func (r *registrar) writeReport(ctx context.Context, d decision, memo *memo) (time.Duration, error) {
+// writeReport stores the free text from the tenant's cluster, and returns when to reconcile again.
+// While the connection's state is unknown, the last report stays.
+func (r *registrar) writeReport(ctx context.Context, d decision, local *localState) (time.Duration, error) {
 	if d.plane == nil || d.remove || d.observation.Connection.State == remote.Unknown {
 		return 0, nil
 	}
@@ -27,7 +27,7 @@ func (r *registrar) writeReport(ctx context.Context, d decision, memo *memo) (ti
 	if stored != nil && equality.Semantic.DeepEqual(stored.Status, want) {
 		return 0, nil
 	}
-	if wait := reportInterval - time.Since(memo.reportedAt); wait > 0 {
+	if wait := reportInterval - time.Since(local.reportedAt); wait > 0 {
 		return wait, nil
 	}
 
@@ -43,8 +43,8 @@ func (r *registrar) writeReport(ctx context.Context, d decision, memo *memo) (ti
 	if err != nil {
 		return 0, fmt.Errorf("writing the plane's report: %w", err)
 	}
-	memo.reportedAt = time.Now()
-	// Notes that change back before the cache has this write would look unchanged.
+	local.reportedAt = time.Now()
+	// Check again later: if the notes change back before the cache has this write, they look unchanged.
 	return reportInterval, nil
 }
 

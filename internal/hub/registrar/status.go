@@ -43,15 +43,15 @@ func fillStatus(d *decision, assessment health.Assessment) {
 	status.ReadyFamilies = assessment.ReadyFamilies
 	status.Capabilities = assessment.Capabilities
 	status.RunnerVersion = assessment.RunnerVersion
-	status.Blockers = lifecycle.Blockers(d.record, d.world)
+	status.Blockers = lifecycle.Blockers(d.record, d.inputs)
 
 	conditions := append([]metav1.Condition{acceptingPlacements(*status), releasePending(d)}, assessment.Conditions...)
-	if d.world.Orders.Delete && !d.remove {
+	if d.inputs.Requests.Delete && !d.remove {
 		conditions = append(conditions, deletionHeld(d))
 	}
 	for _, condition := range conditions {
 		condition.ObservedGeneration = d.plane.Generation
-		condition.LastTransitionTime = metav1.NewTime(d.world.Now.Truncate(time.Second))
+		condition.LastTransitionTime = metav1.NewTime(d.inputs.Now.Truncate(time.Second))
 		meta.SetStatusCondition(&status.Conditions, condition)
 		d.conditions = append(d.conditions, condition.Type)
 	}
@@ -91,7 +91,7 @@ func releasePending(d *decision) metav1.Condition {
 
 func deletionHeld(d *decision) metav1.Condition {
 	var held []string
-	for _, blocker := range lifecycle.DeletionBlockers(d.record, d.world) {
+	for _, blocker := range lifecycle.DeletionBlockers(d.record, d.inputs) {
 		held = append(held, fmt.Sprintf("%s: %s", blocker.Reason, blocker.Hint))
 	}
 	return metav1.Condition{

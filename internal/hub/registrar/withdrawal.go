@@ -11,10 +11,10 @@ import (
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned"
 )
 
-// FollowedWithdrawal returns status.followsWithdrawalOf for a grant that is
-// being created: the UID of the last bound grant if its consent has ended, and
-// else nothing. It reads without a cache and does not wait for the registrar,
-// so the answer is right within the same second and during a failover.
+// FollowedWithdrawal returns status.followsWithdrawalOf for a grant that is being
+// created. That is the UID of the last bound grant if its consent has ended, and
+// "" otherwise. It reads uncached and does not wait for the registrar, so it is
+// right even within a second of the withdrawal, or during a failover.
 func FollowedWithdrawal(ctx context.Context, client versioned.Interface, m *management.Client, grant *v1alpha1.ServiceDataPlaneGrant) (types.UID, error) {
 	c := clusterOfGrant(grant)
 	plane, err := readPlane(ctx, client, c)
@@ -30,14 +30,14 @@ func FollowedWithdrawal(ctx context.Context, client versioned.Interface, m *mana
 	if !record.Live() {
 		return record.Grant.UID, nil
 	}
-	var w lifecycle.World
-	if w.Grants, err = readGrants(ctx, client, c); err != nil {
+	var in lifecycle.Inputs
+	if in.Grants, err = readGrants(ctx, client, c); err != nil {
 		return "", err
 	}
-	if w.Source.Cluster.Value, w.Source.Cluster.Presence, err = m.ReadCluster(ctx, c.Namespace, c.Name); err != nil {
+	if in.Source.Cluster.Value, in.Source.Cluster.Presence, err = m.ReadCluster(ctx, c.Namespace, c.Name); err != nil {
 		return "", err
 	}
-	if w.Source.Cluster.Value.UID == c.UID && lifecycle.Withdrawal(record, w) != "" {
+	if in.Source.Cluster.Value.UID == c.UID && lifecycle.Withdrawal(record, in) != "" {
 		return record.Grant.UID, nil
 	}
 	return "", nil

@@ -7,43 +7,49 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// write stores a decision in an order that a crash may cut anywhere: a grant is
-// held before the plane binds it, and let go only after the plane has recorded
-// its withdrawal. Every write is conditional on the version that was read.
-func (r *registrar) write(ctx context.Context, s snapshot, d decision, memo *memo) error {
+// write stores a decision, in the order that reconcile explains. Every update of a
+// plane or a grant is conditional on the resourceVersion that was observed.
+func (r *registrar) write(ctx context.Context, s observedState, d decision, local *localState) error {
+	stored := boundUIDs(recordOf(s.plane))
+	added := slices.DeleteFunc(boundUIDs(d.record), func(uid types.UID) bool { return slices.Contains(stored, uid) })
+	if !r.claims.take(s.planeName(), added...) {
+		return apierrors.NewConflict(v1alpha1.Resource("servicedataplanes"), s.planeName(), errors.New("another plane has just claimed the cluster"))
+	}
+
 	grants := slices.Clone(s.grants)
 	for i, grant := range grants {
 		if d.record.BoundTo(grant.UID) {
-			held, err := r.holdGrant(ctx, grant, true)
+			updated, err := r.setGrantFinalizer(ctx, grant, true)
 			if err != nil {
 				return err
 			}
-			grants[i] = held
+			grants[i] = updated
 		}
 	}
 
 	switch {
 	case d.remove:
-		// The grants keep the last word on the release, so they hear it before the plane goes.
 		if err := r.writeGrants(ctx, grants, d); err != nil {
 			return err
 		}
 		return r.removePlane(ctx, s.plane)
 	case d.plane != nil:
-		if err := r.writePlane(ctx, s.plane, d, memo); err != nil {
+		if err := r.writePlane(ctx, s.plane, d, local); err != nil {
 			return err
 		}
-		r.claims.settle(d.plane.Name, d.record)
-		r.announce(s, d)
-	case s.other == nil || clusterOfPlane(s.other) == s.cluster:
-		r.claims.settle(s.planeName(), lifecycle.Record{})
+		r.claims.sync(d.plane.Name, d.record)
+		r.recordPhaseChange(s, d)
+	case s.ownsPlaneName():
+		r.claims.sync(s.planeName(), lifecycle.Record{})
 	}
 
 	err := r.writeGrants(ctx, grants, d)
@@ -61,7 +67,7 @@ func (r *registrar) writeGrants(ctx context.Context, grants []*v1alpha1.ServiceD
 	return errors.Join(errs...)
 }
 
-func (r *registrar) writePlane(ctx context.Context, stored *v1alpha1.ServiceDataPlane, d decision, memo *memo) error {
+func (r *registrar) writePlane(ctx context.Context, stored *v1alpha1.ServiceDataPlane, d decision, local *localState) error {
 	planes, want := r.Client.ServicesV1alpha1().ServiceDataPlanes(), d.plane
 	var err error
 	switch {
@@ -73,30 +79,30 @@ func (r *registrar) writePlane(ctx context.Context, stored *v1alpha1.ServiceData
 	if err != nil {
 		return fmt.Errorf("writing the plane: %w", err)
 	}
-	memo.planeVersion = stored.ResourceVersion
+	local.planeVersion = stored.ResourceVersion
 	if equality.Semantic.DeepEqual(stored.Status, want.Status) && stored.Generation == want.Generation {
 		return nil
 	}
 
 	next := stored.DeepCopy()
 	next.Status = *want.Status.DeepCopy()
-	// The status was decided together with the spec that has just been written.
+	// The status already takes account of the spec that has just been written.
 	next.Status.ObservedGeneration = next.Generation
 	for i := range next.Status.Conditions {
 		if condition := &next.Status.Conditions[i]; slices.Contains(d.conditions, condition.Type) {
 			condition.ObservedGeneration = next.Generation
 		}
 	}
-	// The write may succeed although its answer is lost, so the cache is not trusted until it has been read back.
-	memo.planeVersion = unknownVersion
+	// The write may succeed even if it returns an error, so an error must leave the cache distrusted.
+	local.planeVersion = unknownVersion
 	if stored, err = planes.UpdateStatus(ctx, next, metav1.UpdateOptions{}); err != nil {
 		return fmt.Errorf("writing the plane's status: %w", err)
 	}
-	memo.planeVersion = stored.ResourceVersion
+	local.planeVersion = stored.ResourceVersion
 	return nil
 }
 
-// removePlane takes two passes: the deletion, and then the report and the finalizer.
+// removePlane needs two reconciles. The first deletes the plane. The second deletes its report and removes the finalizer.
 func (r *registrar) removePlane(ctx context.Context, plane *v1alpha1.ServiceDataPlane) error {
 	services := r.Client.ServicesV1alpha1()
 	if plane.DeletionTimestamp == nil {
@@ -119,29 +125,29 @@ func (r *registrar) writeGrant(ctx context.Context, grant *v1alpha1.ServiceDataP
 		if err != nil {
 			return apiresult.IgnoreNotFound(err)
 		}
-		r.announceRefusal(grant.Status, written)
+		r.recordRefusal(grant.Status, written)
 		grant = written
 	}
-	_, err := r.holdGrant(ctx, grant, bound)
+	_, err := r.setGrantFinalizer(ctx, grant, bound)
 	return apiresult.IgnoreNotFound(err)
 }
 
-func (r *registrar) holdGrant(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant, hold bool) (*v1alpha1.ServiceDataPlaneGrant, error) {
+func (r *registrar) setGrantFinalizer(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant, present bool) (*v1alpha1.ServiceDataPlaneGrant, error) {
 	next := grant.DeepCopy()
-	if !setFinalizer(next, hold) {
+	if !setFinalizer(next, present) {
 		return grant, nil
 	}
 	return r.Client.ServicesV1alpha1().ServiceDataPlaneGrants(grant.Namespace).Update(ctx, next, metav1.UpdateOptions{})
 }
 
 // setFinalizer reports whether it changed the object.
-func setFinalizer(object metav1.Object, hold bool) bool {
+func setFinalizer(object metav1.Object, present bool) bool {
 	finalizers := object.GetFinalizers()
 	i := slices.Index(finalizers, v1alpha1.FinalizerRegistration)
 	switch {
-	case hold && i < 0:
+	case present && i < 0:
 		object.SetFinalizers(append(finalizers, v1alpha1.FinalizerRegistration))
-	case !hold && i >= 0:
+	case !present && i >= 0:
 		object.SetFinalizers(slices.Delete(finalizers, i, i+1))
 	default:
 		return false

@@ -178,24 +178,21 @@ func (c *controllers) recovery(fence election.Fence, t term) recovery.Recovery {
 		Books:           c.books,
 		Events:          t.events,
 		HubNamespace:    c.options.hubNamespace,
-		RevocationGrace: c.options.revocationGrace,
-		ReceiptWindow:   c.options.receiptWindow,
+		RevocationGrace: c.options.periods.RevocationGrace,
+		ReceiptWindow:   c.options.periods.ReceiptWindow,
 	}
 }
 
 func (c *controllers) runRegistrar(ctx context.Context, t term) {
 	registrar.Run(ctx, registrar.Config{
-		Client:          c.client,
-		Cache:           c.cache,
-		Management:      c.management,
-		Connector:       t.connector,
-		Events:          t.events,
-		HubNamespace:    c.options.hubNamespace,
-		Enabled:         c.options.registrar,
-		RevocationGrace: c.options.revocationGrace,
-		ReceiptWindow:   c.options.receiptWindow,
-		RetirementStall: c.options.retirementStall,
-		RecordRetention: c.options.recordRetention,
+		Client:       c.client,
+		Cache:        c.cache,
+		Management:   c.management,
+		Connector:    t.connector,
+		Events:       t.events,
+		HubNamespace: c.options.hubNamespace,
+		Enabled:      c.options.registrar,
+		Periods:      c.options.periods,
 	})
 }
 
@@ -218,8 +215,8 @@ func (c *controllers) runServices(ctx context.Context, t term) {
 		Ledger:          t.ledger,
 		Events:          t.events,
 		HubNamespace:    c.options.hubNamespace,
-		ReceiptWindow:   c.options.receiptWindow,
-		RecordRetention: c.options.recordRetention,
+		ReceiptWindow:   c.options.periods.ReceiptWindow,
+		RecordRetention: c.options.periods.RecordRetention,
 
 		OperationRetention: c.options.operationRetention,
 	})

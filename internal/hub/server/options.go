@@ -15,6 +15,7 @@ import (
 	genericoptions "k8s.io/apiserver/pkg/server/options"
 	cliflag "k8s.io/component-base/cli/flag"
 
+	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
 	"github.com/servicehub/servicehub/internal/hub/storage"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/registry"
@@ -37,10 +38,7 @@ type options struct {
 	hubNamespace       string
 	operatorGroups     []string
 	registrar          bool
-	revocationGrace    time.Duration
-	receiptWindow      time.Duration
-	retirementStall    time.Duration
-	recordRetention    time.Duration
+	periods            lifecycle.Periods
 	operationRetention time.Duration
 	heartbeatTimeout   time.Duration
 }
@@ -82,13 +80,13 @@ func (o *options) flags() cliflag.NamedFlagSets {
 		"Groups that may resolve dispositions, declare a plane lost, adopt catalog changes and remove the hub's finalizers.")
 	hub.BoolVar(&o.registrar, "registrar", true,
 		"Register clusters. When false, withdrawal, retirement and loss still run.")
-	hub.DurationVar(&o.revocationGrace, "revocation-grace", 72*time.Hour,
+	hub.DurationVar(&o.periods.RevocationGrace, "revocation-grace", 72*time.Hour,
 		"Time from a withdrawal to the retirement of its plane. 0s retires at once.")
-	hub.DurationVar(&o.receiptWindow, "receipt-window", 120*time.Second,
+	hub.DurationVar(&o.periods.ReceiptWindow, "receipt-window", 120*time.Second,
 		"Time to wait for deletion receipts once a Project is terminating or a cluster has changed.")
-	hub.DurationVar(&o.retirementStall, "retirement-stall", 24*time.Hour,
+	hub.DurationVar(&o.periods.RetirementStall, "retirement-stall", 24*time.Hour,
 		"Time after which a retirement with Active dispositions is reported as stalled.")
-	hub.DurationVar(&o.recordRetention, "record-retention", 8760*time.Hour,
+	hub.DurationVar(&o.periods.RecordRetention, "record-retention", 8760*time.Hour,
 		"Time for which released dispositions and ended planes are kept.")
 	hub.DurationVar(&o.operationRetention, "operation-retention", 720*time.Hour,
 		"Time for which a finished operation is kept. One that is created again afterwards gets its earlier result, and does not run.")
@@ -131,10 +129,10 @@ func (o *options) validateHub() error {
 		return errors.New("--etcd-servers-overrides is not supported: the ledger and the objects must share one etcd")
 	}
 	return cmp.Or(
-		atLeast("--revocation-grace", o.revocationGrace, 0),
-		atLeast("--receipt-window", o.receiptWindow, 0),
-		atLeast("--retirement-stall", o.retirementStall, 0),
-		atLeast("--record-retention", o.recordRetention, 0),
+		atLeast("--revocation-grace", o.periods.RevocationGrace, 0),
+		atLeast("--receipt-window", o.periods.ReceiptWindow, 0),
+		atLeast("--retirement-stall", o.periods.RetirementStall, 0),
+		atLeast("--record-retention", o.periods.RecordRetention, 0),
 		atLeast("--operation-retention", o.operationRetention, time.Second),
 		atLeast("--heartbeat-timeout", o.heartbeatTimeout, time.Second),
 	)

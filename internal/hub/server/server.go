@@ -104,7 +104,7 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 		OperatorGroups:  o.operatorGroups,
 		Namespaces:      controllers.management.Projects,
 		Client:          client,
-		RevocationGrace: o.revocationGrace,
+		RevocationGrace: o.periods.RevocationGrace,
 		Stored:          hubadmission.NewMeter(store, o.generic.Etcd.StorageConfig.Prefix).Sizes,
 	}), config.AdmissionControl)
 

@@ -5,22 +5,22 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// backupAdmission gates destructive deletion and restores, and nothing else.
+// backupAdmission is a precondition only of destructive deletion and of restores.
 func (in Input) backupAdmission() verdict {
 	const held = " Destructive deletion and RestoreToNew wait."
-	if v, blind := in.unobservable(); blind {
+	if v, ok := in.unobservable(); ok {
 		return v
 	}
-	switch admission := in.Observation.BackupAdmission; {
+	switch attestation := in.Observation.BackupAdmission; {
 	case in.Needs.Profile == nil || in.Needs.Profile.ControlPlane != v1alpha1.ControlPlaneHosted:
 		return failed("ControlPlaneNotHosted", "The hub attests only for a provider profile with controlPlane: Hosted."+held)
-	case admission.State == remote.Unknown:
-		return outstanding
-	case admission.State == remote.Healthy:
+	case attestation.State == remote.Unknown:
+		return notCheckedYet
+	case attestation.State == remote.Healthy:
 		return passed("Attested", "The control plane enforces the backup guard.")
-	case admission.Reason == remote.ReasonGuardNotEnforced:
-		return failed(admission.Reason, "The control plane does not enforce the backup guard. Check that ValidatingAdmissionPolicy is on."+held)
+	case attestation.Reason == remote.ReasonGuardNotEnforced:
+		return failed(attestation.Reason, "The control plane does not enforce the backup guard. Check that ValidatingAdmissionPolicy is on."+held)
 	default:
-		return failed(admission.Reason, "The cluster refuses the backup guard or its record. "+seeReport+held)
+		return failed(attestation.Reason, "The cluster refuses the backup guard or its record. "+seeReport+held)
 	}
 }

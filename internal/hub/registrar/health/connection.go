@@ -18,7 +18,7 @@ type Fault struct {
 	verdict verdict
 }
 
-// Certain tells a fault that was seen from a look that failed.
+// Certain is false if the hub merely could not read the management cluster.
 func (f *Fault) Certain() bool {
 	return f.verdict.status == metav1.ConditionFalse
 }
@@ -97,7 +97,7 @@ func (in Input) connection() verdict {
 	case connection.State == remote.Failed:
 		return connectionFailure(connection.Reason)
 	default:
-		return outstanding
+		return notCheckedYet
 	}
 }
 
@@ -108,7 +108,7 @@ func (in Input) notContacted() verdict {
 	return unknown(reasonNotContacted, "The hub does not call the cluster before it has a grant, a binding and a provider profile. See status.blockers.")
 }
 
-// unobservable is the verdict of every check in the cluster while none can be made.
+// unobservable reports whether the hub cannot check the cluster at all, and returns the verdict that every check then gets.
 func (in Input) unobservable() (verdict, bool) {
 	switch {
 	case in.Stage != StageManaged:
@@ -116,7 +116,7 @@ func (in Input) unobservable() (verdict, bool) {
 	case in.Fault != nil || in.Observation.Connection.State == remote.Failed:
 		return unknown("ConnectorUnhealthy", "The check needs a connection to the cluster. See the condition ConnectorHealthy."), true
 	case in.Observation.Connection.State == remote.Unknown:
-		return outstanding, true
+		return notCheckedYet, true
 	}
 	return verdict{}, false
 }
@@ -131,12 +131,12 @@ func (in Input) installed(health remote.Health, what string) verdict {
 	if in.Stage == StageEnded {
 		return failed(v1alpha1.ReasonInstallGated, "The registration has ended, so the hub no longer installs the "+what+".")
 	}
-	if v, blind := in.unobservable(); blind {
+	if v, ok := in.unobservable(); ok {
 		return v
 	}
 	switch {
 	case health.State == remote.Unknown:
-		return outstanding
+		return notCheckedYet
 	case health.State == remote.Healthy:
 		return passed("Installed", "The "+what+" is installed.")
 	case health.Reason == remote.ReasonEnrolledElsewhere:
@@ -154,11 +154,11 @@ func (in Input) heartbeat() verdict {
 	if in.Stage == StageManaged && in.Observation.Heartbeat == remote.HeartbeatStale {
 		return failed("HeartbeatStale", "The runner has not reported within the heartbeat timeout. "+checkRunner)
 	}
-	if v, blind := in.unobservable(); blind {
+	if v, ok := in.unobservable(); ok {
 		return v
 	}
 	if in.Observation.Heartbeat == remote.HeartbeatFresh {
 		return passed("HeartbeatFresh", "The runner reported recently.")
 	}
-	return outstanding
+	return notCheckedYet
 }

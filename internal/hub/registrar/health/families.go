@@ -20,7 +20,7 @@ type family struct {
 	runner   string
 }
 
-// families is sorted, and has the hub's names whatever the report says.
+// families returns the plane's families, sorted. It ignores any other family in the report.
 func families(needs Needs, report *protocol.Report) []family {
 	var all []family
 	for _, name := range slices.Sorted(maps.Keys(needs.Bundles)) {
@@ -39,7 +39,7 @@ type familyCheck struct {
 	failure func(family) (verdict, bool)
 }
 
-// all is the verdict of the first family that fails.
+// all returns the verdict of the first family that fails, or else success.
 func (c familyCheck) all(needs Needs, report *protocol.Report) verdict {
 	if len(needs.Bundles) == 0 {
 		return unknown("NoFamilies", "The plane has no family to check. See status.blockers.")
@@ -56,7 +56,7 @@ func readyFamilies(needs Needs, report *protocol.Report) []string {
 	var ready []string
 	for _, f := range families(needs, report) {
 		fails := func(c familyCheck) bool { _, fails := c.failure(f); return fails }
-		if !slices.ContainsFunc([]familyCheck{runnerVersion, adapterVersion, admission}, fails) {
+		if !slices.ContainsFunc([]familyCheck{runnerVersion, adapterVersion, familyAdmission}, fails) {
 			ready = append(ready, f.name)
 		}
 	}
@@ -92,7 +92,7 @@ var adapterVersion = familyCheck{
 	},
 }
 
-var admission = familyCheck{
+var familyAdmission = familyCheck{
 	success: passed("Admitted", "A dry-run create of each family's engine resource reaches its operator's webhooks."),
 	failure: func(f family) (verdict, bool) {
 		check := f.reported.Admission

@@ -1,6 +1,6 @@
-// Package health derives a plane's conditions from what the connector saw. It
-// is pure, and its messages are the hub's own: of the tenant's words, only
-// closed reasons, versions, counts and a few node names get through.
+// Package health derives a plane's conditions from what the connector observed.
+// It is pure. Its messages are the hub's own text: from the tenant's cluster they
+// quote only reasons of a closed set, versions, counts and a few node names.
 package health
 
 import (
@@ -15,8 +15,8 @@ import (
 
 // Input is what the conditions are derived from.
 type Input struct {
-	// Stored fills in for a check whose answer is still on its way, so that a new
-	// leader or a rotated credential does not take a healthy plane out of service.
+	// Stored supplies the result of a check that has no new result yet. Without it, a failover
+	// or a rotated credential would take a healthy plane out of service.
 	Stored v1alpha1.ServiceDataPlaneStatus
 	Stage  Stage
 	// Fault, if set, is why the hub has no connection to observe.
@@ -29,9 +29,9 @@ type Input struct {
 type Stage int
 
 const (
-	// StageWaiting has not called the cluster yet.
+	// StageWaiting means that the hub has not called the cluster yet.
 	StageWaiting Stage = iota
-	// StageManaged keeps the runner enrolled.
+	// StageManaged means that the hub keeps the runner enrolled.
 	StageManaged
 	// StageEnded is Retired or PlaneLost.
 	StageEnded
@@ -68,7 +68,7 @@ func Assess(in Input) Assessment {
 	a.set(in, v1alpha1.ConditionRunnerHeartbeatFresh, in.heartbeat())
 	a.set(in, v1alpha1.ConditionBackupAdmissionReady, in.backupAdmission())
 	a.assessReport(in)
-	a.judge(in)
+	a.findBlockers(in)
 	return a
 }
 
@@ -79,8 +79,8 @@ type verdict struct {
 	message string
 }
 
-// outstanding is the verdict of a check whose answer is on its way.
-var outstanding = verdict{metav1.ConditionUnknown, "NotCheckedYet", "The check has no result yet."}
+// notCheckedYet is the verdict of a check whose answer is on its way.
+var notCheckedYet = verdict{metav1.ConditionUnknown, "NotCheckedYet", "The check has no result yet."}
 
 func passed(reason, message string) verdict {
 	return verdict{metav1.ConditionTrue, reason, message}
@@ -95,14 +95,14 @@ func unknown[R ~string](reason R, message string) verdict {
 }
 
 func (a *Assessment) set(in Input, conditionType string, v verdict) {
-	if stored := meta.FindStatusCondition(in.Stored.Conditions, conditionType); v == outstanding && stored != nil && stored.Reason != reasonNotContacted {
+	if stored := meta.FindStatusCondition(in.Stored.Conditions, conditionType); v == notCheckedYet && stored != nil && stored.Reason != reasonNotContacted {
 		v = verdict{stored.Status, stored.Reason, stored.Message}
 	}
 	a.Conditions = append(a.Conditions, metav1.Condition{Type: conditionType, Status: v.status, Reason: v.reason, Message: v.message})
 }
 
-// A gate is a check that keeps services away while it is not True.
-type gate struct {
+// A placementCheck keeps new services off the plane while its condition is not True.
+type placementCheck struct {
 	condition string
 	scope     scope
 	blocker   v1alpha1.Blocker
@@ -119,35 +119,35 @@ const (
 	familyOnly
 )
 
-func gateOn(condition string, s scope, reason, hint string) gate {
-	return gate{condition, s, v1alpha1.Blocker{Reason: reason, Hint: hint}}
+func newPlacementCheck(condition string, s scope, reason, hint string) placementCheck {
+	return placementCheck{condition, s, v1alpha1.Blocker{Reason: reason, Hint: hint}}
 }
 
 // NodesReady, ObjectStoreReachable and BackupAdmissionReady are not here: none withholds placement.
-var gates = []gate{
-	gateOn(v1alpha1.ConditionConnectorHealthy, wholePlane, "ConnectorUnhealthy",
+var placementChecks = []placementCheck{
+	newPlacementCheck(v1alpha1.ConditionConnectorHealthy, wholePlane, "ConnectorUnhealthy",
 		"The hub has no working connection to the cluster. Check that its API server runs."),
-	gateOn(v1alpha1.ConditionEnrolled, wholePlane, "NotEnrolled",
+	newPlacementCheck(v1alpha1.ConditionEnrolled, wholePlane, "NotEnrolled",
 		"The hub has not installed runner trust. Check that nothing in the cluster refuses ConfigMaps in kube-dc-service-runner."),
-	gateOn(v1alpha1.ConditionRunnerStateProtected, wholePlane, "RunnerStateUnprotected",
+	newPlacementCheck(v1alpha1.ConditionRunnerStateProtected, wholePlane, "RunnerStateUnprotected",
 		"The hub has not installed the runner-state guard. Check that nothing in the cluster refuses ValidatingAdmissionPolicies."),
-	gateOn(v1alpha1.ConditionRunnerHeartbeatFresh, wholePlane, "RunnerSilent",
+	newPlacementCheck(v1alpha1.ConditionRunnerHeartbeatFresh, wholePlane, "RunnerSilent",
 		"The runner is not reporting. "+checkRunner),
-	gateOn(v1alpha1.ConditionBundleReady, runnerFamily, "RunnerOutdated",
+	newPlacementCheck(v1alpha1.ConditionBundleReady, runnerFamily, "RunnerOutdated",
 		"The runner is not known to be new enough for the family. "+checkRunner),
-	gateOn(v1alpha1.ConditionAdapterCoverage, runnerFamily, "AdapterMissing",
+	newPlacementCheck(v1alpha1.ConditionAdapterCoverage, runnerFamily, "AdapterMissing",
 		"The runner is not known to carry the family's adapter. "+checkRunner),
-	gateOn(v1alpha1.ConditionEgressReady, wholePlane, "EgressUnproven",
+	newPlacementCheck(v1alpha1.ConditionEgressReady, wholePlane, "EgressUnproven",
 		"The workers have not reached the provider's image registry. Check the cluster's DNS, network policies and egress."),
-	gateOn(v1alpha1.ConditionCapabilitiesDiscovered, wholePlane, "CapabilitiesUnknown",
+	newPlacementCheck(v1alpha1.ConditionCapabilitiesDiscovered, wholePlane, "CapabilitiesUnknown",
 		"The runner has not reported the cluster's storage classes. "+checkRunner),
-	gateOn(v1alpha1.ConditionWorkerShapeQualified, wholePlane, "WorkersUnqualified",
+	newPlacementCheck(v1alpha1.ConditionWorkerShapeQualified, wholePlane, "WorkersUnqualified",
 		"The workers are not known to meet the provider's minimum of CPU and memory. Add larger workers, and remove small ones."),
-	gateOn(v1alpha1.ConditionInClusterAPIHealthy, wholePlane, "InClusterAPIUnproven",
+	newPlacementCheck(v1alpha1.ConditionInClusterAPIHealthy, wholePlane, "InClusterAPIUnproven",
 		"Pods have not reached the API server. "+checkEndpointSlice),
-	gateOn(v1alpha1.ConditionFamilyAdmissionReady, familyOnly, "EngineOperatorNotReady",
+	newPlacementCheck(v1alpha1.ConditionFamilyAdmissionReady, familyOnly, "EngineOperatorNotReady",
 		"The engine's operator has not admitted a trial create. "+checkOperator),
-	gateOn(v1alpha1.ConditionCapacityInventoryReady, wholePlane, "InventoryMissing",
+	newPlacementCheck(v1alpha1.ConditionCapacityInventoryReady, wholePlane, "InventoryMissing",
 		"The hub has no inventory of the workers yet. "+checkRunner),
 }
 
@@ -158,17 +158,18 @@ const (
 	checkOperator      = "In the cluster, check the operator's pods, and the konnectivity agent that carries webhook calls."
 )
 
-func (a *Assessment) judge(in Input) {
+func (a *Assessment) findBlockers(in Input) {
 	a.Fit = true
-	// The ledger's condition is only among the stored ones, and ours come first.
+	// CapacityInventoryReady belongs to the ledger, so it is only among the stored conditions.
+	// The new conditions come first, and so take precedence.
 	conditions := slices.Concat(a.Conditions, in.Stored.Conditions)
 	noFamilyLeft := len(in.Needs.Bundles) > 0 && len(a.ReadyFamilies) == 0
-	for _, g := range gates {
-		if meta.IsStatusConditionTrue(conditions, g.condition) || (g.scope != wholePlane && !noFamilyLeft) {
+	for _, check := range placementChecks {
+		if meta.IsStatusConditionTrue(conditions, check.condition) || (check.scope != wholePlane && !noFamilyLeft) {
 			continue
 		}
-		a.Unmet = append(a.Unmet, g.blocker)
-		a.Fit = a.Fit && g.scope == familyOnly
+		a.Unmet = append(a.Unmet, check.blocker)
+		a.Fit = a.Fit && check.scope == familyOnly
 	}
 	if noFamilyLeft && len(a.Unmet) == 0 {
 		// The stored conditions are about other families than those wanted now.

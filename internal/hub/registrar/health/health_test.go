@@ -54,7 +54,7 @@ func healthy() Input {
 	}
 }
 
-// outcome is an assessment without its words.
+// outcome is an assessment without its messages.
 type outcome struct {
 	NotTrue     []string
 	Unfit       bool
@@ -119,7 +119,7 @@ func TestEachFailureHasItsEffectAndNoOther(t *testing.T) {
 	}
 }
 
-// afterHealthy has the status that a healthy pass stored.
+// afterHealthy has the status that the reconcile of a healthy plane stored.
 func afterHealthy() (Input, Assessment) {
 	in := healthy()
 	a := Assess(in)

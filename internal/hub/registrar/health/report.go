@@ -25,22 +25,22 @@ var reportChecks = []struct {
 	{v1alpha1.ConditionWorkerShapeQualified, workerShape},
 	{v1alpha1.ConditionInClusterAPIHealthy, inClusterAPI},
 	{v1alpha1.ConditionNodesReady, nodes},
-	{v1alpha1.ConditionFamilyAdmissionReady, admission.all},
+	{v1alpha1.ConditionFamilyAdmissionReady, familyAdmission.all},
 	{v1alpha1.ConditionObjectStoreReachable, objectStore},
 }
 
 func (a *Assessment) assessReport(in Input) {
-	report, instead := in.report()
+	report, substitute := in.report()
 	for _, c := range reportChecks {
-		v := instead
+		v := substitute
 		switch {
 		case c.condition == v1alpha1.ConditionObjectStoreReachable && in.Stage == StageManaged && len(in.Needs.ObjectStores) > 1:
 			v = failed(v1alpha1.ReasonObjectStoreEndpointsConflict,
 				"The plans of the plane's families name more than one objectStoreEndpoint. Give them all the same one.")
 		case report != nil:
 			v = c.check(in.Needs, report)
-		case c.condition == v1alpha1.ConditionCapabilitiesDiscovered && unusable(remote.Reason(instead.reason)):
-			v = failed(instead.reason, instead.message)
+		case c.condition == v1alpha1.ConditionCapabilitiesDiscovered && unusable(remote.Reason(substitute.reason)):
+			v = failed(substitute.reason, substitute.message)
 		}
 		a.set(in, c.condition, v)
 	}
@@ -54,7 +54,7 @@ func (a *Assessment) assessReport(in Input) {
 				a.Capabilities = append(a.Capabilities, string(capability))
 			}
 		}
-	case instead == outstanding:
+	case substitute == notCheckedYet:
 		a.ReadyFamilies = slices.DeleteFunc(slices.Clone(in.Stored.ReadyFamilies), func(family string) bool {
 			_, wanted := in.Needs.Bundles[family]
 			return !wanted
@@ -69,7 +69,7 @@ func (a *Assessment) assessReport(in Input) {
 
 // report returns the runner's report, or else the verdict that stands in for its checks.
 func (in Input) report() (*protocol.Report, verdict) {
-	if v, blind := in.unobservable(); blind {
+	if v, ok := in.unobservable(); ok {
 		return nil, v
 	}
 	o := in.Observation
@@ -78,7 +78,7 @@ func (in Input) report() (*protocol.Report, verdict) {
 	case o.Report != nil:
 		return o.Report, verdict{}
 	case o.ReportHealth.State == remote.Unknown, reason == remote.ReasonReportOutdated && o.Heartbeat != remote.HeartbeatStale:
-		return nil, outstanding
+		return nil, notCheckedYet
 	case unusable(reason):
 		return nil, unknown(reason, "The hub cannot read the runner's report. Check that the runner is the one that the ClusterProfile delivers.")
 	default:
@@ -101,7 +101,7 @@ func egress(needs Needs, report *protocol.Report) verdict {
 	}
 	urls := needs.Profile.DefaultEgressProbeURLs
 	if len(urls) != len(report.Egress) {
-		return outstanding
+		return notCheckedYet
 	}
 	if i := slices.IndexFunc(report.Egress, func(c protocol.Check) bool { return !c.OK }); i >= 0 {
 		return failed(report.Egress[i].Reason, fmt.Sprintf("The runner's probe of %s fails. Check the cluster's DNS, network policies and egress.", urls[i]))

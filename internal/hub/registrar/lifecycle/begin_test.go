@@ -12,7 +12,7 @@ func TestOptInWithoutAGrantWaitsUnstampedAndUncontacted(t *testing.T) {
 	s := newSim(t)
 	s.expect(v1alpha1.ReasonRegistrationAwaitingGrant, bootstrapping)
 	s.expectBlockers(v1alpha1.ReasonRegistrationAwaitingGrant)
-	equal(t, "contacts", false, s.record.Contacts())
+	equal(t, "contacts", false, s.record.MayConnect())
 	equal(t, "labels", nil, s.Source.Chain.Selected)
 
 	s.grant("first")
@@ -40,18 +40,18 @@ func TestOnlyAnOptedInClusterOfALiveProjectGetsAPlane(t *testing.T) {
 	} {
 		s := newSim(t)
 		c.change(s)
-		equal(t, name, c.want, WantsPlane(s.look()))
+		equal(t, name, c.want, WantsPlane(s.observe()))
 	}
 }
 
 func TestPlaneThatNeverHadAGrantGoesWithTheAnnotationOrTheCluster(t *testing.T) {
 	for name, change := range map[string]func(*sim){"annotation": (*sim).optOut, "cluster": (*sim).deleteCluster, "Project": (*sim).deleteProject} {
 		s := newSim(t)
-		s.settle()
-		equal(t, "removable with its "+name, false, Removable(s.record, s.look()))
+		s.converge()
+		equal(t, "removable with its "+name, false, Removable(s.record, s.observe()))
 		change(s)
-		s.settle()
-		equal(t, "removable without its "+name, true, Removable(s.record, s.look()))
+		s.converge()
+		equal(t, "removable without its "+name, true, Removable(s.record, s.observe()))
 	}
 }
 
@@ -63,7 +63,7 @@ func TestBootstrappingSaysWhatItWaitsFor(t *testing.T) {
 	}{
 		v1alpha1.ReasonBindingUnverifiable:      {change: func(s *sim) { s.chainBroken = true }},
 		v1alpha1.ReasonProviderProfileMissing:   {change: func(s *sim) { s.Profile = "" }},
-		v1alpha1.ReasonClusterAlreadyRegistered: {change: func(s *sim) { s.Link.Taken = true }},
+		v1alpha1.ReasonClusterAlreadyRegistered: {change: func(s *sim) { s.Connection.ClaimedByOther = true }},
 		v1alpha1.ReasonPreflightFailed:          {change: func(s *sim) { s.Gate = GatePreflightFailed }},
 		reasonRegistrarDisabled:                 {change: func(s *sim) { s.Gate = GateDisabled }},
 		reasonNoFamilyAnnotated:                 {change: func(s *sim) { s.cluster().Families = nil }},
@@ -83,7 +83,7 @@ func TestBootstrappingSaysWhatItWaitsFor(t *testing.T) {
 				c.blocker = reason
 			}
 			s.expectBlockers(c.blocker)
-			equal(t, "contacts", c.contacts, s.record.Contacts())
+			equal(t, "contacts", c.contacts, s.record.MayConnect())
 			equal(t, "stamped", c.contacts, len(s.Source.Chain.Selected) > 0)
 
 			healthy.record = s.record
@@ -103,9 +103,9 @@ func TestClusterWithoutClusterAPIHasNoVerifiableBinding(t *testing.T) {
 func TestClusterThatAnotherPlaneHoldsIsNeverRecordedOrReleased(t *testing.T) {
 	s := newSim(t)
 	s.grant("first")
-	s.link = LinkUnknown
+	s.connection = ConnectionUnknown
 	s.expect(v1alpha1.ReasonChecksPending, bootstrapping)
-	s.link, s.Link.Taken = LinkUp, true
+	s.connection, s.Connection.ClaimedByOther = ConnectionUp, true
 	s.expect(v1alpha1.ReasonClusterAlreadyRegistered)
 	equal(t, "kube-system UID", "", s.record.Binding.KubeSystemUID)
 
@@ -136,16 +136,16 @@ func TestClosedGateStopsStampingButNotWithdrawal(t *testing.T) {
 	s.grant("first", "postgresql", "valkey")
 	s.expect(v1alpha1.ReasonRegistered, bootstrapping, active)
 	s.Gate = GatePreflightFailed
-	equal(t, "held with nothing to stamp", false, HeldByGate(s.record, s.look()))
+	equal(t, "held with nothing to stamp", false, BlockedByGate(s.record, s.observe()))
 
 	s.cluster().Families = []string{"postgresql", "valkey"}
 	s.expect(v1alpha1.ReasonRegistered)
 	equal(t, "labels", []string{"postgresql"}, s.Source.Chain.Selected)
-	equal(t, "held", true, HeldByGate(s.record, s.look()))
+	equal(t, "held", true, BlockedByGate(s.record, s.observe()))
 
 	s.deleteGrant("first")
 	s.expect(v1alpha1.ReasonGrantDeleted, revoking)
-	s.pass(grace)
+	s.advance(grace)
 	s.expect(v1alpha1.ReasonGrantDeleted, retiringHeld, retired)
 }
 
@@ -156,34 +156,34 @@ func TestProfileIsPinnedForAGeneration(t *testing.T) {
 	s.grant("second")
 	s.expect(v1alpha1.ReasonRegistered, bootstrapping, active)
 	s.Profile = "roomier"
-	s.settle()
+	s.converge()
 	equal(t, "profile", "cloud", s.record.ProviderProfile)
 }
 
 func TestCredentialFailureSuspendsAndReturnsToThePreviousPhase(t *testing.T) {
 	s := newSim(t)
 	s.grant("first")
-	s.link, s.Unmet = LinkDown, []v1alpha1.Blocker{{Reason: "RunnerSilent", Hint: "Look."}}
+	s.connection, s.Unmet = ConnectionDown, []v1alpha1.Blocker{{Reason: "RunnerSilent", Hint: "Look."}}
 	s.expect(v1alpha1.ReasonCredentialUnusable, bootstrapping, suspended)
 	s.expectBlockers(v1alpha1.ReasonCredentialUnusable)
-	s.link = LinkUp
+	s.connection = ConnectionUp
 	s.expect(v1alpha1.ReasonChecksPending, bootstrapping)
 	s.Unmet = nil
 	s.expect(v1alpha1.ReasonRegistered, active)
 
-	s.link = LinkDown
+	s.connection = ConnectionDown
 	s.expect(v1alpha1.ReasonCredentialUnusable, suspended)
-	s.link = LinkUp
+	s.connection = ConnectionUp
 	s.expect(v1alpha1.ReasonResumed, active)
 }
 
 func TestConnectionWithoutAnAnswerChangesNoPhase(t *testing.T) {
 	s := activeSim(t)
-	s.link = LinkUnknown
+	s.connection = ConnectionUnknown
 	s.expect(v1alpha1.ReasonRegistered)
-	s.link = LinkDown
+	s.connection = ConnectionDown
 	s.expect(v1alpha1.ReasonCredentialUnusable, suspended)
-	s.link = LinkUnknown
+	s.connection = ConnectionUnknown
 	s.expect(v1alpha1.ReasonCredentialUnusable)
 }
 
@@ -211,7 +211,7 @@ func TestPlaneThatWasDeletedBeginsPastItsEarlierGenerations(t *testing.T) {
 	equal(t, "generation after a used grant", 4, s.record.Generation)
 
 	s = newSim(t)
-	s.Link.Generation = 5
+	s.Connection.Generation = 5
 	s.grant("new")
 	s.expect(v1alpha1.ReasonRegistered, bootstrapping, active)
 	equal(t, "generation after the runner's pin", 6, s.record.Generation)

@@ -4,7 +4,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// Reasons that only blockers, and the phases that quote one, have.
+// Reasons of blockers that the API package does not define. A phase may use its first blocker's reason.
 const (
 	reasonClusterAPIDisabled     = "ClusterAPIDisabled"
 	reasonDeploymentsRemain      = "DeploymentsRemain"
@@ -65,23 +65,23 @@ func (u unmet) blockers() []v1alpha1.Blocker {
 
 // Blockers lists every unmet precondition of the plane's next phase. For an
 // Active plane, that is whatever keeps new services away.
-func Blockers(r Record, w World) []v1alpha1.Blocker {
+func Blockers(r Record, in Inputs) []v1alpha1.Blocker {
 	var u unmet
 	switch {
 	case r.Ended() || r.awaitingGrant():
-		_, u = w.admission(r)
+		_, u = in.newGeneration(r)
 	case r.Phase == v1alpha1.RegistrationRevoking:
-		_, u = w.reinstatement(r)
+		_, u = in.reinstatement(r)
 	case r.Phase == v1alpha1.RegistrationRetiringHeld:
-		u.add(reasonDispositionsActive, w.Holdings.Active > 0)
+		u.add(reasonDispositionsActive, in.Placements.Active > 0)
 	case r.Phase == v1alpha1.RegistrationSuspended:
-		u.add(v1alpha1.ReasonCredentialUnusable, w.Link.State != LinkUp)
-		u.add(v1alpha1.ReasonBindingUnverifiable, !w.bindingHolds(r))
+		u.add(v1alpha1.ReasonCredentialUnusable, in.Connection.State != ConnectionUp)
+		u.add(v1alpha1.ReasonBindingUnverifiable, !in.bindingHolds(r))
 	default:
-		u.add(reasonSourceUnreadable, !w.SourceReadable())
-		u = append(u, w.setup(r)...)
-		if r.Contacts() && !w.Link.Taken {
-			return append(u.blockers(), w.Unmet...)
+		u.add(reasonSourceUnreadable, !in.SourceReadable())
+		u = append(u, in.bootstrap(r)...)
+		if r.MayConnect() && !in.Connection.ClaimedByOther {
+			return append(u.blockers(), in.Unmet...)
 		}
 	}
 	return u.blockers()

@@ -11,15 +11,15 @@ import (
 // retiringSim has one Active disposition left.
 func retiringSim(t *testing.T) *sim {
 	s := revokingSim(t)
-	s.Holdings.Active = 1
-	s.pass(grace)
+	s.Placements.Active = 1
+	s.advance(grace)
 	s.expect(v1alpha1.ReasonGrantDeleted, retiringHeld)
 	return s
 }
 
 func suspendedSim(t *testing.T) *sim {
 	s := activeSim(t)
-	s.link = LinkDown
+	s.connection = ConnectionDown
 	s.expect(v1alpha1.ReasonCredentialUnusable, suspended)
 	return s
 }
@@ -39,7 +39,7 @@ func beforeRetirement(t *testing.T, test func(*testing.T, *sim)) {
 	} {
 		t.Run(string(phase), func(t *testing.T) {
 			s := start(t)
-			s.Holdings.Active = 1
+			s.Placements.Active = 1
 			test(t, s)
 		})
 	}
@@ -48,29 +48,29 @@ func beforeRetirement(t *testing.T, test func(*testing.T, *sim)) {
 func TestPlaneRetiresOnceNoDispositionIsActiveAndKeepsItsFamilies(t *testing.T) {
 	s := retiringSim(t)
 	s.expectBlockers(reasonDispositionsActive)
-	s.Holdings = Holdings{Unresolved: 1}
+	s.Placements = Placements{Unresolved: 1}
 	s.cluster().Families = nil
 	s.expect(v1alpha1.ReasonGrantDeleted, retired)
-	equal(t, "terminalAt", new(stamp(s.Now)), s.record.TerminalAt)
+	equal(t, "terminalAt", new(storedTime(s.Now)), s.record.TerminalAt)
 	equal(t, "families", []string{"postgresql"}, s.record.Families)
 }
 
 func TestRetirementStallsAfterItsPeriodAndIsNotLost(t *testing.T) {
 	s := retiringSim(t)
-	equal(t, "wait", stall, Wait(s.record, s.look()))
-	s.pass(stall - time.Second)
+	equal(t, "wait", stall, UntilNextDeadline(s.record, s.observe()))
+	s.advance(stall - time.Second)
 	s.expect(v1alpha1.ReasonGrantDeleted)
-	s.pass(time.Second)
+	s.advance(time.Second)
 	s.expect(v1alpha1.ReasonRetirementStalled)
-	s.pass(retention)
+	s.advance(retention)
 	s.expect(v1alpha1.ReasonRetirementStalled)
-	s.Holdings.Active = 0
+	s.Placements.Active = 0
 	s.expect(v1alpha1.ReasonGrantDeleted, retired)
 }
 
 func TestDeclareLostEndsEveryPhaseThatHasNotEnded(t *testing.T) {
 	declare := func(_ *testing.T, s *sim) {
-		s.Orders.DeclareLost = true
+		s.Requests.DeclareLost = true
 		s.expect(v1alpha1.ReasonDeclaredLost, planeLost)
 		s.expectRelease(v1alpha1.RemoteReleasePending, installed...)
 	}
@@ -86,11 +86,11 @@ func TestDeletingClusterRetiresAndVanishedClusterIsLost(t *testing.T) {
 
 		s.cluster().Deleting = true
 		s.expect(v1alpha1.ReasonSourceDeleting, retiringHeld)
-		s.pass(2 * window)
+		s.advance(2 * window)
 		s.expect(v1alpha1.ReasonSourceDeleting)
 
 		detached := *s
-		detached.Holdings.Active = 0
+		detached.Placements.Active = 0
 		detached.expect(v1alpha1.ReasonSourceDeleting, retired)
 		for _, s := range []*sim{s, &detached} {
 			s.deleteCluster()
@@ -108,19 +108,19 @@ func TestRetiredPlaneStaysRetiredWhenItsClusterIsDeletedLater(t *testing.T) {
 func TestProjectDeletingOutranksWithdrawalAndWaitsForReceipts(t *testing.T) {
 	beforeRetirement(t, func(t *testing.T, s *sim) {
 		s.deleteProject()
-		s.pass(window / 4)
+		s.advance(window / 4)
 		s.deleteGrant("first")
 		s.deleteCluster()
 		s.expect(v1alpha1.ReasonProjectDeleting, retiringHeld)
-		equal(t, "wait", 3*window/4, Wait(s.record, s.look()))
+		equal(t, "wait", 3*window/4, UntilNextDeadline(s.record, s.observe()))
 
 		answered := *s
-		answered.Holdings.Active = 0
+		answered.Placements.Active = 0
 		answered.expect(v1alpha1.ReasonProjectDeleting, retired)
 
-		s.pass(3*window/4 - time.Second)
+		s.advance(3*window/4 - time.Second)
 		s.expect(v1alpha1.ReasonProjectDeleting)
-		s.pass(time.Second)
+		s.advance(time.Second)
 		s.expect(v1alpha1.ReasonProjectDeleting, planeLost)
 	})
 }
@@ -129,7 +129,7 @@ func TestProjectDeletingBoundsARetirementUnderWay(t *testing.T) {
 	s := retiringSim(t)
 	s.deleteProject()
 	s.expect(v1alpha1.ReasonProjectDeleting)
-	s.pass(window)
+	s.advance(window)
 	s.expect(v1alpha1.ReasonProjectDeleting, planeLost)
 }
 
@@ -137,7 +137,7 @@ func TestChangedBoundUIDRetiresAndIsLostAfterTheReceiptWindow(t *testing.T) {
 	beforeRetirement(t, func(_ *testing.T, s *sim) {
 		s.existing.Cluster.UID = "capi-2"
 		s.expect(v1alpha1.ReasonIncarnationChanged, retiringHeld)
-		s.pass(window)
+		s.advance(window)
 		s.expect(v1alpha1.ReasonIncarnationChanged, planeLost)
 		s.expectRelease(v1alpha1.RemoteReleasePending, installed...)
 	})
@@ -160,25 +160,25 @@ func TestAnotherClusterAtTheSameAddressIsAnIncarnationChange(t *testing.T) {
 
 func TestChainThatLeadsElsewhereIsAnIncarnationChange(t *testing.T) {
 	s := activeSim(t)
-	w := s.look()
-	w.Source.Chain.Binding.ControlPlane = v1alpha1.Incarnation{Name: "other-cp", UID: "tcp-2"}
-	equal(t, "reason", v1alpha1.ReasonIncarnationChanged, Step(s.record, w).Reason)
+	in := s.observe()
+	in.Source.Chain.Binding.ControlPlane = v1alpha1.Incarnation{Name: "other-cp", UID: "tcp-2"}
+	equal(t, "reason", v1alpha1.ReasonIncarnationChanged, Step(s.record, in).Reason)
 }
 
 func TestReleaseRetriesUntilItEnds(t *testing.T) {
 	for state, end := range map[v1alpha1.RemoteReleaseState]func(*sim){
-		v1alpha1.RemoteReleaseReleased:        func(s *sim) { s.link, s.releasable = LinkUp, true },
-		v1alpha1.RemoteReleaseSuperseded:      func(s *sim) { s.link = LinkUp; s.grant("second") },
+		v1alpha1.RemoteReleaseReleased:        func(s *sim) { s.connection, s.releasable = ConnectionUp, true },
+		v1alpha1.RemoteReleaseSuperseded:      func(s *sim) { s.connection = ConnectionUp; s.grant("second") },
 		v1alpha1.RemoteReleaseIncarnationGone: func(s *sim) { s.existing.ControlPlane.UID = "" },
-		v1alpha1.RemoteReleaseAbandoned:       func(s *sim) { s.Orders.AbandonRelease = "gone" },
+		v1alpha1.RemoteReleaseAbandoned:       func(s *sim) { s.Requests.AbandonRelease = "gone" },
 	} {
 		t.Run(string(state), func(t *testing.T) {
 			s := activeSim(t)
-			s.Periods.RevocationGrace, s.link = 0, LinkDown
+			s.Periods.RevocationGrace, s.connection = 0, ConnectionDown
 			s.optOut()
-			s.settle()
+			s.converge()
 			s.optIn()
-			s.pass(2 * retention)
+			s.advance(2 * retention)
 			s.expectRelease(v1alpha1.RemoteReleasePending, installed...)
 			equal(t, "the grant's copy", s.record.RemoteRelease, s.Grants[0].Status.RemoteRelease)
 
@@ -195,48 +195,48 @@ func TestReleaseRetriesUntilItEnds(t *testing.T) {
 
 func TestReleaseListsWhatRemains(t *testing.T) {
 	s := retiredSim(t)
-	w := s.look()
-	w.Link.Release = v1alpha1.RemoteRelease{State: v1alpha1.RemoteReleasePending, RemainingObjects: []string{"guard"}}
-	s.step(w)
-	w.Link.Release.RemainingObjects = installed // a new leader starts over
-	s.step(w)
+	in := s.observe()
+	in.Connection.Release = v1alpha1.RemoteRelease{State: v1alpha1.RemoteReleasePending, RemainingObjects: []string{"guard"}}
+	s.step(in)
+	in.Connection.Release.RemainingObjects = installed // a new leader starts over
+	s.step(in)
 	s.expectRelease(v1alpha1.RemoteReleasePending, "guard")
 }
 
 func TestUnreadableControlPlaneDoesNotEndARelease(t *testing.T) {
 	s := retiredSim(t)
-	w := s.look()
-	w.Source.Bound.ControlPlane = observed.Unreadable
-	equal(t, "pending", true, Step(s.record, w).ReleasePending())
+	in := s.observe()
+	in.Source.Bound.ControlPlane = observed.Unreadable
+	equal(t, "pending", true, Step(s.record, in).ReleasePending())
 }
 
 func TestDeletionIsHeldAndNamesEachBlocker(t *testing.T) {
 	s := activeSim(t)
-	s.Orders.Delete, s.Holdings = true, Holdings{Active: 1, Deployments: 1}
+	s.Requests.Delete, s.Placements = true, Placements{Active: 1, Deployments: 1}
 	held := func(reasons ...string) {
 		t.Helper()
-		s.settle()
-		equal(t, "deletion blockers", reasons, reasonsOf(t, DeletionBlockers(s.record, s.look())))
-		equal(t, "removable", len(reasons) == 0, Removable(s.record, s.look()))
+		s.converge()
+		equal(t, "deletion blockers", reasons, reasonsOf(t, DeletionBlockers(s.record, s.observe())))
+		equal(t, "removable", len(reasons) == 0, Removable(s.record, s.observe()))
 	}
 	held(reasonRegistrationNotEnded, reasonDispositionsActive, reasonDeploymentsRemain)
-	s.Orders.DeclareLost, s.Holdings = true, Holdings{Unresolved: 1}
+	s.Requests.DeclareLost, s.Placements = true, Placements{Unresolved: 1}
 	held(reasonDispositionsUnresolved, reasonRemoteReleasePending)
-	s.Holdings = Holdings{}
+	s.Placements = Placements{}
 	held(reasonRemoteReleasePending)
-	s.Orders.AbandonRelease = "gone"
+	s.Requests.AbandonRelease = "gone"
 	held()
 }
 
 func TestPlaneIsCollectedAfterTheRetentionPeriodUnlessItHoldsSomething(t *testing.T) {
 	s := retiredSim(t)
 	s.releasable = true
-	s.settle()
-	equal(t, "wait", retention, Wait(s.record, s.look()))
-	s.pass(retention - time.Second)
-	equal(t, "removable early", false, Removable(s.record, s.look()))
-	s.pass(time.Second)
-	equal(t, "removable", true, Removable(s.record, s.look()))
-	s.Holdings.Unresolved = 1
-	equal(t, "removable while unresolved", false, Removable(s.record, s.look()))
+	s.converge()
+	equal(t, "wait", retention, UntilNextDeadline(s.record, s.observe()))
+	s.advance(retention - time.Second)
+	equal(t, "removable early", false, Removable(s.record, s.observe()))
+	s.advance(time.Second)
+	equal(t, "removable", true, Removable(s.record, s.observe()))
+	s.Placements.Unresolved = 1
+	equal(t, "removable while unresolved", false, Removable(s.record, s.observe()))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// followedBy reports whether the grant was created after the last bound grant's consent had ended.
+// followedBy reports whether the grant was created after the withdrawal of the last bound grant.
 func (r Record) followedBy(grant *v1alpha1.ServiceDataPlaneGrant) bool {
 	return r.Grant != nil && grant.Status.FollowsWithdrawalOf == r.Grant.UID
 }
@@ -26,14 +26,14 @@ func (r Record) served(grant *v1alpha1.ServiceDataPlaneGrant) bool {
 }
 
 // refusal says why a grant that has never served cannot be bound; empty if it can.
-func (w World) refusal(r Record, grant *v1alpha1.ServiceDataPlaneGrant) string {
+func (in Inputs) refusal(r Record, grant *v1alpha1.ServiceDataPlaneGrant) string {
 	tooOld := grant.Status.Phase == v1alpha1.GrantRefused &&
 		(grant.Status.Reason == v1alpha1.ReasonDuplicateGrant || grant.Status.Reason == v1alpha1.ReasonNotAfterWatermark)
-	annotated := w.Source.Cluster.Value.Families
+	annotated := in.Source.Cluster.Value.Families
 	switch {
 	case grant.DeletionTimestamp != nil:
 		return v1alpha1.ReasonTerminating
-	case w.clusterGone():
+	case in.clusterGone():
 		return v1alpha1.ReasonIncarnationMismatch
 	case r.Grant != nil && r.Live():
 		return v1alpha1.ReasonDuplicateGrant
@@ -42,7 +42,7 @@ func (w World) refusal(r Record, grant *v1alpha1.ServiceDataPlaneGrant) string {
 	case r.Grant == nil && tooOld:
 		// The plane that refused it has been deleted; the refusal stands.
 		return v1alpha1.ReasonNotAfterWatermark
-	case r.Phase == v1alpha1.RegistrationRevoking && !covers(grant, slices.Concat(r.Families, w.Holdings.Families)):
+	case r.Phase == v1alpha1.RegistrationRevoking && !covers(grant, slices.Concat(r.Families, in.Placements.Families)):
 		return v1alpha1.ReasonFamiliesNarrower
 	case len(annotated) > 0 && len(intersect(annotated, grant.Spec.Families)) == 0:
 		return v1alpha1.ReasonFamiliesNarrower
@@ -54,35 +54,35 @@ func covers(grant *v1alpha1.ServiceDataPlaneGrant, families []string) bool {
 	return len(intersect(families, grant.Spec.Families)) == len(families)
 }
 
-func (w World) candidates(r Record) []*v1alpha1.ServiceDataPlaneGrant {
-	return slices.DeleteFunc(slices.Clone(w.Grants), func(grant *v1alpha1.ServiceDataPlaneGrant) bool {
-		return r.served(grant) || w.refusal(r, grant) != ""
+func (in Inputs) candidates(r Record) []*v1alpha1.ServiceDataPlaneGrant {
+	return slices.DeleteFunc(slices.Clone(in.Grants), func(grant *v1alpha1.ServiceDataPlaneGrant) bool {
+		return r.served(grant) || in.refusal(r, grant) != ""
 	})
 }
 
-// Standing is how a plane appears to its grants. It is zero for a cluster without a plane.
-type Standing struct {
+// PlaneSummary is how a plane appears to its grants. It is zero for a cluster without a plane.
+type PlaneSummary struct {
 	Record
 	Name string
 	// Ready is the plane's status.ready.
 	Ready bool
 }
 
-// GrantStatuses returns the status of each of the world's grants, in their order.
-func GrantStatuses(plane Standing, w World) []v1alpha1.ServiceDataPlaneGrantStatus {
-	blockers := Blockers(plane.Record, w)
+// GrantStatuses returns a status for each of in.Grants, in the same order.
+func GrantStatuses(plane PlaneSummary, in Inputs) []v1alpha1.ServiceDataPlaneGrantStatus {
+	blockers := Blockers(plane.Record, in)
 	if plane.Phase == "" {
-		_, u := w.admission(plane.Record)
+		_, u := in.newGeneration(plane.Record)
 		blockers = u.blockers()
 	}
-	statuses := make([]v1alpha1.ServiceDataPlaneGrantStatus, len(w.Grants))
-	for i, grant := range w.Grants {
-		statuses[i] = w.grantStatus(plane, grant, blockers)
+	statuses := make([]v1alpha1.ServiceDataPlaneGrantStatus, len(in.Grants))
+	for i, grant := range in.Grants {
+		statuses[i] = in.grantStatus(plane, grant, blockers)
 	}
 	return statuses
 }
 
-func (w World) grantStatus(plane Standing, grant *v1alpha1.ServiceDataPlaneGrant, blockers []v1alpha1.Blocker) v1alpha1.ServiceDataPlaneGrantStatus {
+func (in Inputs) grantStatus(plane PlaneSummary, grant *v1alpha1.ServiceDataPlaneGrant, blockers []v1alpha1.Blocker) v1alpha1.ServiceDataPlaneGrantStatus {
 	status := *grant.Status.DeepCopy()
 	status.ObservedGeneration = grant.Generation
 	if plane.Name != "" {
@@ -97,8 +97,8 @@ func (w World) grantStatus(plane Standing, grant *v1alpha1.ServiceDataPlaneGrant
 		status.RemoteRelease = &v1alpha1.RemoteRelease{State: v1alpha1.RemoteReleaseSuperseded}
 	}
 
-	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: grant.Generation, LastTransitionTime: stamp(w.Now)}
-	switch refusal := w.refusal(plane.Record, grant); {
+	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: grant.Generation, LastTransitionTime: storedTime(in.Now)}
+	switch refusal := in.refusal(plane.Record, grant); {
 	case plane.BoundTo(grant.UID):
 		status.Phase, status.Reason = v1alpha1.GrantBound, ""
 		ready.Status, ready.Reason, ready.Message = plane.readiness(blockers)
@@ -117,7 +117,7 @@ func (w World) grantStatus(plane Standing, grant *v1alpha1.ServiceDataPlaneGrant
 		if len(blockers) > 0 {
 			status.Reason = blockers[0].Reason
 		}
-		if len(w.candidates(plane.Record)) > 1 {
+		if len(in.candidates(plane.Record)) > 1 {
 			status.Reason = v1alpha1.ReasonAmbiguousGrants
 		}
 		ready.Reason, ready.Message = status.Reason, withHints("The grant is not bound yet.", blockers)
@@ -130,7 +130,7 @@ func (w World) grantStatus(plane Standing, grant *v1alpha1.ServiceDataPlaneGrant
 	return status
 }
 
-func (s Standing) readiness(blockers []v1alpha1.Blocker) (status metav1.ConditionStatus, reason, message string) {
+func (s PlaneSummary) readiness(blockers []v1alpha1.Blocker) (status metav1.ConditionStatus, reason, message string) {
 	switch {
 	case s.Phase != v1alpha1.RegistrationActive:
 		return metav1.ConditionFalse, "DataPlane" + strings.TrimPrefix(string(s.Phase), "Plane"),

@@ -18,7 +18,7 @@ func TestTwoNewGrantsAreAmbiguousUntilOneGoes(t *testing.T) {
 	s.expectGrant("a", v1alpha1.GrantPending, v1alpha1.ReasonAmbiguousGrants)
 	s.expectGrant("b", v1alpha1.GrantPending, v1alpha1.ReasonAmbiguousGrants)
 
-	s.Grants[0].DeletionTimestamp = new(stamp(s.Now))
+	s.Grants[0].DeletionTimestamp = new(storedTime(s.Now))
 	s.expect(v1alpha1.ReasonRegistered, active)
 	s.expectGrant("a", v1alpha1.GrantRefused, v1alpha1.ReasonTerminating)
 	equal(t, "served generation", 1, s.expectGrant("b", v1alpha1.GrantBound, "").ServedGeneration)
@@ -43,7 +43,7 @@ func TestGrantWithoutAPlaneSaysWhy(t *testing.T) {
 		s := newSim(t)
 		grant := s.grant("first")
 		c.change(s)
-		grant.Status = GrantStatuses(Standing{}, s.look())[0]
+		grant.Status = GrantStatuses(PlaneSummary{}, s.observe())[0]
 		if ready := s.expectGrant("first", c.phase, reason).Conditions[0]; !strings.Contains(ready.Message, hints[reason]) {
 			t.Errorf("%s: Ready says %q, without the fix", reason, ready.Message)
 		}
@@ -54,7 +54,7 @@ func TestGrantIsReadyOnlyWhileItsPlaneIs(t *testing.T) {
 	s := activeSim(t)
 	ready := func(status metav1.ConditionStatus, reason string) metav1.Condition {
 		t.Helper()
-		s.settle()
+		s.converge()
 		got := s.Grants[0].Status.Conditions[0]
 		if got.Status != status || got.Reason != reason || got.ObservedGeneration != 1 {
 			t.Errorf("Ready is %+v, want %s (%s)", got, status, reason)
@@ -64,10 +64,10 @@ func TestGrantIsReadyOnlyWhileItsPlaneIs(t *testing.T) {
 	ready(metav1.ConditionTrue, "DataPlaneActive")
 	s.Unmet = []v1alpha1.Blocker{{Reason: "RunnerSilent", Hint: "Look."}}
 	ready(metav1.ConditionFalse, "DataPlaneDegraded")
-	s.Unmet, s.link = nil, LinkDown
+	s.Unmet, s.connection = nil, ConnectionDown
 	ready(metav1.ConditionFalse, "DataPlaneSuspended")
 
-	s.link = LinkUp
+	s.connection = ConnectionUp
 	s.optOut()
 	if message := ready(metav1.ConditionFalse, "DataPlaneRevoking").Message; !strings.Contains(message, "2030-01-04T00:00:00Z") {
 		t.Errorf("Ready says %q, without the deadline", message)

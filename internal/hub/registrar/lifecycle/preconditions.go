@@ -18,23 +18,23 @@ func (u *unmet) add(reason string, failing bool) {
 	}
 }
 
-// admission is what it takes to begin a generation: the first, or the next one of an ended plane.
-func (w World) admission(r Record) (*v1alpha1.ServiceDataPlaneGrant, unmet) {
-	grant, u := w.consent(r)
-	cluster := w.Source.Cluster
+// newGeneration checks the preconditions of a plane's first generation, and of the next one of an ended plane.
+func (in Inputs) newGeneration(r Record) (*v1alpha1.ServiceDataPlaneGrant, unmet) {
+	grant, u := in.consent(r)
+	cluster := in.Source.Cluster
 	if cluster.Presence == observed.Present {
 		u.add(v1alpha1.ReasonSourceDeleting, cluster.Value.Deleting)
 		u.add(reasonClusterAPIDisabled, !cluster.Value.ClusterAPI)
 	}
-	u.add(reasonNoCommonFamily, w.lacksBundle(grant))
-	u = append(u, w.gate()...)
-	u.add(reasonDeploymentsRemain, w.Holdings.Deployments > 0)
-	u.add(reasonPlaneDeleting, w.Orders.Delete)
-	u.add(v1alpha1.ReasonProjectDeleting, w.projectEnding())
-	u.add(v1alpha1.ReasonDeclaredLost, w.Orders.DeclareLost)
+	u.add(reasonNoCommonFamily, in.lacksBundle(grant))
+	u = append(u, in.gate()...)
+	u.add(reasonDeploymentsRemain, in.Placements.Deployments > 0)
+	u.add(reasonPlaneDeleting, in.Requests.Delete)
+	u.add(v1alpha1.ReasonProjectDeleting, in.projectEnding())
+	u.add(v1alpha1.ReasonDeclaredLost, in.Requests.DeclareLost)
 	if r.Phase == v1alpha1.RegistrationPlaneLost {
 		u.add(reasonRemoteReleasePending, !r.releaseEnded())
-		u.add(reasonDispositionsUnresolved, w.Holdings.Active+w.Holdings.Unresolved > 0)
+		u.add(reasonDispositionsUnresolved, in.Placements.Active+in.Placements.Unresolved > 0)
 	}
 	return grant, u
 }
@@ -43,32 +43,32 @@ func (r Record) releaseEnded() bool {
 	return r.RemoteRelease != nil && r.RemoteRelease.State != v1alpha1.RemoteReleaseNotStarted && !r.ReleasePending()
 }
 
-// lacksBundle reports whether bundles are what keeps the families apart.
-func (w World) lacksBundle(grant *v1alpha1.ServiceDataPlaneGrant) bool {
-	wanted := w.Source.Cluster.Value.Families
+// lacksBundle is true if some families are annotated and granted, but none of them has a bundle.
+func (in Inputs) lacksBundle(grant *v1alpha1.ServiceDataPlaneGrant) bool {
+	wanted := in.Source.Cluster.Value.Families
 	if grant != nil {
 		wanted = intersect(wanted, grant.Spec.Families)
 	}
-	return len(wanted) > 0 && len(intersect(wanted, w.Bundles)) == 0
+	return len(wanted) > 0 && len(intersect(wanted, in.Bundles)) == 0
 }
 
-// reinstatement is what it takes to return from Revoking at the same generation.
-func (w World) reinstatement(r Record) (*v1alpha1.ServiceDataPlaneGrant, unmet) {
-	grant, u := w.consent(r)
-	u.add(v1alpha1.ReasonBindingUnverifiable, !w.bindingHolds(r))
-	return grant, append(u, w.gate()...)
+// reinstatement checks the preconditions of a return from Revoking at the same generation.
+func (in Inputs) reinstatement(r Record) (*v1alpha1.ServiceDataPlaneGrant, unmet) {
+	grant, u := in.consent(r)
+	u.add(v1alpha1.ReasonBindingUnverifiable, !in.bindingHolds(r))
+	return grant, append(u, in.gate()...)
 }
 
-// consent is the annotations, and exactly one grant that can be bound.
-func (w World) consent(r Record) (*v1alpha1.ServiceDataPlaneGrant, unmet) {
+// consent checks the annotations, and that exactly one grant can be bound. It returns that grant.
+func (in Inputs) consent(r Record) (*v1alpha1.ServiceDataPlaneGrant, unmet) {
 	var u unmet
-	cluster := w.Source.Cluster
-	u.add(reasonSourceUnreadable, !w.SourceReadable())
-	u.add(v1alpha1.ReasonSourceDeleted, w.clusterGone())
-	u.add(reasonOptInMissing, w.optedOut())
+	cluster := in.Source.Cluster
+	u.add(reasonSourceUnreadable, !in.SourceReadable())
+	u.add(v1alpha1.ReasonSourceDeleted, in.clusterGone())
+	u.add(reasonOptInMissing, in.optedOut())
 	u.add(reasonNoFamilyAnnotated, cluster.Presence == observed.Present && len(cluster.Value.Families) == 0)
 
-	candidates := w.candidates(r)
+	candidates := in.candidates(r)
 	if len(candidates) == 1 {
 		return candidates[0], u
 	}
@@ -76,16 +76,16 @@ func (w World) consent(r Record) (*v1alpha1.ServiceDataPlaneGrant, unmet) {
 	if len(candidates) == 0 {
 		u = append(u, v1alpha1.ReasonRegistrationAwaitingGrant)
 		for _, refusal := range []string{v1alpha1.ReasonNotAfterWatermark, v1alpha1.ReasonFamiliesNarrower} {
-			u.add(refusal, slices.ContainsFunc(w.Grants, func(g *v1alpha1.ServiceDataPlaneGrant) bool {
-				return !r.served(g) && w.refusal(r, g) == refusal
+			u.add(refusal, slices.ContainsFunc(in.Grants, func(g *v1alpha1.ServiceDataPlaneGrant) bool {
+				return !r.served(g) && in.refusal(r, g) == refusal
 			}))
 		}
 	}
 	return nil, u
 }
 
-func (w World) gate() unmet {
-	switch w.Gate {
+func (in Inputs) gate() unmet {
+	switch in.Gate {
 	case GateOpen:
 		return nil
 	case GateDisabled:
@@ -95,26 +95,26 @@ func (w World) gate() unmet {
 	}
 }
 
-// setup is what a Bootstrapping plane with a grant needs before its checks count.
-func (w World) setup(r Record) unmet {
+// bootstrap checks what a Bootstrapping plane with a grant needs before its health checks count.
+func (in Inputs) bootstrap(r Record) unmet {
 	var u unmet
-	u.add(v1alpha1.ReasonBindingUnverifiable, w.Source.Chain.Presence != observed.Present)
-	u.add(v1alpha1.ReasonClusterAlreadyRegistered, w.Link.Taken)
-	u.add(v1alpha1.ReasonProviderProfileMissing, w.Source.Chain.Presence == observed.Present && w.Profile == "")
+	u.add(v1alpha1.ReasonBindingUnverifiable, in.Source.Chain.Presence != observed.Present)
+	u.add(v1alpha1.ReasonClusterAlreadyRegistered, in.Connection.ClaimedByOther)
+	u.add(v1alpha1.ReasonProviderProfileMissing, in.Source.Chain.Presence == observed.Present && in.Profile == "")
 	u.add(reasonNoCommonFamily, len(r.Families) == 0)
-	u.add(reasonGrantUnconfirmed, r.GrantUnconfirmed && (w.Link.NotEnrolled || len(w.unselected(r)) > 0))
-	if len(w.unselected(r)) > 0 {
-		u = append(u, w.gate()...)
+	u.add(reasonGrantUnconfirmed, r.GrantUnconfirmed && (in.Connection.NotEnrolled || len(in.missingLabels(r)) > 0))
+	if len(in.missingLabels(r)) > 0 {
+		u = append(u, in.gate()...)
 	}
 	return u
 }
 
-// unselected are the plane's families whose label its CAPI Cluster lacks.
-func (w World) unselected(r Record) []string {
-	if !w.bindingHolds(r) {
+// missingLabels returns the plane's families whose label its CAPI Cluster lacks.
+func (in Inputs) missingLabels(r Record) []string {
+	if !in.bindingHolds(r) {
 		return nil
 	}
 	return slices.DeleteFunc(slices.Clone(r.Families), func(family string) bool {
-		return slices.Contains(w.Source.Chain.Selected, family)
+		return slices.Contains(in.Source.Chain.Selected, family)
 	})
 }

@@ -43,7 +43,7 @@ type event struct {
 	happen func(*walk)
 }
 
-func (k *walk) chance(in int) bool { return k.random.IntN(in) == 0 }
+func (k *walk) chance(oneIn int) bool { return k.random.IntN(oneIn) == 0 }
 
 func (k *walk) uid(prefix string) types.UID {
 	k.serial++
@@ -63,7 +63,7 @@ var events = []event{
 	}},
 	{4, func(k *walk) {
 		if len(k.Grants) > 0 {
-			k.Grants[k.random.IntN(len(k.Grants))].DeletionTimestamp = new(stamp(k.Now))
+			k.Grants[k.random.IntN(len(k.Grants))].DeletionTimestamp = new(storedTime(k.Now))
 		}
 	}},
 	{20, func(k *walk) {
@@ -74,17 +74,21 @@ var events = []event{
 			}
 		}
 	}},
-	{20, func(k *walk) { k.link = []LinkState{LinkUp, LinkUp, LinkDown, LinkUnknown}[k.random.IntN(4)] }},
+	{20, func(k *walk) {
+		k.connection = []ConnectionState{ConnectionUp, ConnectionUp, ConnectionDown, ConnectionUnknown}[k.random.IntN(4)]
+	}},
 	{8, func(k *walk) { k.chainBroken = k.chance(4) }},
 	{8, func(k *walk) {
 		k.Gate = []Gate{GateOpen, GateOpen, GateOpen, GateDisabled, GatePreflightFailed}[k.random.IntN(5)]
 	}},
-	{8, func(k *walk) { k.Holdings = Holdings{Active: k.random.IntN(2), Unresolved: k.random.IntN(3) / 2} }},
+	{8, func(k *walk) { k.Placements = Placements{Active: k.random.IntN(2), Unresolved: k.random.IntN(3) / 2} }},
 	{8, func(k *walk) {
-		k.Orders = Orders{DeclareLost: k.chance(5), AbandonRelease: []string{"gone", "", "", ""}[k.random.IntN(4)]}
+		k.Requests = Requests{DeclareLost: k.chance(5), AbandonRelease: []string{"gone", "", "", ""}[k.random.IntN(4)]}
 	}},
 	{8, func(k *walk) { k.releasable = k.chance(2) }},
-	{15, func(k *walk) { k.pass([]time.Duration{time.Millisecond, window / 2, stall, grace}[k.random.IntN(4)]) }},
+	{15, func(k *walk) {
+		k.advance([]time.Duration{time.Millisecond, window / 2, stall, grace}[k.random.IntN(4)])
+	}},
 	{5, func(k *walk) {
 		k.Periods.RevocationGrace = time.Duration(k.random.IntN(4)) * grace / 2
 		k.Periods.ReceiptWindow = time.Duration(1+k.random.IntN(3)) * window
@@ -119,29 +123,29 @@ func (k *walk) randomEvent() {
 			break
 		}
 	}
-	// Whatever exists while a consent stands will have existed at its end.
-	if r := k.record; r.Grant != nil && r.Live() && Withdrawal(r, k.World) == "" {
+	// A grant that exists while the consent stands also exists at its withdrawal.
+	if r := k.record; r.Grant != nil && r.Live() && Withdrawal(r, k.Inputs) == "" {
 		for _, grant := range k.Grants {
 			k.spent[grant.UID] = true
 		}
 	}
 }
 
-// blur makes random parts of the world unreadable.
-func (k *walk) blur(w World) World {
+// partlyUnreadable makes random parts of the inputs unreadable.
+func (k *walk) partlyUnreadable(in Inputs) Inputs {
 	if k.chance(2) {
-		w.Source.Project = kubedc.Seen[kubedc.Project]{}
+		in.Source.Project = kubedc.Seen[kubedc.Project]{}
 	}
 	if k.chance(2) {
-		w.Source.Cluster = kubedc.Seen[kubedc.Cluster]{}
+		in.Source.Cluster = kubedc.Seen[kubedc.Cluster]{}
 	}
 	if k.chance(2) {
-		w.Source.Chain = kubedc.Chain{}
+		in.Source.Chain = kubedc.Chain{}
 	}
 	if k.chance(2) {
-		w.Source.Bound = kubedc.BoundObjects{}
+		in.Source.Bound = kubedc.BoundObjects{}
 	}
-	return w
+	return in
 }
 
 func TestInvariantsHoldInRandomHistories(t *testing.T) {
@@ -153,10 +157,10 @@ func TestInvariantsHoldInRandomHistories(t *testing.T) {
 			for range k.random.IntN(3) {
 				k.randomEvent()
 			}
-			before, truth := k.record, k.look()
+			before, truth := k.record, k.observe()
 			seen := truth
 			if k.chance(6) {
-				seen = k.blur(truth)
+				seen = k.partlyUnreadable(truth)
 			}
 			k.step(seen)
 			used[[2]v1alpha1.RegistrationPhase{before.Phase, k.record.Phase}] = true
@@ -189,7 +193,7 @@ func (k *walk) checkOrder(before Record) (broken unmet) {
 	return broken
 }
 
-func (k *walk) checkConsent(before Record, seen World) (broken unmet) {
+func (k *walk) checkConsent(before Record, seen Inputs) (broken unmet) {
 	after := k.record
 	if after.Phase == active {
 		grant := seen.grant(after.Grant.UID)
@@ -208,8 +212,8 @@ func (k *walk) checkConsent(before Record, seen World) (broken unmet) {
 	return broken
 }
 
-// checkEvidence holds every step that cannot be undone against the truth, of which the registrar may have seen only a part.
-func (k *walk) checkEvidence(before Record, seen, truth World) (broken unmet) {
+// checkEvidence checks each irreversible step against the true state, of which the registrar may have seen only a part.
+func (k *walk) checkEvidence(before Record, seen, truth Inputs) (broken unmet) {
 	after := k.record
 	if after.Reason != before.Reason || after.Phase != before.Phase {
 		switch after.Reason {
@@ -227,7 +231,7 @@ func (k *walk) checkEvidence(before Record, seen, truth World) (broken unmet) {
 		broken.add("an unreadable control plane was taken for gone",
 			before.Binding.ControlPlane == k.existing.ControlPlane && before.Binding.KubeSystemUID == k.existing.KubeSystemUID)
 	}
-	broken.add("Retired with an Active disposition", before.Phase == retiringHeld && after.Phase == retired && truth.Holdings.Active > 0)
+	broken.add("Retired with an Active disposition", before.Phase == retiringHeld && after.Phase == retired && truth.Placements.Active > 0)
 	broken.add("an unreadable source made the plane removable", Removable(after, seen) && !Removable(after, truth))
 	return broken
 }

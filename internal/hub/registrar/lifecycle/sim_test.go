@@ -33,16 +33,16 @@ const (
 
 var installed = []string{"trust", "guard"}
 
-// sim plays the world around one plane: the fields are the truth, and look is what a registrar would see of it.
+// sim simulates the surroundings of one plane. Its fields are the true state, and observe returns what a registrar would see.
 type sim struct {
 	t *testing.T
-	World
+	Inputs
 	record Record
 
 	// existing are the CAPI Cluster and control plane that exist; an empty UID is a deleted one.
 	existing    v1alpha1.ClusterBinding
 	chainBroken bool
-	link        LinkState
+	connection  ConnectionState
 	// releasable lets a pending release succeed.
 	releasable bool
 	// phases are those entered since the last expectation.
@@ -51,12 +51,12 @@ type sim struct {
 
 // newSim has an opted-in, healthy cluster without a grant or a plane.
 func newSim(t *testing.T) *sim {
-	s := &sim{t: t, link: LinkUp, existing: v1alpha1.ClusterBinding{
+	s := &sim{t: t, connection: ConnectionUp, existing: v1alpha1.ClusterBinding{
 		Cluster:       v1alpha1.Incarnation{Name: "db", UID: "capi-1"},
 		ControlPlane:  v1alpha1.Incarnation{Name: "db-cp", UID: "tcp-1"},
 		KubeSystemUID: "kube-system-1",
 	}}
-	s.World = World{
+	s.Inputs = Inputs{
 		Now:     time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC),
 		Periods: Periods{RevocationGrace: grace, ReceiptWindow: window, RetirementStall: stall, RecordRetention: retention},
 		Gate:    GateOpen,
@@ -89,13 +89,13 @@ func revokingSim(t *testing.T) *sim {
 // retiredSim still has its release pending.
 func retiredSim(t *testing.T) *sim {
 	s := revokingSim(t)
-	s.pass(grace)
+	s.advance(grace)
 	s.expect(v1alpha1.ReasonGrantDeleted, retiringHeld, retired)
 	return s
 }
 
 func (s *sim) cluster() *kubedc.Cluster { return &s.Source.Cluster.Value }
-func (s *sim) pass(d time.Duration)     { s.Now = s.Now.Add(d) }
+func (s *sim) advance(d time.Duration)  { s.Now = s.Now.Add(d) }
 func (s *sim) optOut()                  { s.cluster().OptIn = kubedc.OptInAbsent }
 func (s *sim) optIn()                   { s.cluster().OptIn = kubedc.OptInEnabled }
 func (s *sim) deleteProject()           { s.Source.Project.Value.DeletedAt = new(s.Now) }
@@ -110,10 +110,10 @@ func (s *sim) grant(name string, families ...string) *v1alpha1.ServiceDataPlaneG
 		families = []string{"postgresql"}
 	}
 	grant := &v1alpha1.ServiceDataPlaneGrant{
-		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Generation: 1, CreationTimestamp: stamp(s.Now)},
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name), Generation: 1, CreationTimestamp: storedTime(s.Now)},
 		Spec:       v1alpha1.ServiceDataPlaneGrantSpec{Families: families},
 	}
-	if r := s.record; r.Grant != nil && (!r.Live() || Withdrawal(r, s.World) != "") {
+	if r := s.record; r.Grant != nil && (!r.Live() || Withdrawal(r, s.Inputs) != "") {
 		grant.Status.FollowsWithdrawalOf = r.Grant.UID
 	}
 	s.Grants = append(s.Grants, grant)
@@ -124,63 +124,63 @@ func (s *sim) deleteGrant(name string) {
 	s.Grants = slices.DeleteFunc(s.Grants, func(g *v1alpha1.ServiceDataPlaneGrant) bool { return g.Name == name })
 }
 
-func (s *sim) look() World {
-	w := s.World
-	chain := &w.Source.Chain
+func (s *sim) observe() Inputs {
+	in := s.Inputs
+	chain := &in.Source.Chain
 	chain.Presence = observed.Absent
 	if !s.chainBroken && s.existing.Cluster.UID != "" && s.existing.ControlPlane.UID != "" {
 		chain.Presence, chain.Binding = observed.Present, v1alpha1.ClusterBinding{Cluster: s.existing.Cluster, ControlPlane: s.existing.ControlPlane}
 	}
-	w.Link.Release = v1alpha1.RemoteRelease{State: v1alpha1.RemoteReleaseNotStarted, RemainingObjects: installed}
+	in.Connection.Release = v1alpha1.RemoteRelease{State: v1alpha1.RemoteReleaseNotStarted, RemainingObjects: installed}
 	binding := s.record.Binding
 	if binding == nil {
-		return w
+		return in
 	}
 	presence := map[bool]observed.Presence{true: observed.Present, false: observed.Absent}
-	w.Source.Bound.Cluster = presence[binding.Cluster == s.existing.Cluster]
-	w.Source.Bound.ControlPlane = presence[binding.ControlPlane == s.existing.ControlPlane]
-	if s.record.Contacts() || s.record.ReleasePending() {
-		w.Link.State = s.link
+	in.Source.Bound.Cluster = presence[binding.Cluster == s.existing.Cluster]
+	in.Source.Bound.ControlPlane = presence[binding.ControlPlane == s.existing.ControlPlane]
+	if s.record.MayConnect() || s.record.ReleasePending() {
+		in.Connection.State = s.connection
 	}
-	if w.Link.State == LinkUp {
-		w.Link.KubeSystemUID = s.existing.KubeSystemUID
+	if in.Connection.State == ConnectionUp {
+		in.Connection.KubeSystemUID = s.existing.KubeSystemUID
 		if s.record.ReleasePending() && s.releasable {
-			w.Link.Release = v1alpha1.RemoteRelease{State: v1alpha1.RemoteReleaseReleased}
+			in.Connection.Release = v1alpha1.RemoteRelease{State: v1alpha1.RemoteReleaseReleased}
 		}
 	}
-	return w
+	return in
 }
 
 // step makes one decision and carries out its effects. It reports whether anything changed.
-func (s *sim) step(w World) bool {
+func (s *sim) step(in Inputs) bool {
 	before := s.record
-	s.record = Step(before, w)
+	s.record = Step(before, in)
 	if s.record.Phase != before.Phase {
 		s.phases = append(s.phases, s.record.Phase)
 	}
-	labels := Labels(s.record, w)
+	labels := Labels(s.record, in)
 	s.Source.Chain.Selected = append(s.Source.Chain.Selected, labels...)
-	standing := Standing{Record: s.record, Name: "dp", Ready: s.record.Phase == active && len(w.Unmet) == 0}
-	for i, status := range GrantStatuses(standing, w) {
-		w.Grants[i].Status = status
+	summary := PlaneSummary{Record: s.record, Name: "dp", Ready: s.record.Phase == active && len(in.Unmet) == 0}
+	for i, status := range GrantStatuses(summary, in) {
+		in.Grants[i].Status = status
 	}
 	return len(labels) > 0 || !equality.Semantic.DeepEqual(before, s.record)
 }
 
-func (s *sim) settle() {
+func (s *sim) converge() {
 	s.t.Helper()
 	for range 20 {
-		if !s.step(s.look()) {
+		if !s.step(s.observe()) {
 			return
 		}
 	}
-	s.t.Fatalf("the record does not settle: %v", s.phases)
+	s.t.Fatalf("the record does not converge: %v", s.phases)
 }
 
-// expect settles, and checks the phases that were entered and the last reason.
+// expect steps until nothing changes, and checks the phases that were entered and the last reason.
 func (s *sim) expect(reason string, phases ...v1alpha1.RegistrationPhase) {
 	s.t.Helper()
-	s.settle()
+	s.converge()
 	if !slices.Equal(s.phases, phases) || s.record.Reason != reason {
 		s.t.Fatalf("entered %v and is %s (%s), want %v and %s", s.phases, s.record.Phase, s.record.Reason, phases, reason)
 	}
@@ -189,7 +189,7 @@ func (s *sim) expect(reason string, phases ...v1alpha1.RegistrationPhase) {
 
 func (s *sim) expectGrant(name string, phase v1alpha1.GrantPhase, reason string) v1alpha1.ServiceDataPlaneGrantStatus {
 	s.t.Helper()
-	status := s.World.grant(types.UID(name)).Status
+	status := s.Inputs.grant(types.UID(name)).Status
 	if status.Phase != phase || status.Reason != reason {
 		s.t.Errorf("grant %s is %s (%s), want %s (%s)", name, status.Phase, status.Reason, phase, reason)
 	}
@@ -198,12 +198,12 @@ func (s *sim) expectGrant(name string, phase v1alpha1.GrantPhase, reason string)
 
 func (s *sim) expectBlockers(reasons ...string) {
 	s.t.Helper()
-	equal(s.t, "blockers", reasons, reasonsOf(s.t, Blockers(s.record, s.look())))
+	equal(s.t, "blockers", reasons, reasonsOf(s.t, Blockers(s.record, s.observe())))
 }
 
 func (s *sim) expectRelease(state v1alpha1.RemoteReleaseState, remaining ...string) {
 	s.t.Helper()
-	s.settle()
+	s.converge()
 	equal(s.t, "remote release", &v1alpha1.RemoteRelease{State: state, RemainingObjects: remaining}, s.record.RemoteRelease)
 }
 

@@ -12,94 +12,95 @@ import (
 
 // Step returns the next record. It makes at most one change of phase, so that
 // each phase is stored, and seen by the other controllers, before the next.
-func Step(r Record, w World) Record {
+func Step(r Record, in Inputs) Record {
 	r = Record{Registration: *r.DeepCopy(), Families: slices.Clone(r.Families)}
-	if w.Orders.AbandonRelease == "" {
+	if in.Requests.AbandonRelease == "" {
 		r.SpentAbandonment = ""
 	}
 	switch {
 	case r.Phase == "":
-		r.create(w)
+		r.create(in)
 	case r.Ended():
-		r.stepEnded(w)
-	case w.Orders.DeclareLost:
-		r.end(w, v1alpha1.RegistrationPlaneLost, v1alpha1.ReasonDeclaredLost)
+		r.stepEnded(in)
+	case in.Requests.DeclareLost:
+		r.end(in, v1alpha1.RegistrationPlaneLost, v1alpha1.ReasonDeclaredLost)
 	case r.awaitingGrant():
-		r.stepAwaitingGrant(w)
-	case w.Link.Remembered > r.Generation:
-		// The record comes from a snapshot. The runner serves only later generations, and this one's placements have ended.
-		r.Generation = w.Link.Remembered + 1
+		r.stepAwaitingGrant(in)
+	case in.Connection.TrustedGeneration > r.Generation:
+		// The record was restored from a snapshot, and its generation has ended since. The runner accepts only later ones.
+		r.Generation = in.Connection.TrustedGeneration + 1
 	case r.Phase == v1alpha1.RegistrationRetiringHeld:
-		r.stepRetiring(w)
-	case w.clusterGone() && !w.projectEnding():
-		r.end(w, v1alpha1.RegistrationPlaneLost, v1alpha1.ReasonSourceDeleted)
-	case w.upheaval(r) != "":
-		r.retire(w, w.upheaval(r))
+		r.stepRetiring(in)
+	case in.clusterGone() && !in.projectEnding():
+		r.end(in, v1alpha1.RegistrationPlaneLost, v1alpha1.ReasonSourceDeleted)
+	case in.forcedRetirementReason(r) != "":
+		r.retire(in, in.forcedRetirementReason(r))
 	case r.Phase == v1alpha1.RegistrationRevoking:
-		r.stepRevoking(w)
-	case Withdrawal(r, w) != "":
-		r.withdraw(w)
+		r.stepRevoking(in)
+	case Withdrawal(r, in) != "":
+		r.withdraw(in)
 	default:
-		r.stepLive(w)
+		r.stepLive(in)
 	}
-	r.followConfirmation(w)
+	r.updateGrantConfirmation(in)
 	return r
 }
 
-// followConfirmation changes nothing once the consent has ended, so deleting a restored grant does not confirm it.
-func (r *Record) followConfirmation(w World) {
+// updateGrantConfirmation does nothing after a withdrawal, so that deleting a restored grant does not count as confirming it.
+func (r *Record) updateGrantConfirmation(in Inputs) {
 	if r.Ended() {
 		r.GrantUnconfirmed = false
-	} else if r.Live() && r.Grant != nil && Withdrawal(*r, w) == "" {
-		r.GrantUnconfirmed = metav1.HasLabel(w.grant(r.Grant.UID).ObjectMeta, v1alpha1.LabelConfirmAfterRestore)
+	} else if r.Live() && r.Grant != nil && Withdrawal(*r, in) == "" {
+		r.GrantUnconfirmed = metav1.HasLabel(in.grant(r.Grant.UID).ObjectMeta, v1alpha1.LabelConfirmAfterRestore)
 	}
 }
 
-// upheaval is the weightiest cause, if any, that ends a registration whatever its consent says.
-func (w World) upheaval(r Record) string {
+// forcedRetirementReason returns the reason to retire the plane even though its consent may stand,
+// or "" if there is none. The cases are in order of precedence.
+func (in Inputs) forcedRetirementReason(r Record) string {
 	switch {
-	case w.projectEnding():
+	case in.projectEnding():
 		return v1alpha1.ReasonProjectDeleting
-	case w.clusterDeleting():
+	case in.clusterDeleting():
 		return v1alpha1.ReasonSourceDeleting
-	case w.incarnationChanged(r):
+	case in.incarnationChanged(r):
 		return v1alpha1.ReasonIncarnationChanged
 	}
 	return ""
 }
 
-// Withdrawal says how the consent of a live plane with a grant has ended, if it has.
-func Withdrawal(r Record, w World) string {
-	bound := w.grant(r.Grant.UID)
+// Withdrawal returns the reason why the consent has ended, or "" if it stands. The record must be Live and have a grant.
+func Withdrawal(r Record, in Inputs) string {
+	bound := in.grant(r.Grant.UID)
 	switch {
 	case bound == nil || bound.DeletionTimestamp != nil:
 		return v1alpha1.ReasonGrantDeleted
-	case w.optedOut():
+	case in.optedOut():
 		return v1alpha1.ReasonOptInRemoved
-	case slices.ContainsFunc(w.Grants, r.followedBy):
-		// Admission saw the opt-in gone, even if it was back before the registrar looked.
+	case slices.ContainsFunc(in.Grants, r.followedBy):
+		// The opt-in was gone when that grant was created, although it is back now.
 		return v1alpha1.ReasonOptInRemoved
 	}
 	return ""
 }
 
-func (r *Record) create(w World) {
-	// The grants remember an earlier plane of this cluster that has been deleted.
+func (r *Record) create(in Inputs) {
+	// If an earlier plane of this cluster was deleted, its grants still record the generations that it used.
 	r.Generation = 1
-	for _, grant := range w.Grants {
+	for _, grant := range in.Grants {
 		r.Generation = max(r.Generation, grant.Status.ServedGeneration+1)
 	}
 	r.RemoteRelease = &v1alpha1.RemoteRelease{State: v1alpha1.RemoteReleaseNotStarted}
-	r.enter(w, v1alpha1.RegistrationBootstrapping, v1alpha1.ReasonRegistrationAwaitingGrant)
-	r.stepAwaitingGrant(w)
+	r.enter(in, v1alpha1.RegistrationBootstrapping, v1alpha1.ReasonRegistrationAwaitingGrant)
+	r.stepAwaitingGrant(in)
 }
 
-func (r *Record) stepAwaitingGrant(w World) {
-	grant, unmet := w.admission(*r)
+func (r *Record) stepAwaitingGrant(in Inputs) {
+	grant, unmet := in.newGeneration(*r)
 	switch {
 	case len(unmet) == 0:
-		r.bind(w, grant)
-		r.stepLive(w)
+		r.bind(in, grant)
+		r.stepLive(in)
 	case grant == nil:
 		r.Reason = v1alpha1.ReasonRegistrationAwaitingGrant
 	case unmet[0] == reasonClusterAPIDisabled || unmet[0] == reasonSourceUnreadable:
@@ -110,121 +111,121 @@ func (r *Record) stepAwaitingGrant(w World) {
 }
 
 // stepLive moves between Bootstrapping, Active and Suspended, with the consent in place.
-func (r *Record) stepLive(w World) {
-	if !w.SourceReadable() {
+func (r *Record) stepLive(in Inputs) {
+	if !in.SourceReadable() {
 		return
 	}
-	r.Families = w.commonFamilies(w.grant(r.Grant.UID))
+	r.Families = in.commonFamilies(in.grant(r.Grant.UID))
 	switch {
 	case r.Phase == v1alpha1.RegistrationBootstrapping:
-		r.stepBootstrapping(w)
-	case r.Phase == v1alpha1.RegistrationActive && w.suspension() != "":
-		r.suspend(w)
-	case r.Phase == v1alpha1.RegistrationSuspended && w.suspension() != "":
-		r.Reason = w.suspension()
-	case r.Phase == v1alpha1.RegistrationSuspended && w.Link.State == LinkUp && w.bindingHolds(*r):
-		r.enter(w, r.SuspendedFrom, v1alpha1.ReasonResumed)
+		r.stepBootstrapping(in)
+	case r.Phase == v1alpha1.RegistrationActive && in.suspensionReason() != "":
+		r.suspend(in)
+	case r.Phase == v1alpha1.RegistrationSuspended && in.suspensionReason() != "":
+		r.Reason = in.suspensionReason()
+	case r.Phase == v1alpha1.RegistrationSuspended && in.Connection.State == ConnectionUp && in.bindingHolds(*r):
+		r.enter(in, r.SuspendedFrom, v1alpha1.ReasonResumed)
 	}
 }
 
-func (w World) suspension() string {
+func (in Inputs) suspensionReason() string {
 	switch {
-	case w.Link.State == LinkDown:
+	case in.Connection.State == ConnectionDown:
 		return v1alpha1.ReasonCredentialUnusable
-	case w.Source.Chain.Presence == observed.Absent:
+	case in.Source.Chain.Presence == observed.Absent:
 		return v1alpha1.ReasonBindingUnverifiable
 	}
 	return ""
 }
 
-func (r *Record) suspend(w World) {
+func (r *Record) suspend(in Inputs) {
 	from := r.Phase
-	r.enter(w, v1alpha1.RegistrationSuspended, w.suspension())
+	r.enter(in, v1alpha1.RegistrationSuspended, in.suspensionReason())
 	r.SuspendedFrom = from
 }
 
-func (r *Record) stepBootstrapping(w World) {
-	if w.Source.Chain.Presence == observed.Present && r.Binding == nil && !w.Link.Taken {
-		r.Binding = new(w.Source.Chain.Binding)
+func (r *Record) stepBootstrapping(in Inputs) {
+	if in.Source.Chain.Presence == observed.Present && r.Binding == nil && !in.Connection.ClaimedByOther {
+		r.Binding = new(in.Source.Chain.Binding)
 	}
-	if w.bindingHolds(*r) {
+	if in.bindingHolds(*r) {
 		if r.ProviderProfile == "" {
-			r.ProviderProfile = w.Profile
+			r.ProviderProfile = in.Profile
 		}
-		if r.Binding.KubeSystemUID == "" && w.Link.State == LinkUp && !w.Link.Taken {
-			r.Binding.KubeSystemUID = w.Link.KubeSystemUID
+		if r.Binding.KubeSystemUID == "" && in.Connection.State == ConnectionUp && !in.Connection.ClaimedByOther {
+			r.Binding.KubeSystemUID = in.Connection.KubeSystemUID
 		}
 	}
 
-	unmet := w.setup(*r)
+	unmet := in.bootstrap(*r)
 	switch {
-	case r.Contacts() && w.Link.State == LinkDown:
-		r.suspend(w)
+	case r.MayConnect() && in.Connection.State == ConnectionDown:
+		r.suspend(in)
 	case len(unmet) > 0:
 		r.Reason = unmet[0]
-	case r.Binding.KubeSystemUID != "" && w.Link.Generation > r.Generation:
-		// The runner refuses earlier generations, and outlives a plane that was deleted.
-		r.Generation = w.Link.Generation + 1
-	case w.Link.State != LinkUp || r.Binding.KubeSystemUID == "" || len(w.Unmet) > 0:
+	case r.Binding.KubeSystemUID != "" && in.Connection.Generation > r.Generation:
+		// The runner has served an earlier plane of this cluster, and refuses generations below that plane's.
+		r.Generation = in.Connection.Generation + 1
+	case in.Connection.State != ConnectionUp || r.Binding.KubeSystemUID == "" || len(in.Unmet) > 0:
 		r.Reason = v1alpha1.ReasonChecksPending
 	default:
-		r.enter(w, v1alpha1.RegistrationActive, v1alpha1.ReasonRegistered)
+		r.enter(in, v1alpha1.RegistrationActive, v1alpha1.ReasonRegistered)
 	}
 }
 
-// Contacts reports whether the registration has come far enough for the hub to call the cluster.
-func (r Record) Contacts() bool {
+// MayConnect reports whether the registration has come far enough for the hub to call the cluster.
+func (r Record) MayConnect() bool {
 	return r.Binding != nil && r.ProviderProfile != ""
 }
 
-func (r *Record) withdraw(w World) {
-	cause, grace := Withdrawal(*r, w), w.Periods.RevocationGrace
+func (r *Record) withdraw(in Inputs) {
+	cause, grace := Withdrawal(*r, in), in.Periods.RevocationGrace
 	if !r.everActive() {
 		grace = 0
 	}
-	r.Revocation = &v1alpha1.Revocation{Cause: cause, Deadline: stamp(w.Now.Add(grace))}
+	r.Revocation = &v1alpha1.Revocation{Cause: cause, Deadline: storedTime(in.Now.Add(grace))}
 	if grace <= 0 {
-		r.retire(w, cause)
+		r.retire(in, cause)
 		return
 	}
-	r.raiseWatermark(w)
-	r.enter(w, v1alpha1.RegistrationRevoking, cause)
+	r.raiseWatermark(in)
+	r.enter(in, v1alpha1.RegistrationRevoking, cause)
 }
 
-func (r *Record) stepRevoking(w World) {
-	if r.Revocation == nil || !w.Now.Before(r.Revocation.Deadline.Time) {
-		r.retire(w, r.Reason)
+func (r *Record) stepRevoking(in Inputs) {
+	if r.Revocation == nil || !in.Now.Before(r.Revocation.Deadline.Time) {
+		r.retire(in, r.Reason)
 		return
 	}
-	if grant, unmet := w.reinstatement(*r); len(unmet) == 0 {
-		r.bind(w, grant)
+	if grant, unmet := in.reinstatement(*r); len(unmet) == 0 {
+		r.bind(in, grant)
 		r.Revocation = nil
-		r.enter(w, v1alpha1.RegistrationActive, v1alpha1.ReasonReinstated)
+		r.enter(in, v1alpha1.RegistrationActive, v1alpha1.ReasonReinstated)
 	}
 }
 
-func (r *Record) retire(w World, cause string) {
-	r.raiseWatermark(w)
-	r.enter(w, v1alpha1.RegistrationRetiringHeld, cause)
-	r.limitWaitForReceipts(w)
+func (r *Record) retire(in Inputs, cause string) {
+	r.raiseWatermark(in)
+	r.enter(in, v1alpha1.RegistrationRetiringHeld, cause)
+	r.startReceiptWindow(in)
 }
 
-// limitWaitForReceipts starts the receipt window, and never extends it.
-func (r *Record) limitWaitForReceipts(w World) {
-	from := w.Now
-	if deletedAt := w.Source.Project.Value.DeletedAt; deletedAt != nil {
+// startReceiptWindow starts the receipt window, and never extends it.
+func (r *Record) startReceiptWindow(in Inputs) {
+	from := in.Now
+	if deletedAt := in.Source.Project.Value.DeletedAt; deletedAt != nil {
 		from = *deletedAt
-	} else if !w.projectEnding() && !w.incarnationChanged(*r) {
+	} else if !in.projectEnding() && !in.incarnationChanged(*r) {
 		return
 	}
-	if deadline := stamp(from.Add(w.Periods.ReceiptWindow)); r.ReceiptDeadline == nil || deadline.Before(r.ReceiptDeadline) {
+	if deadline := storedTime(from.Add(in.Periods.ReceiptWindow)); r.ReceiptDeadline == nil || deadline.Before(r.ReceiptDeadline) {
 		r.ReceiptDeadline = &deadline
 	}
 }
 
-func (r *Record) stepRetiring(w World) {
-	r.limitWaitForReceipts(w)
-	cause := w.upheaval(*r)
+func (r *Record) stepRetiring(in Inputs) {
+	r.startReceiptWindow(in)
+	cause := in.forcedRetirementReason(*r)
 	switch {
 	case cause != "":
 	case r.Reason == v1alpha1.ReasonRetirementStalled && r.Revocation != nil:
@@ -234,37 +235,37 @@ func (r *Record) stepRetiring(w World) {
 	}
 
 	switch {
-	case w.clusterGone() && !w.projectEnding():
-		r.end(w, v1alpha1.RegistrationPlaneLost, v1alpha1.ReasonSourceDeleted)
-	case w.controlPlaneGone(*r):
-		r.end(w, v1alpha1.RegistrationPlaneLost, cause)
-	case w.Holdings.Active == 0:
-		r.end(w, v1alpha1.RegistrationRetired, cause)
-	case r.ReceiptDeadline != nil && !w.Now.Before(r.ReceiptDeadline.Time):
-		r.end(w, v1alpha1.RegistrationPlaneLost, cause)
-	case r.Since != nil && !w.Now.Before(r.Since.Add(w.Periods.RetirementStall)):
+	case in.clusterGone() && !in.projectEnding():
+		r.end(in, v1alpha1.RegistrationPlaneLost, v1alpha1.ReasonSourceDeleted)
+	case in.controlPlaneGone(*r):
+		r.end(in, v1alpha1.RegistrationPlaneLost, cause)
+	case in.Placements.Active == 0:
+		r.end(in, v1alpha1.RegistrationRetired, cause)
+	case r.ReceiptDeadline != nil && !in.Now.Before(r.ReceiptDeadline.Time):
+		r.end(in, v1alpha1.RegistrationPlaneLost, cause)
+	case r.Since != nil && !in.Now.Before(r.Since.Add(in.Periods.RetirementStall)):
 		r.Reason = v1alpha1.ReasonRetirementStalled
 	default:
 		r.Reason = cause
 	}
 }
 
-func (r *Record) end(w World, phase v1alpha1.RegistrationPhase, reason string) {
-	r.raiseWatermark(w)
-	r.enter(w, phase, reason)
-	r.TerminalAt = new(stamp(w.Now))
+func (r *Record) end(in Inputs, phase v1alpha1.RegistrationPhase, reason string) {
+	r.raiseWatermark(in)
+	r.enter(in, phase, reason)
+	r.TerminalAt = new(storedTime(in.Now))
 	r.ReceiptDeadline = nil
-	r.startRelease(w)
+	r.startRelease(in)
 }
 
-func (r *Record) stepEnded(w World) {
-	r.stepRelease(w)
-	if r.Phase == v1alpha1.RegistrationRetired && r.Reason == v1alpha1.ReasonSourceDeleting && w.clusterGone() {
-		// A deleted cluster ends the same way, however long its deletion took.
-		r.enter(w, v1alpha1.RegistrationPlaneLost, v1alpha1.ReasonSourceDeleted)
+func (r *Record) stepEnded(in Inputs) {
+	r.stepRelease(in)
+	if r.Phase == v1alpha1.RegistrationRetired && r.Reason == v1alpha1.ReasonSourceDeleting && in.clusterGone() {
+		// A deleted cluster always ends as PlaneLost, even if its plane retired before the deletion finished.
+		r.enter(in, v1alpha1.RegistrationPlaneLost, v1alpha1.ReasonSourceDeleted)
 		return
 	}
-	grant, unmet := w.admission(*r)
+	grant, unmet := in.newGeneration(*r)
 	if len(unmet) > 0 {
 		return
 	}
@@ -276,33 +277,33 @@ func (r *Record) stepEnded(w World) {
 		Generation:       r.Generation + 1,
 		GrantWatermark:   r.GrantWatermark,
 		RemoteRelease:    &v1alpha1.RemoteRelease{State: release},
-		SpentAbandonment: w.Orders.AbandonRelease,
+		SpentAbandonment: in.Requests.AbandonRelease,
 	}
-	r.bind(w, grant)
-	r.enter(w, v1alpha1.RegistrationBootstrapping, v1alpha1.ReasonChecksPending)
+	r.bind(in, grant)
+	r.enter(in, v1alpha1.RegistrationBootstrapping, v1alpha1.ReasonChecksPending)
 }
 
-func (r *Record) bind(w World, grant *v1alpha1.ServiceDataPlaneGrant) {
+func (r *Record) bind(in Inputs, grant *v1alpha1.ServiceDataPlaneGrant) {
 	r.Grant = &v1alpha1.Incarnation{Name: grant.Name, UID: grant.UID}
-	r.Families = w.commonFamilies(grant)
-	r.raiseWatermark(w)
+	r.Families = in.commonFamilies(grant)
+	r.raiseWatermark(in)
 }
 
-// raiseWatermark covers the grants that can no longer be bound. It is a record
-// for people: a second is too coarse to decide by, so followedBy decides.
-func (r *Record) raiseWatermark(w World) {
-	for _, grant := range w.Grants {
+// raiseWatermark moves the watermark to the newest grant that cannot be bound again. The watermark
+// only informs people. Timestamps in seconds are too coarse for a decision, which uses followedBy.
+func (r *Record) raiseWatermark(in Inputs) {
+	for _, grant := range in.Grants {
 		if r.Grant != nil && !r.followedBy(grant) && (r.GrantWatermark == nil || r.GrantWatermark.Before(&grant.CreationTimestamp)) {
 			r.GrantWatermark = new(grant.CreationTimestamp)
 		}
 	}
 }
 
-func (r *Record) enter(w World, phase v1alpha1.RegistrationPhase, reason string) {
-	r.Phase, r.Reason, r.Since, r.SuspendedFrom = phase, reason, new(stamp(w.Now)), ""
+func (r *Record) enter(in Inputs, phase v1alpha1.RegistrationPhase, reason string) {
+	r.Phase, r.Reason, r.Since, r.SuspendedFrom = phase, reason, new(storedTime(in.Now)), ""
 }
 
-// stamp drops what storage would, so that a stored record equals the decided one.
-func stamp(t time.Time) metav1.Time {
+// storedTime truncates to seconds, as storage does, so that a stored record equals the decided one.
+func storedTime(t time.Time) metav1.Time {
 	return metav1.NewTime(t.Truncate(time.Second))
 }

@@ -15,31 +15,31 @@ func TestWithdrawalStartsTheGraceOfAnActiveOrSuspendedPlane(t *testing.T) {
 		cause    string
 	}{
 		"grant gone":         {func(s *sim) { s.deleteGrant("first") }, v1alpha1.ReasonGrantDeleted},
-		"grant terminating":  {func(s *sim) { s.Grants[0].DeletionTimestamp = new(stamp(s.Now)) }, v1alpha1.ReasonGrantDeleted},
+		"grant terminating":  {func(s *sim) { s.Grants[0].DeletionTimestamp = new(storedTime(s.Now)) }, v1alpha1.ReasonGrantDeleted},
 		"annotation removed": {(*sim).optOut, v1alpha1.ReasonOptInRemoved},
 		"annotation changed": {func(s *sim) { s.cluster().OptIn = kubedc.OptInUnrecognized }, v1alpha1.ReasonOptInRemoved},
 	} {
 		t.Run(name, func(t *testing.T) {
-			for _, link := range []LinkState{LinkUp, LinkDown} {
+			for _, connection := range []ConnectionState{ConnectionUp, ConnectionDown} {
 				s := activeSim(t)
-				s.link = link
-				s.settle()
+				s.connection = connection
+				s.converge()
 				s.phases = nil
 				c.withdraw(s)
 				s.expect(c.cause, revoking)
-				equal(t, "revocation", &v1alpha1.Revocation{Cause: c.cause, Deadline: stamp(s.Now.Add(grace))}, s.record.Revocation)
-				equal(t, "wait", grace, Wait(s.record, s.look()))
+				equal(t, "revocation", &v1alpha1.Revocation{Cause: c.cause, Deadline: storedTime(s.Now.Add(grace))}, s.record.Revocation)
+				equal(t, "wait", grace, UntilNextDeadline(s.record, s.observe()))
 			}
 		})
 	}
 }
 
 func TestPlaneThatWasNeverActiveHasNoGrace(t *testing.T) {
-	for link, phase := range map[LinkState]v1alpha1.RegistrationPhase{LinkUnknown: bootstrapping, LinkDown: suspended} {
+	for connection, phase := range map[ConnectionState]v1alpha1.RegistrationPhase{ConnectionUnknown: bootstrapping, ConnectionDown: suspended} {
 		s := newSim(t)
 		s.grant("first")
-		s.link = link
-		s.settle()
+		s.connection = connection
+		s.converge()
 		equal(t, "phase", phase, s.record.Phase)
 		s.phases = nil
 		s.deleteGrant("first")
@@ -56,11 +56,11 @@ func TestZeroGraceRetiresAtOnce(t *testing.T) {
 
 func TestDeadlineRetiresThePlaneWhateverTheCredentialOrTheFlagDoes(t *testing.T) {
 	s := revokingSim(t)
-	s.Holdings.Active = 1
-	s.link, s.Periods.RevocationGrace = LinkDown, 10*grace
-	s.pass(grace - time.Second)
+	s.Placements.Active = 1
+	s.connection, s.Periods.RevocationGrace = ConnectionDown, 10*grace
+	s.advance(grace - time.Second)
 	s.expect(v1alpha1.ReasonGrantDeleted)
-	s.pass(time.Second)
+	s.advance(time.Second)
 	s.expect(v1alpha1.ReasonGrantDeleted, retiringHeld)
 }
 
@@ -75,8 +75,8 @@ func TestNewGrantReinstatesAtTheSameGenerationWithinTheSameSecond(t *testing.T) 
 
 func TestGrantAtTheDeadlineIsTooLateToReinstate(t *testing.T) {
 	s := revokingSim(t)
-	s.Holdings.Active = 1
-	s.pass(grace)
+	s.Placements.Active = 1
+	s.advance(grace)
 	s.grant("late")
 	s.expect(v1alpha1.ReasonGrantDeleted, retiringHeld)
 }
@@ -92,14 +92,14 @@ func TestOptingInAgainDoesNotReviveTheUsedGrant(t *testing.T) {
 
 func TestGrantThatExistedAtTheWithdrawalNeverBinds(t *testing.T) {
 	s := activeSim(t)
-	s.pass(time.Hour)
+	s.advance(time.Hour)
 	spare := s.grant("spare")
 	s.deleteGrant("first")
 	s.expect(v1alpha1.ReasonGrantDeleted, revoking)
 	s.expectGrant("spare", v1alpha1.GrantRefused, v1alpha1.ReasonNotAfterWatermark)
 	equal(t, "watermark", &spare.CreationTimestamp, s.record.GrantWatermark)
 
-	s.pass(grace)
+	s.advance(grace)
 	s.expect(v1alpha1.ReasonGrantDeleted, retiringHeld, retired)
 	s.record = Record{}
 	s.expect(v1alpha1.ReasonRegistrationAwaitingGrant, bootstrapping)
@@ -134,7 +134,7 @@ func TestReinstatementNeedsEachConditionAndNamesIt(t *testing.T) {
 		"the preflight":      {func(s *sim) { s.Gate = GatePreflightFailed }, []string{v1alpha1.ReasonPreflightFailed}},
 		"the registrar":      {func(s *sim) { s.Gate = GateDisabled }, []string{reasonRegistrarDisabled}},
 		"a grant that is not terminating": {
-			func(s *sim) { s.Grants[0].DeletionTimestamp = new(stamp(s.Now)) }, []string{v1alpha1.ReasonRegistrationAwaitingGrant},
+			func(s *sim) { s.Grants[0].DeletionTimestamp = new(storedTime(s.Now)) }, []string{v1alpha1.ReasonRegistrationAwaitingGrant},
 		},
 		"a grant that never served": {
 			func(s *sim) { s.Grants[0].Status.ServedGeneration = 1 }, []string{v1alpha1.ReasonRegistrationAwaitingGrant},
@@ -146,7 +146,7 @@ func TestReinstatementNeedsEachConditionAndNamesIt(t *testing.T) {
 			func(s *sim) { s.record.Families = []string{"postgresql", "valkey"} }, []string{v1alpha1.ReasonRegistrationAwaitingGrant, v1alpha1.ReasonFamiliesNarrower},
 		},
 		"a grant of every running family": {
-			func(s *sim) { s.Holdings.Families = []string{"valkey"} }, []string{v1alpha1.ReasonRegistrationAwaitingGrant, v1alpha1.ReasonFamiliesNarrower},
+			func(s *sim) { s.Placements.Families = []string{"valkey"} }, []string{v1alpha1.ReasonRegistrationAwaitingGrant, v1alpha1.ReasonFamiliesNarrower},
 		},
 		"all at once": {
 			func(s *sim) { s.optOut(); s.grant("third"); s.chainBroken = true; s.Gate = GatePreflightFailed },
@@ -160,8 +160,8 @@ func TestReinstatementNeedsEachConditionAndNamesIt(t *testing.T) {
 			s.expect(v1alpha1.ReasonGrantDeleted)
 			s.expectBlockers(c.blockers...)
 
-			s.Holdings.Active = 1
-			s.pass(grace)
+			s.Placements.Active = 1
+			s.advance(grace)
 			s.expect(v1alpha1.ReasonGrantDeleted, retiringHeld)
 		})
 	}
@@ -171,23 +171,23 @@ func TestOnlyAConfirmedOrNewGrantLetsARestoredPlaneEnrol(t *testing.T) {
 	restored := func() *sim {
 		s := activeSim(t)
 		s.Grants[0].Labels, s.record.GrantUnconfirmed = map[string]string{v1alpha1.LabelConfirmAfterRestore: "true"}, true
-		s.settle()
+		s.converge()
 		equal(t, "unconfirmed at first", true, s.record.GrantUnconfirmed)
 		return s
 	}
 	s := restored()
-	world := s.look()
+	world := s.observe()
 	world.Source.Chain.Selected = nil
 	equal(t, "the family labels to put back", nil, Labels(s.record, world))
 	s.Grants[0].Labels = nil
-	s.settle()
+	s.converge()
 	equal(t, "unconfirmed without the label", false, s.record.GrantUnconfirmed)
 
 	s = restored()
 	s.deleteGrant("first")
-	s.settle()
+	s.converge()
 	equal(t, "unconfirmed without the grant", true, s.record.GrantUnconfirmed)
 	s.grant("second")
-	s.settle()
+	s.converge()
 	equal(t, "unconfirmed with a new grant", false, s.record.GrantUnconfirmed)
 }

@@ -6,12 +6,12 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// lostSim was declared lost, has been released, and has the order cleared.
+// lostSim has a plane that was declared lost. Its remote release has ended, and spec.declareLost is cleared.
 func lostSim(t *testing.T) *sim {
 	s := activeSim(t)
-	s.Orders.DeclareLost, s.releasable = true, true
+	s.Requests.DeclareLost, s.releasable = true, true
 	s.expect(v1alpha1.ReasonDeclaredLost, planeLost)
-	s.Orders.DeclareLost = false
+	s.Requests.DeclareLost = false
 	return s
 }
 
@@ -45,11 +45,11 @@ func TestRegisteringAgainNeedsEachConditionAndNamesIt(t *testing.T) {
 		"only one grant":           {func(s *sim) { s.grant("third") }, []string{v1alpha1.ReasonAmbiguousGrants}},
 		"a bundle":                 {func(s *sim) { s.Bundles = []string{"valkey"} }, []string{reasonNoCommonFamily}},
 		"the preflight":            {func(s *sim) { s.Gate = GatePreflightFailed }, []string{v1alpha1.ReasonPreflightFailed}},
-		"no deployment":            {func(s *sim) { s.Holdings.Deployments = 1 }, []string{reasonDeploymentsRemain}},
-		"a plane that stays":       {func(s *sim) { s.Orders.Delete = true }, []string{reasonPlaneDeleting}},
+		"no deployment":            {func(s *sim) { s.Placements.Deployments = 1 }, []string{reasonDeploymentsRemain}},
+		"a plane that stays":       {func(s *sim) { s.Requests.Delete = true }, []string{reasonPlaneDeleting}},
 		"a Project that stays":     {(*sim).deleteProject, []string{v1alpha1.ReasonProjectDeleting}},
-		"declareLost to be empty":  {func(s *sim) { s.Orders.DeclareLost = true }, []string{v1alpha1.ReasonDeclaredLost}},
-		"a grant after the ending": {func(s *sim) { s.World.grant("second").Status.FollowsWithdrawalOf = "" }, []string{v1alpha1.ReasonRegistrationAwaitingGrant, v1alpha1.ReasonNotAfterWatermark}},
+		"declareLost to be empty":  {func(s *sim) { s.Requests.DeclareLost = true }, []string{v1alpha1.ReasonDeclaredLost}},
+		"a grant after the ending": {func(s *sim) { s.Inputs.grant("second").Status.FollowsWithdrawalOf = "" }, []string{v1alpha1.ReasonRegistrationAwaitingGrant, v1alpha1.ReasonNotAfterWatermark}},
 		"a grant of an annotated family": {
 			func(s *sim) { s.cluster().Families = []string{"valkey"} }, []string{v1alpha1.ReasonRegistrationAwaitingGrant, v1alpha1.ReasonFamiliesNarrower},
 		},
@@ -57,8 +57,8 @@ func TestRegisteringAgainNeedsEachConditionAndNamesIt(t *testing.T) {
 			func(s *sim) {
 				s.optOut()
 				s.Gate = GateDisabled
-				s.Holdings.Deployments = 1
-				s.Orders.DeclareLost = true
+				s.Placements.Deployments = 1
+				s.Requests.DeclareLost = true
 			},
 			[]string{reasonOptInMissing, reasonRegistrarDisabled, reasonDeploymentsRemain, v1alpha1.ReasonDeclaredLost},
 		},
@@ -77,16 +77,16 @@ func TestRegisteringAgainNeedsEachConditionAndNamesIt(t *testing.T) {
 
 func TestRetiredPlaneAdvancesWhileInstancesAreRetained(t *testing.T) {
 	s := retiredSim(t)
-	s.Holdings.Unresolved = 1
+	s.Placements.Unresolved = 1
 	s.grant("second")
 	s.expect(v1alpha1.ReasonRegistered, bootstrapping, active)
 }
 
 func TestLostPlaneAlsoNeedsAnEndedReleaseAndNothingUnresolved(t *testing.T) {
 	s := activeSim(t)
-	s.Orders.DeclareLost, s.Holdings.Unresolved = true, 1
+	s.Requests.DeclareLost, s.Placements.Unresolved = true, 1
 	s.expect(v1alpha1.ReasonDeclaredLost, planeLost)
-	s.Orders.DeclareLost = false
+	s.Requests.DeclareLost = false
 	s.grant("second")
 	s.expect(v1alpha1.ReasonDeclaredLost)
 	s.expectBlockers(reasonRemoteReleasePending, reasonDispositionsUnresolved)
@@ -94,31 +94,31 @@ func TestLostPlaneAlsoNeedsAnEndedReleaseAndNothingUnresolved(t *testing.T) {
 	s.releasable = true
 	s.expect(v1alpha1.ReasonDeclaredLost)
 	s.expectBlockers(reasonDispositionsUnresolved)
-	s.Holdings.Unresolved = 0
+	s.Placements.Unresolved = 0
 	s.expect(v1alpha1.ReasonRegistered, bootstrapping, active)
 }
 
 func TestGenerationThatSupersededAReleaseFinishesItEvenIfItNeverEnrolled(t *testing.T) {
 	s := retiredSim(t)
-	s.link = LinkDown
+	s.connection = ConnectionDown
 	s.grant("second")
 	s.expect(v1alpha1.ReasonCredentialUnusable, bootstrapping, suspended)
 	s.deleteGrant("second")
 	s.expectRelease(v1alpha1.RemoteReleasePending, installed...)
-	s.link = LinkUp
-	s.settle()
+	s.connection = ConnectionUp
+	s.converge()
 	equal(t, "the UID that the release needs", s.existing.KubeSystemUID, s.record.Binding.KubeSystemUID)
 }
 
-func TestOrderToAbandonOneReleaseDoesNotAbandonTheNext(t *testing.T) {
+func TestRequestToAbandonOneReleaseDoesNotAbandonTheNext(t *testing.T) {
 	s := retiredSim(t)
-	s.Orders.AbandonRelease = "an outage"
+	s.Requests.AbandonRelease = "an outage"
 	s.expectRelease(v1alpha1.RemoteReleaseAbandoned, installed...)
 	s.grant("second")
-	s.settle()
-	s.Orders.DeclareLost = true
+	s.converge()
+	s.Requests.DeclareLost = true
 	s.expectRelease(v1alpha1.RemoteReleasePending, installed...)
-	s.Orders.AbandonRelease = "another outage"
+	s.Requests.AbandonRelease = "another outage"
 	s.expectRelease(v1alpha1.RemoteReleaseAbandoned, installed...)
 }
 
@@ -126,10 +126,10 @@ func TestARestoredPlaneMovesPastTheGenerationThatItsClusterRemembers(t *testing.
 	for _, start := range []func(*testing.T) *sim{activeSim, revokingSim} {
 		s := start(t)
 		reason := s.record.Reason
-		s.Link.Remembered = s.record.Generation
+		s.Connection.TrustedGeneration = s.record.Generation
 		s.expect(reason)
 		equal(t, "generation", 1, s.record.Generation)
-		s.Link.Remembered = 2
+		s.Connection.TrustedGeneration = 2
 		s.expect(reason)
 		equal(t, "generation", 3, s.record.Generation)
 	}
