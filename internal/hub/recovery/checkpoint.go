@@ -1,6 +1,6 @@
-// Package recovery completes a restore of the hub's etcd. It takes back what a
-// snapshot says that may since have stopped being true, before any controller
-// acts on it. What the tenant clusters know is read back by the controllers.
+// Package recovery completes a restore of the hub's etcd. Before any controller
+// runs, it corrects the records that may have changed after the snapshot. The
+// controllers then read back what the tenant clusters know.
 package recovery
 
 import (
@@ -47,10 +47,10 @@ type Recovery struct {
 	ReceiptWindow   time.Duration
 }
 
-// AwaitServable returns once the store holds nothing that a restore has put in
-// the wrong Project, or with ctx's error. It needs no leader.
+// AwaitServable returns once no restored object is in a namespace that belongs to
+// another Project, or with ctx's error. It needs no leader.
 func (s Store) AwaitServable(ctx context.Context) error {
-	return persist(ctx, "Not ready until a restore has been ruled out or checked", func(ctx context.Context) error {
+	return retry(ctx, "Not ready until a restore has been ruled out or checked", func(ctx context.Context) error {
 		if restored, err := s.restored(ctx); err != nil || !restored {
 			return err
 		}
@@ -60,10 +60,10 @@ func (s Store) AwaitServable(ctx context.Context) error {
 
 // Await returns once no restore is left to complete, or with ctx's error.
 func (r Recovery) Await(ctx context.Context) error {
-	return persist(ctx, "The controllers wait until a restore has been ruled out or completed", r.complete)
+	return retry(ctx, "The controllers wait until a restore has been ruled out or completed", r.complete)
 }
 
-func persist(ctx context.Context, consequence string, attempt func(context.Context) error) error {
+func retry(ctx context.Context, consequence string, attempt func(context.Context) error) error {
 	return wait.PollUntilContextCancel(ctx, retryInterval, true, func(ctx context.Context) (bool, error) {
 		bounded, cancel := context.WithTimeout(ctx, attemptTimeout)
 		defer cancel()
@@ -75,9 +75,10 @@ func persist(ctx context.Context, consequence string, attempt func(context.Conte
 	})
 }
 
-// Refresh keeps the writes of a long term from adding up to the look of a restore.
-func (r Recovery) Refresh(ctx context.Context) {
-	// It ends only with ctx, and a failed attempt has the next hour.
+// RefreshCheckpoint rewrites the checkpoint every hour. Otherwise the ordinary writes
+// of a long term of leadership could add up to storage.RestoreGap.
+func (r Recovery) RefreshCheckpoint(ctx context.Context) {
+	// The poll ends only with ctx. A failed attempt is repeated an hour later.
 	_ = wait.PollUntilContextCancel(ctx, refreshInterval, false, func(ctx context.Context) (bool, error) {
 		if restored, err := r.restored(ctx); err == nil && !restored {
 			_ = r.writeCheckpoint(ctx)
@@ -101,8 +102,8 @@ func (r Recovery) complete(ctx context.Context) error {
 	return r.writeCheckpoint(ctx)
 }
 
-// checkpoint is a key that leaders rewrite now and then. Only a restore puts
-// etcd's revision storage.RestoreGap ahead of that key's.
+// checkpoint is a key that the leader rewrites regularly. If etcd's revision is
+// storage.RestoreGap ahead of this key's, etcd has been restored.
 func (s Store) checkpoint() string { return path.Join(s.Prefix, "checkpoint") }
 
 func (s Store) restored(ctx context.Context) (bool, error) {

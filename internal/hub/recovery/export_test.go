@@ -1,4 +1,4 @@
 package recovery
 
-// Repair spares a test the restore that would call for it.
+// Repair lets a test run the repairs without restoring etcd.
 var Repair = Recovery.repair

@@ -25,18 +25,18 @@ type Projects interface {
 	ReadProject(ctx context.Context, namespace string) (kubedc.Project, observed.Presence, error)
 }
 
-// evictOrphans removes the objects of Projects that were deleted after the
-// snapshot, which a new namespace of the same name would otherwise inherit.
-// Their planes and dispositions stay, and a service that vanishes is retained.
+// evictOrphans removes the objects of Projects that were deleted after the snapshot.
+// A new namespace of the same name would otherwise inherit them. Their planes and
+// dispositions stay, and the instance of a removed service is retained.
 func (s Store) evictOrphans(ctx context.Context) error {
 	api := s.Client.ServicesV1alpha1()
 	planes, err := api.ServiceDataPlanes().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
-	known := sets.New[types.UID]()
+	withPlane := sets.New[types.UID]()
 	for _, plane := range planes.Items {
-		known.Insert(plane.Spec.Source.ProjectUID)
+		withPlane.Insert(plane.Spec.Source.ProjectUID)
 	}
 
 	projects := map[string]kubedc.Project{}
@@ -59,7 +59,7 @@ func (s Store) evictOrphans(ctx context.Context) error {
 				}
 				projects[object.GetNamespace()] = project
 			}
-			if !orphaned(object, project, known) {
+			if !orphaned(object, project, withPlane) {
 				return nil
 			}
 			return s.evict(ctx, resource, object)
@@ -76,14 +76,14 @@ func pagerOf[L runtime.Object](list func(context.Context, metav1.ListOptions) (L
 	})
 }
 
-// orphaned takes the zero Project for a namespace that is gone. The two times
-// come from different clocks, so they decide only for a Project without a plane,
-// where nothing has been placed.
-func orphaned(object metav1.Object, project kubedc.Project, known sets.Set[types.UID]) bool {
-	return project.UID == "" || (!known.Has(project.UID) && object.GetCreationTimestamp().Time.Before(project.CreatedAt))
+// orphaned reports whether the object's namespace is gone (the zero Project) or is
+// newer than the object. The two creation times come from different clocks. So they
+// are compared only for a Project without a plane, where nothing has been placed.
+func orphaned(object metav1.Object, project kubedc.Project, withPlane sets.Set[types.UID]) bool {
+	return project.UID == "" || (!withPlane.Has(project.UID) && object.GetCreationTimestamp().Time.Before(project.CreatedAt))
 }
 
-// evict goes to etcd, because the API removes no finalizer in a namespace that does not exist.
+// evict deletes from etcd directly, because the API cannot remove a finalizer in a namespace that does not exist.
 func (s Store) evict(ctx context.Context, resource string, object metav1.Object) error {
 	revision, err := strconv.ParseInt(object.GetResourceVersion(), 10, 64)
 	if err != nil {

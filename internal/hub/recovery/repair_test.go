@@ -27,7 +27,7 @@ var (
 	get    = metav1.GetOptions{}
 )
 
-// projects cannot be read while it is nil.
+// projects fails every read if it is nil.
 type projects map[string]kubedc.Project
 
 func (p projects) ReadProject(_ context.Context, name string) (kubedc.Project, observed.Presence, error) {
@@ -53,7 +53,7 @@ func newRecovery(t *testing.T) (recovery.Recovery, typed.ServicesV1alpha1Interfa
 	}, server.Client.ServicesV1alpha1()
 }
 
-func TestWhatASnapshotCaughtUnderWayIsTakenBackOnlyAfterARestore(t *testing.T) {
+func TestWorkInProgressIsRepairedOnlyAfterARestore(t *testing.T) {
 	r, api := newRecovery(t)
 	ctx, now := t.Context(), time.Now().Truncate(time.Second)
 	services, operations := api.ManagedServices(apitest.Project), api.ServiceOperations(apitest.Project)
@@ -145,7 +145,7 @@ func TestOnlyTheObjectsOfAProjectThatIsKnownToBeGoneAreRemoved(t *testing.T) {
 	expect(apitest.Project, "deleted", "recreated", "without-plane")
 
 	r.Projects = projects{
-		// Its plane outweighs a clock that is ahead.
+		// A Project that has a plane keeps its objects, even if its creation time is later than theirs.
 		apitest.Project: {UID: apitest.ProjectUID, CreatedAt: later},
 		"recreated":     {UID: "successor", CreatedAt: later},
 		"without-plane": {UID: "original", CreatedAt: time.Now().Add(-time.Hour)},
