@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 	"strings"
 
@@ -76,15 +77,12 @@ func optInAnnotations(families []string) map[string]*string {
 	}
 }
 
-// manifest is the whole cluster, opted in. Annotations alone would not do: a
-// client-side apply of such a fragment removes the spec.
+// manifest returns the whole cluster with the opt-in added. A manifest with only the
+// annotations would remove the spec in a client-side apply.
 func (c cluster) manifest(families []string) *unstructured.Unstructured {
 	annotations := map[string]string{}
-	for key, value := range c.source.GetAnnotations() {
-		if key != corev1.LastAppliedConfigAnnotation {
-			annotations[key] = value
-		}
-	}
+	maps.Copy(annotations, c.source.GetAnnotations())
+	delete(annotations, corev1.LastAppliedConfigAnnotation)
 	for key, value := range optInAnnotations(families) {
 		annotations[key] = *value
 	}
@@ -106,11 +104,11 @@ func (s *session) readPlane(ctx context.Context, cluster types.UID) (*v1alpha1.D
 	return plane, err
 }
 
-func (s *session) readStanding(ctx context.Context, name string) (st standing, err error) {
+func (s *session) readConsentState(ctx context.Context, name string) (st consentState, err error) {
 	if st.cluster, err = s.readCluster(ctx, name); err != nil {
 		return st, err
 	}
-	// The hub writes a plane before its grants, so in this order the plane is never the older.
+	// The hub writes a plane before its grants. Reading in the opposite order ensures that the plane is not older than the grants.
 	grants, err := s.hub.ServiceDataPlaneGrants(s.project).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return st, err
@@ -132,7 +130,7 @@ func (s *session) offeredFamilies(ctx context.Context) ([]string, error) {
 	return union(families), nil
 }
 
-// union is sorted.
+// union returns the distinct items, sorted.
 func union(sets ...[]string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(sets...))))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/servicehub/servicehub/internal/program/version"
 )
 
-// completerName is the program that kubectl asks for completions. A link to the plugin serves.
+// completerName is the program that kubectl runs for completions. It can be a symbolic link to the plugin.
 const completerName = "kubectl_complete-dataplane"
 
 // Run carries out a command line, which starts with the program's name, and returns the exit code.

@@ -84,13 +84,13 @@ func TestResolveNeverGuessesBetweenDispositions(t *testing.T) {
 			Status:     v1alpha1.ServiceDispositionStatus{Outcome: outcome},
 		}
 	}
-	records := []v1alpha1.ServiceDisposition{
+	serviceDispositions := []v1alpha1.ServiceDisposition{
 		record("old", "a", v1alpha1.OutcomeDestroyed), record("kept", "a", v1alpha1.OutcomeRetained),
 		record("one", "b", v1alpha1.OutcomeRetained), record("two", "b", v1alpha1.OutcomeRemoteOutcomeUnknown),
 	}
 	for name, want := range map[string]string{"a/db": "kept", "old": "old", "two": "two", "b/db": "", "db": "", "c/db": ""} {
 		got := ""
-		if d, err := pick(records, name); err == nil {
+		if d, err := pick(serviceDispositions, name); err == nil {
 			got = d.Name
 		}
 		if got != want {

@@ -76,8 +76,8 @@ func (s *session) completeUnresolved(ctx context.Context) (names []string, err e
 	if err := s.connect(); err != nil {
 		return nil, err
 	}
-	records, err := s.records(ctx)
-	for _, d := range records {
+	all, err := s.serviceDispositions(ctx)
+	for _, d := range all {
 		if d.Status.Unresolved() {
 			names = append(names, d.Name, d.Spec.Project.Name+"/"+d.Spec.Service.Name)
 		}

@@ -12,8 +12,8 @@ import (
 
 type grant = v1alpha1.ServiceDataPlaneGrant
 
-// standing is all that decides what a cluster's consent lacks.
-type standing struct {
+// consentState is what has been read about a cluster's consent.
+type consentState struct {
 	cluster cluster
 	// grants are all of the Project's.
 	grants []grant
@@ -45,7 +45,7 @@ func ended(phase v1alpha1.RegistrationPhase) bool {
 	return phase != "" && !live(phase) && phase != v1alpha1.RegistrationRevoking
 }
 
-func (st standing) grantsThat(match func(*grant) bool) []*grant {
+func (st consentState) grantsThat(match func(*grant) bool) []*grant {
 	var found []*grant
 	for i := range st.grants {
 		if g := &st.grants[i]; g.Spec.KdcCluster.UID == st.cluster.UID && g.DeletionTimestamp == nil && match(g) {
@@ -57,14 +57,14 @@ func (st standing) grantsThat(match func(*grant) bool) []*grant {
 
 func bound(g *grant) bool { return g.Status.Phase == v1alpha1.GrantBound }
 
-// open grants may yet be bound. Of the refusals, only one can be undone, by another annotation.
+// open is true of a grant that may still be bound. FamiliesNarrower is the only refusal that can end, by a change of the annotation.
 func open(g *grant) bool {
 	return g.Status.Phase == "" || g.Status.Phase == v1alpha1.GrantPending ||
 		g.Status.Phase == v1alpha1.GrantRefused && g.Status.Reason == v1alpha1.ReasonFamiliesNarrower
 }
 
-// inForce returns the bound grant, unless its consent has ended. The hub may not have noticed that yet.
-func (st standing) inForce() *grant {
+// inForce returns the bound grant, or nil if its consent has ended. It also sees a withdrawal that the hub has not recorded yet.
+func (st consentState) inForce() *grant {
 	if found := st.grantsThat(bound); len(found) > 0 && st.cluster.optedIn() && live(phaseOf(st.plane)) {
 		return found[0]
 	}
@@ -72,7 +72,7 @@ func (st standing) inForce() *grant {
 }
 
 // served are the families that a reinstating grant must cover.
-func (st standing) served() []string {
+func (st consentState) served() []string {
 	if phaseOf(st.plane) != v1alpha1.RegistrationRevoking {
 		return nil
 	}
@@ -80,7 +80,7 @@ func (st standing) served() []string {
 }
 
 // chooseFamilies keeps an earlier choice, so that repeating a command never widens a consent.
-func (st standing) chooseFamilies(asked, offered []string) ([]string, error) {
+func (st consentState) chooseFamilies(asked, offered []string) ([]string, error) {
 	if len(asked) > 0 {
 		if len(offered) > 0 && len(without(asked, offered)) == len(asked) {
 			return nil, failure("no plan is offered for %s", list(asked)).withFix("The families on offer are: %s", list(offered))
@@ -105,7 +105,7 @@ func (st standing) chooseFamilies(asked, offered []string) ([]string, error) {
 }
 
 // decide returns the fewest writes that give the cluster a consent.
-func (st standing) decide(asked, offered []string) (consent, error) {
+func (st consentState) decide(asked, offered []string) (consent, error) {
 	c := st.cluster
 	switch {
 	case c.Deleting:
@@ -125,8 +125,8 @@ func (st standing) decide(asked, offered []string) (consent, error) {
 	return result, err
 }
 
-// reusable returns the grant that makes a new one needless, if there is one.
-func (st standing) reusable(families, asked []string) (*grant, error) {
+// reusable returns an existing grant that serves the purpose, or nil if a new one is needed.
+func (st consentState) reusable(families, asked []string) (*grant, error) {
 	project := st.cluster.source.GetNamespace()
 	if g := st.inForce(); g != nil {
 		if missing := without(asked, g.Spec.Families); len(missing) > 0 {
@@ -136,25 +136,25 @@ func (st standing) reusable(families, asked []string) (*grant, error) {
 		}
 		return g, nil
 	}
-	// A second grant that the hub could bind would keep it from binding either.
-	rivals := st.grantsThat(func(g *grant) bool {
+	// If two grants could be bound, the hub binds neither. So reuse one instead of adding another.
+	bindable := st.grantsThat(func(g *grant) bool {
 		return open(g) && len(without(families, g.Spec.Families)) < len(families) && len(without(st.served(), g.Spec.Families)) == 0
 	})
 	switch {
-	case len(rivals) == 0:
+	case len(bindable) == 0:
 		return nil, nil
-	case len(rivals) > 1:
-		return nil, failure("grants %s and %s both name cluster %s, and the hub binds neither", rivals[0].Name, rivals[1].Name, st.cluster.Name).
-			withFix("Delete one: kubectl delete servicedataplanegrant %s -n %s", rivals[1].Name, project)
-	case len(without(asked, rivals[0].Spec.Families)) > 0:
-		return nil, failure("grant %s covers only %s, and a grant cannot be changed", rivals[0].Name, list(rivals[0].Spec.Families)).
-			withFix("Delete it and try again: kubectl delete servicedataplanegrant %s -n %s", rivals[0].Name, project)
+	case len(bindable) > 1:
+		return nil, failure("grants %s and %s both name cluster %s, and the hub binds neither", bindable[0].Name, bindable[1].Name, st.cluster.Name).
+			withFix("Delete one: kubectl delete servicedataplanegrant %s -n %s", bindable[1].Name, project)
+	case len(without(asked, bindable[0].Spec.Families)) > 0:
+		return nil, failure("grant %s covers only %s, and a grant cannot be changed", bindable[0].Name, list(bindable[0].Spec.Families)).
+			withFix("Delete it and try again: kubectl delete servicedataplanegrant %s -n %s", bindable[0].Name, project)
 	}
-	return rivals[0], nil
+	return bindable[0], nil
 }
 
 // newGrant takes the first free name, so that two runs at once collide instead of making two grants.
-func (st standing) newGrant(families []string) *grant {
+func (st consentState) newGrant(families []string) *grant {
 	name := st.cluster.Name
 	for n := 2; slices.ContainsFunc(st.grants, func(g grant) bool { return g.Name == name }); n++ {
 		name = fmt.Sprintf("%s-%d", st.cluster.Name, n)

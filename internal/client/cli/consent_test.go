@@ -12,17 +12,17 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-type change func(*standing)
+type change func(*consentState)
 
 func annotated(families ...string) change {
-	return func(st *standing) { st.cluster.Families = families }
+	return func(st *consentState) { st.cluster.Families = families }
 }
 
-func optIn(st *standing) { st.cluster.OptIn = kubedc.OptInEnabled }
+func optIn(st *consentState) { st.cluster.OptIn = kubedc.OptInEnabled }
 
 // granted adds a grant in a state such as "Bound" or "Refused/DuplicateGrant".
 func granted(name, state string, families ...string) change {
-	return func(st *standing) {
+	return func(st *consentState) {
 		g := st.newGrant(families)
 		phase, reason, _ := strings.Cut(state, "/")
 		g.Name, g.Status.Phase, g.Status.Reason = name, v1alpha1.GrantPhase(phase), reason
@@ -31,7 +31,7 @@ func granted(name, state string, families ...string) change {
 }
 
 func inPhase(phase v1alpha1.RegistrationPhase, families ...string) change {
-	return func(st *standing) {
+	return func(st *consentState) {
 		st.plane = &v1alpha1.DataPlane{Spec: v1alpha1.DataPlaneSpec{Families: families}, Status: v1alpha1.DataPlaneStatus{Phase: phase}}
 	}
 }
@@ -52,14 +52,14 @@ func TestGrantWritesOnlyWhatTheConsentLacks(t *testing.T) {
 		"narrowing needs no new grant": {
 			[]change{optIn, annotated("kafka", "pg"), granted("db", "Bound", "kafka", "pg"), inPhase("Active")}, []string{"pg"}, "keep db, annotate pg"},
 		"an opt-out that the hub has not seen": {
-			then(active, func(st *standing) { st.cluster.OptIn = kubedc.OptInAbsent }), nil, "create db-2, annotate pg"},
+			then(active, func(st *consentState) { st.cluster.OptIn = kubedc.OptInAbsent }), nil, "create db-2, annotate pg"},
 		"a grant's status lags behind its plane": {then(active, inPhase("Revoking", "pg")), nil, "create db-2"},
 		"a terminating grant keeps its name": {
-			then(active, func(st *standing) { st.grants[0].DeletionTimestamp = &metav1.Time{} }), nil, "create db-2"},
+			then(active, func(st *consentState) { st.grants[0].DeletionTimestamp = &metav1.Time{} }), nil, "create db-2"},
 		"spent grants are left alone": {
 			[]change{optIn, annotated("pg"), granted("db", "Consumed", "pg"), granted("db-2", "Refused/NotAfterWatermark", "pg"), inPhase("Retired")}, nil, "create db-3"},
 		"the grant of an earlier cluster": {
-			[]change{granted("db", "Pending", "pg"), func(st *standing) { st.cluster.UID = "new" }}, []string{"pg"}, "create db-2, annotate pg"},
+			[]change{granted("db", "Pending", "pg"), func(st *consentState) { st.cluster.UID = "new" }}, []string{"pg"}, "create db-2, annotate pg"},
 		"a grant that the annotation will revive": {
 			[]change{optIn, annotated("kafka"), granted("db", "Refused/FamiliesNarrower", "pg")}, []string{"pg"}, "keep db, annotate pg"},
 		"reinstating covers what is served":  {[]change{inPhase("Revoking", "pg")}, nil, "create db, annotate pg"},
@@ -68,11 +68,11 @@ func TestGrantWritesOnlyWhatTheConsentLacks(t *testing.T) {
 		"a pending grant cannot be widened":  {[]change{granted("db", "Pending", "pg")}, []string{"kafka", "pg"}, "covers only pg"},
 		"two pending grants are not guessed": {[]change{granted("a", "Pending", "pg"), granted("b", "Pending", "pg")}, nil, "binds neither"},
 		"a misspelt family":                  {nil, []string{"gp"}, "no plan is offered for gp"},
-		"no Cluster API":                     {[]change{func(st *standing) { st.cluster.ClusterAPI = false }}, nil, "does not use Cluster API"},
-		"a deleting cluster":                 {[]change{func(st *standing) { st.cluster.Deleting = true }}, nil, "is being deleted"},
+		"no Cluster API":                     {[]change{func(st *consentState) { st.cluster.ClusterAPI = false }}, nil, "does not use Cluster API"},
+		"a deleting cluster":                 {[]change{func(st *consentState) { st.cluster.Deleting = true }}, nil, "is being deleted"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			st := standing{cluster: cluster{Cluster: kubedc.Cluster{Name: "db", UID: "uid", ClusterAPI: true}, source: &unstructured.Unstructured{}}}
+			st := consentState{cluster: cluster{Cluster: kubedc.Cluster{Name: "db", UID: "uid", ClusterAPI: true}, source: &unstructured.Unstructured{}}}
 			for _, apply := range tc.given {
 				apply(&st)
 			}

@@ -13,16 +13,16 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// A drill takes services through their life on one plane. It stops at the first
-// failure, and leaves what it has made for someone to look at.
+// A drill takes services through their lifecycle on one plane. It stops at the first
+// failure, and leaves what it has created for inspection.
 type drill struct {
-	*qualifying
+	*qualifyOptions
 	report   *report
 	plane    *v1alpha1.DataPlane
 	offering *v1alpha1.ServiceOffering
-	// name starts the name of all that the drill creates.
+	// name is the prefix of the name of everything that the drill creates.
 	name string
-	// policies are the plan's, with Retain last: what it leaves takes up a plan slot.
+	// policies are the plan's deletion policies. Retain is last, because the instance that it leaves holds a plan slot.
 	policies []v1alpha1.DeletionPolicy
 
 	// services exist and are the drill's own. The first is the one that is backed up.
@@ -32,37 +32,37 @@ type drill struct {
 	binding string
 }
 
-func newDrill(q *qualifying, r *report, plane *v1alpha1.DataPlane, offering *v1alpha1.ServiceOffering) *drill {
+func newDrill(q *qualifyOptions, r *report, plane *v1alpha1.DataPlane, offering *v1alpha1.ServiceOffering) *drill {
 	policies := slices.DeleteFunc(
 		[]v1alpha1.DeletionPolicy{v1alpha1.DeletionDelete, v1alpha1.DeletionSnapshotAndDelete, v1alpha1.DeletionRetain},
 		func(policy v1alpha1.DeletionPolicy) bool {
 			return !slices.Contains(offering.Spec.DeletionPolicies, policy)
 		})
-	return &drill{qualifying: q, report: r, plane: plane, offering: offering, name: "qualify-" + rand.String(5), policies: policies}
+	return &drill{qualifyOptions: q, report: r, plane: plane, offering: offering, name: "qualify-" + rand.String(5), policies: policies}
 }
 
-type exercise struct {
+type drillStep struct {
 	name string
 	// needs are the operations that the plan must offer.
 	needs []v1alpha1.OperationType
 	do    func(context.Context) error
 }
 
-func (d *drill) exercises() []exercise {
-	all := []exercise{
+func (d *drill) steps() []drillStep {
+	all := []drillStep{
 		{"create a service", nil, func(ctx context.Context) error { return d.createService(ctx, d.name) }},
 		{"bind an application", nil, d.bind},
 		{"take a backup", []v1alpha1.OperationType{v1alpha1.OperationBackup}, d.backUp},
 		{"restore it to a new service", []v1alpha1.OperationType{v1alpha1.OperationBackup, v1alpha1.OperationRestoreToNew}, d.restore},
 	}
 	for _, policy := range d.policies {
-		all = append(all, exercise{"delete under " + string(policy), nil, func(ctx context.Context) error { return d.deleteUnder(ctx, policy) }})
+		all = append(all, drillStep{"delete under " + string(policy), nil, func(ctx context.Context) error { return d.deleteUnder(ctx, policy) }})
 	}
 	return all
 }
 
 func (d *drill) run(ctx context.Context) {
-	for _, e := range d.exercises() {
+	for _, e := range d.steps() {
 		unoffered := slices.IndexFunc(e.needs, func(t v1alpha1.OperationType) bool { return !slices.Contains(d.offering.Spec.Operations.Allowed, t) })
 		switch started := time.Now(); {
 		case d.report.count(failed) > 0:
@@ -93,14 +93,14 @@ func (d *drill) noteLeftovers() {
 	}
 }
 
-// await polls until look has nothing more to wait for. If time runs out, the error says what that was.
-func (d *drill) await(ctx context.Context, look func(context.Context) (waitingFor string, err error)) error {
+// await polls until check returns "". If time runs out, the error has the last thing that check waited for.
+func (d *drill) await(ctx context.Context, check func(context.Context) (waitingFor string, err error)) error {
 	last := "the hub does not answer"
 	err := poll(ctx, d.timeout, func(ctx context.Context) (bool, error) {
-		waitingFor, err := look(ctx)
+		waitingFor, err := check(ctx)
 		if err == nil && waitingFor != "" {
 			last = waitingFor
-			d.report.to.meanwhile("    " + waitingFor)
+			d.report.to.showTransient("    " + waitingFor)
 		}
 		return waitingFor == "", err
 	})

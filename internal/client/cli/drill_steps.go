@@ -21,7 +21,7 @@ func (d *drill) placement() v1alpha1.Placement {
 	return v1alpha1.Placement{DataPlaneRef: &v1alpha1.NameReference{Name: d.plane.Name}}
 }
 
-// newService is ready for a plain delete to destroy it, should the drill stop early.
+// newService has its deletion confirmed in advance, so that a plain delete cleans up after a drill that stopped early.
 func (d *drill) newService(name string) *v1alpha1.ManagedService {
 	return &v1alpha1.ManagedService{
 		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{v1alpha1.AnnotationConfirmDelete: name}},
@@ -49,7 +49,7 @@ func (d *drill) awaitReady(ctx context.Context, name string) error {
 		if err != nil {
 			return "", err
 		}
-		waitingFor := unless(v1alpha1.ConditionReady, "service "+name, service.Status.Conditions)
+		waitingFor := whyNot(v1alpha1.ConditionReady, "service "+name, service.Status.Conditions)
 		if phase := service.Status.Phase; phase == v1alpha1.ServiceRejected || phase == v1alpha1.ServiceFailed {
 			return "", failure("%s", waitingFor)
 		}
@@ -57,8 +57,8 @@ func (d *drill) awaitReady(ctx context.Context, name string) error {
 	})
 }
 
-// unless is empty when the condition is True, and else says why it is not.
-func unless(conditionType, what string, conditions []metav1.Condition) string {
+// whyNot says why the condition is not True. It returns "" if it is.
+func whyNot(conditionType, what string, conditions []metav1.Condition) string {
 	switch c := meta.FindStatusCondition(conditions, conditionType); {
 	case c == nil:
 		return what + " is not " + conditionType
@@ -86,7 +86,7 @@ func (d *drill) bind(ctx context.Context) error {
 		if err != nil {
 			return "", err
 		}
-		return unless(v1alpha1.ConditionReady, "binding "+binding.Name, binding.Status.Conditions), nil
+		return whyNot(v1alpha1.ConditionReady, "binding "+binding.Name, binding.Status.Conditions), nil
 	}); err != nil {
 		return err
 	}
@@ -138,7 +138,7 @@ func (d *drill) backUp(ctx context.Context) error {
 			return "", err
 		}
 		d.backup = v1alpha1.Incarnation{Name: backup.Name, UID: backup.UID}
-		return unless(v1alpha1.ConditionRestorable, "backup "+backup.Name, backup.Status.Conditions), nil
+		return whyNot(v1alpha1.ConditionRestorable, "backup "+backup.Name, backup.Status.Conditions), nil
 	})
 }
 
@@ -154,7 +154,7 @@ func (d *drill) restore(ctx context.Context) error {
 	return d.awaitReady(ctx, target.Name)
 }
 
-// deleteUnder uses up the drill's services, the newest first, and makes another when none is left.
+// deleteUnder deletes the drill's newest service under the policy. It first creates one if none is left.
 func (d *drill) deleteUnder(ctx context.Context, policy v1alpha1.DeletionPolicy) error {
 	if len(d.services) == 0 {
 		if err := d.createService(ctx, d.name+"-"+strings.ToLower(string(policy))); err != nil {
@@ -191,7 +191,7 @@ func (d *drill) deleteUnder(ctx context.Context, policy v1alpha1.DeletionPolicy)
 	return d.checkOutcome(ctx, service, policy)
 }
 
-// checkOutcome goes by the hub's record of the instance: that the service is gone proves nothing.
+// checkOutcome checks the disposition, because a deleted service says nothing about its instance.
 func (d *drill) checkOutcome(ctx context.Context, service v1alpha1.Incarnation, policy v1alpha1.DeletionPolicy) error {
 	found, err := d.hub.Dispositions(d.project).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.service.name", service.Name).String()})
 	if err != nil {

@@ -12,11 +12,11 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// hintAfter keeps quiet about what a healthy registration clears by itself.
+// hintAfter is how long a blocker must last before its hint is shown. A healthy registration clears its blockers sooner.
 const hintAfter = 15 * time.Second
 
 // follow shows the checks as they pass, and returns the plane once it takes services under the grant.
-func (g *granting) follow(ctx context.Context, target cluster, grantName string) (*v1alpha1.DataPlane, error) {
+func (g *grantOptions) follow(ctx context.Context, target cluster, grantName string) (*v1alpha1.DataPlane, error) {
 	p := newProgress(g.log, time.Now())
 	err := poll(ctx, g.timeout, func(ctx context.Context) (bool, error) {
 		given, err := g.hub.ServiceDataPlaneGrants(g.project).Get(ctx, grantName, metav1.GetOptions{})
@@ -32,7 +32,7 @@ func (g *granting) follow(ctx context.Context, target cluster, grantName string)
 		}
 		return p.update(given, plane, time.Now()), nil
 	})
-	g.log.settle()
+	g.log.clearTransient()
 	if errors.Is(err, errTimedOut) {
 		p.hint(func(time.Time) bool { return true })
 		return nil, notReady("after %s, cluster %s does not take services yet", g.timeout, target.Name).
@@ -41,7 +41,7 @@ func (g *granting) follow(ctx context.Context, target cluster, grantName string)
 	return p.plane, err
 }
 
-// progress says each thing once.
+// progress prints each passed check and each hint once.
 type progress struct {
 	to       *screen
 	started  time.Time
@@ -49,23 +49,23 @@ type progress struct {
 	blockers []v1alpha1.Blocker
 	// since is when each blocker was first seen.
 	since map[string]time.Time
-	said  map[string]bool
+	shown map[string]bool
 }
 
 func newProgress(to *screen, now time.Time) *progress {
-	return &progress{to: to, started: now, since: map[string]time.Time{}, said: map[string]bool{}}
+	return &progress{to: to, started: now, since: map[string]time.Time{}, shown: map[string]bool{}}
 }
 
 func (p *progress) first(what string) bool {
-	first := !p.said[what]
-	p.said[what] = true
+	first := !p.shown[what]
+	p.shown[what] = true
 	return first
 }
 
 func (p *progress) update(given *grant, plane *v1alpha1.DataPlane, now time.Time) (done bool) {
 	p.plane = plane
 	if !bound(given) || plane == nil {
-		// Until then, the plane's checks are those of an earlier registration.
+		// Until the grant is bound, the plane's checks are those of an earlier registration.
 		p.blockers = []v1alpha1.Blocker{{Reason: "GrantNotBound", Hint: readyMessage(given.Status.Conditions)}}
 	} else {
 		p.blockers = plane.Status.Blockers
@@ -75,7 +75,7 @@ func (p *progress) update(given *grant, plane *v1alpha1.DataPlane, now time.Time
 			}
 		}
 		if takesServices(plane) {
-			p.showRest()
+			p.showUnpassedChecks()
 			return true
 		}
 	}
@@ -87,12 +87,12 @@ func (p *progress) update(given *grant, plane *v1alpha1.DataPlane, now time.Time
 		reasons = append(reasons, blocker.Reason)
 	}
 	p.hint(func(since time.Time) bool { return now.Sub(since) >= hintAfter })
-	p.to.meanwhile(fmt.Sprintf("  %s, waiting on: %s", now.Sub(p.started).Round(time.Second), list(reasons)))
+	p.to.showTransient(fmt.Sprintf("  %s, waiting on: %s", now.Sub(p.started).Round(time.Second), list(reasons)))
 	return false
 }
 
-// showRest names the checks that have not passed, although they do not keep services away.
-func (p *progress) showRest() {
+// showUnpassedChecks lists the checks that have not passed on a plane that takes services anyway.
+func (p *progress) showUnpassedChecks() {
 	for _, c := range checksOf(p.plane) {
 		if c.Status != metav1.ConditionTrue {
 			p.to.line("  %s %s (%s)", p.to.mark(verdictOf(c.Status)), c.Type, c.Reason)

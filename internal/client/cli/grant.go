@@ -20,11 +20,11 @@ const disclosureText = "The cluster's administrators can read every credential t
 	"That includes the key of this Project's backup bucket, which can read, overwrite and delete every object in it, " +
 	"the backups of the Project's other services among them. They can also stop backups, and remove the guards on a service's data."
 
-// granting is "grant", and "reinstate", which is a grant that insists on the same generation.
-type granting struct {
+// grantOptions serves both grant and reinstate. Reinstate also fails unless the plane can keep its generation.
+type grantOptions struct {
 	*session
 	confirmation
-	patience
+	waitFlags
 	output    format
 	dryRun    dryRun
 	families  []string
@@ -32,7 +32,7 @@ type granting struct {
 }
 
 func grantCommand(s *session) *cobra.Command {
-	return (&granting{session: s}).attach(&cobra.Command{
+	return (&grantOptions{session: s}).attach(&cobra.Command{
 		Use:   "grant CLUSTER",
 		Short: "Register a cluster, and wait until it takes services",
 		Long: `Register a KdcCluster as a data plane: create its grant, opt it in, and follow
@@ -44,7 +44,7 @@ its checks until it takes services. Running it again changes only what is missin
 }
 
 func reinstateCommand(s *session) *cobra.Command {
-	return (&granting{session: s, reinstate: true}).attach(&cobra.Command{
+	return (&grantOptions{session: s, reinstate: true}).attach(&cobra.Command{
 		Use:   "reinstate CLUSTER",
 		Short: "Undo a withdrawal before its deadline",
 		Long: `Give a new grant to a cluster whose consent was withdrawn. Before the deadline,
@@ -53,7 +53,7 @@ it returns to Active with all its services.`,
 	})
 }
 
-func (g *granting) attach(command *cobra.Command) *cobra.Command {
+func (g *grantOptions) attach(command *cobra.Command) *cobra.Command {
 	command.Args = oneArgument("the name of a KdcCluster")
 	command.ValidArgsFunction = firstArgument(g.completeClusters)
 	command.PreRunE = func(*cobra.Command, []string) error { return g.normalizeFamilies() }
@@ -61,13 +61,13 @@ func (g *granting) attach(command *cobra.Command) *cobra.Command {
 	command.Flags().StringSliceVar(&g.families, "families", nil, "Service families to allow. By default the cluster's earlier choice, or else all that are offered.")
 	completeFlag(command, "families", g.completeFamilies)
 	g.confirmation.addTo(command)
-	g.patience.addTo(command, 10*time.Minute)
+	g.waitFlags.addTo(command, 10*time.Minute)
 	g.dryRun.addTo(command)
 	g.output.addTo(command, "the DataPlane, or with --dry-run the manifests,")
 	return command
 }
 
-func (g *granting) normalizeFamilies() error {
+func (g *grantOptions) normalizeFamilies() error {
 	for i, given := range g.families {
 		g.families[i] = strings.ToLower(strings.TrimSpace(given))
 		if len(validation.IsDNS1123Label(g.families[i])) > 0 {
@@ -78,8 +78,8 @@ func (g *granting) normalizeFamilies() error {
 	return nil
 }
 
-func (g *granting) run(ctx context.Context, name string) error {
-	st, err := g.readStanding(ctx, name)
+func (g *grantOptions) run(ctx context.Context, name string) error {
+	st, err := g.readConsentState(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -94,14 +94,14 @@ func (g *granting) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	// A rehearsal finds a missing right before the question, and before half of the writes.
+	// A dry run finds a missing permission before the user is asked, and before only one of the two writes has happened.
 	if g.dryRun != dryRunClient {
 		if err := g.write(ctx, st.cluster, c, []string{metav1.DryRunAll}); err != nil {
 			return err
 		}
 	}
 	if c.create || c.annotate {
-		g.disclose(st, c)
+		g.showDisclosure(st, c)
 	}
 	if g.dryRun != "" {
 		return g.show(st.cluster, c)
@@ -114,11 +114,11 @@ func (g *granting) run(ctx context.Context, name string) error {
 	if err := g.write(ctx, st.cluster, c, nil); err != nil {
 		return err
 	}
-	g.narrate(st.cluster, c, "")
+	g.showChanges(st.cluster, c, "")
 	return g.finish(ctx, st.cluster, c.grant)
 }
 
-func (g *granting) checkReinstatable(st standing) error {
+func (g *grantOptions) checkReinstatable(st consentState) error {
 	name, phase := st.cluster.Name, phaseOf(st.plane)
 	switch {
 	case !g.reinstate:
@@ -132,7 +132,7 @@ func (g *granting) checkReinstatable(st standing) error {
 	return nil
 }
 
-func (g *granting) disclose(st standing, c consent) {
+func (g *grantOptions) showDisclosure(st consentState, c consent) {
 	g.log.line("%s", g.log.paint(bold, fmt.Sprintf("Let cluster %s of Project %s run %s", st.cluster.Name, g.project, list(c.families))))
 	g.log.paragraph("  ", disclosureText)
 	if ended(phaseOf(st.plane)) {
@@ -141,8 +141,9 @@ func (g *granting) disclose(st standing, c consent) {
 	g.log.line("")
 }
 
-// write creates the grant first: made while the opt-in is still missing, it counts as following the withdrawal.
-func (g *granting) write(ctx context.Context, target cluster, c consent, dryRun []string) error {
+// write creates the grant before it adds the opt-in. The hub accepts a new grant only
+// if the earlier consent had ended when the grant was created.
+func (g *grantOptions) write(ctx context.Context, target cluster, c consent, dryRun []string) error {
 	if c.create {
 		_, err := g.hub.ServiceDataPlaneGrants(g.project).Create(ctx, c.grant, metav1.CreateOptions{FieldManager: fieldManager, DryRun: dryRun})
 		if err != nil {
@@ -155,21 +156,21 @@ func (g *granting) write(ctx context.Context, target cluster, c consent, dryRun 
 	return nil
 }
 
-func (g *granting) narrate(target cluster, c consent, suffix string) {
+func (g *grantOptions) showChanges(target cluster, c consent, suffix string) {
 	done := func(changed bool, how string) string {
 		if changed {
 			return how + suffix
 		}
 		return "unchanged" + suffix
 	}
-	to := g.output.narration(g.session)
+	to := g.output.statusScreen(g.session)
 	to.line("servicedataplanegrant/%s %s", c.grant.Name, done(c.create, "created"))
 	to.line("kdccluster/%s %s", target.Name, done(c.annotate, "annotated"))
 }
 
-func (g *granting) show(target cluster, c consent) error {
+func (g *grantOptions) show(target cluster, c consent) error {
 	if g.output == "" {
-		g.narrate(target, c, " (dry run)")
+		g.showChanges(target, c, " (dry run)")
 		return nil
 	}
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(complete(&grant{
@@ -186,7 +187,7 @@ func (g *granting) show(target cluster, c consent) error {
 	return g.output.print(g.session, manifests...)
 }
 
-func (g *granting) finish(ctx context.Context, target cluster, given *grant) error {
+func (g *grantOptions) finish(ctx context.Context, target cluster, given *grant) error {
 	if !g.wait {
 		if g.output == "" {
 			return nil
@@ -201,7 +202,7 @@ func (g *granting) finish(ctx context.Context, target cluster, given *grant) err
 	if err != nil {
 		return err
 	}
-	to := g.output.narration(g.session)
+	to := g.output.statusScreen(g.session)
 	to.line("Cluster %s is %s and takes services: %s.", target.Name, to.paint(green, string(plane.Status.Phase)), list(plane.Spec.Families))
 	if g.output != "" {
 		return g.output.print(g.session, plane)

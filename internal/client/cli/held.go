@@ -15,8 +15,8 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// A holding is a disposition, from the operator's record or from a Project's view.
-type holding struct {
+// A heldInstance is a disposition, from the operator's record or from a Project's view.
+type heldInstance struct {
 	object                          runtime.Object
 	name, project, service, cluster string
 	outcome                         v1alpha1.Outcome
@@ -25,7 +25,7 @@ type holding struct {
 	reserved                        v1alpha1.ServiceSize
 }
 
-type listing struct {
+type heldOptions struct {
 	*session
 	output      format
 	active      bool
@@ -33,7 +33,7 @@ type listing struct {
 }
 
 func heldCommand(s *session) *cobra.Command {
-	l := &listing{session: s}
+	l := &heldOptions{session: s}
 	command := &cobra.Command{
 		Use:   "held",
 		Short: "List the unresolved instances that hold names and capacity",
@@ -51,18 +51,18 @@ An operator sees those of every Project, or with -n of one. Anybody else sees th
 	return command
 }
 
-func (l *listing) run(ctx context.Context) error {
+func (l *heldOptions) run(ctx context.Context) error {
 	next := "To release one by a ruling: kubectl dataplane resolve DISPOSITION --kind KIND --reason EVIDENCE"
-	held, err := l.ofOperator(ctx)
+	held, err := l.listAsOperator(ctx)
 	if apierrors.IsForbidden(err) && !l.allProjects {
 		next = "For the steps that free them: kubectl dataplane status -n " + l.project
-		held, err = l.ofProject(ctx)
+		held, err = l.listInProject(ctx)
 	}
 	if err != nil {
 		return err
 	}
-	held = slices.DeleteFunc(held, func(h holding) bool { return h.outcome == v1alpha1.OutcomeActive && !l.active })
-	slices.SortFunc(held, func(a, b holding) int {
+	held = slices.DeleteFunc(held, func(h heldInstance) bool { return h.outcome == v1alpha1.OutcomeActive && !l.active })
+	slices.SortFunc(held, func(a, b heldInstance) int {
 		return cmp.Or(cmp.Compare(a.project, b.project), cmp.Compare(a.service, b.service))
 	})
 
@@ -87,8 +87,8 @@ func (l *listing) run(ctx context.Context) error {
 	return nil
 }
 
-// records lists across namespaces, so that nobody has to know the hub's.
-func (s *session) records(ctx context.Context) ([]v1alpha1.ServiceDisposition, error) {
+// serviceDispositions lists across namespaces, so that the user need not know the hub's namespace.
+func (s *session) serviceDispositions(ctx context.Context) ([]v1alpha1.ServiceDisposition, error) {
 	found, err := s.hub.ServiceDispositions(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
@@ -96,11 +96,11 @@ func (s *session) records(ctx context.Context) ([]v1alpha1.ServiceDisposition, e
 	return found.Items, nil
 }
 
-func (l *listing) ofOperator(ctx context.Context) (held []holding, err error) {
-	records, err := l.records(ctx)
-	for _, d := range records {
+func (l *heldOptions) listAsOperator(ctx context.Context) (held []heldInstance, err error) {
+	all, err := l.serviceDispositions(ctx)
+	for _, d := range all {
 		if d.Status.Held() && (l.allProjects || !l.projectNamed || d.Spec.Project.Name == l.project) {
-			held = append(held, holding{
+			held = append(held, heldInstance{
 				object: &d, name: d.Name, project: d.Spec.Project.Name, service: d.Spec.Service.Name, cluster: d.Spec.Cluster.Name,
 				outcome: d.Status.Outcome, cause: d.Status.Cause, since: *cmp.Or(d.Status.OutcomeAt, &d.CreationTimestamp), reserved: d.Spec.Reserved,
 			})
@@ -109,14 +109,14 @@ func (l *listing) ofOperator(ctx context.Context) (held []holding, err error) {
 	return held, err
 }
 
-func (l *listing) ofProject(ctx context.Context) (held []holding, err error) {
+func (l *heldOptions) listInProject(ctx context.Context) (held []heldInstance, err error) {
 	found, err := l.hub.Dispositions(l.project).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
 	for _, d := range found.Items {
 		if d.Status.Held {
-			held = append(held, holding{
+			held = append(held, heldInstance{
 				object: &d, name: d.Name, project: d.Namespace, service: d.Spec.Service.Name, cluster: d.Spec.Cluster.Name,
 				outcome: d.Status.Outcome, cause: d.Status.Cause, since: *cmp.Or(d.Status.OutcomeAt, &d.CreationTimestamp), reserved: d.Spec.Reserved,
 			})

@@ -57,7 +57,7 @@ func (f format) printList(s *session, objects []runtime.Object) error {
 	return f.print(s, list)
 }
 
-// complete restores the kind, which the typed client drops.
+// complete returns a copy with the kind, which the typed client drops, and without managed fields.
 func complete(object runtime.Object) runtime.Object {
 	object = object.DeepCopyObject()
 	if kind := object.GetObjectKind(); kind.GroupVersionKind().Empty() {
@@ -69,8 +69,8 @@ func complete(object runtime.Object) runtime.Object {
 	return object
 }
 
-// narration is where to say what was done: beside the result, unless that is for a program.
-func (f format) narration(s *session) *screen {
+// statusScreen is where to say what was done: standard output, unless -o reserves that for the result.
+func (f format) statusScreen(s *session) *screen {
 	if f == "" {
 		return s.out
 	}

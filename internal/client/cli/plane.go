@@ -14,12 +14,12 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// notChecks are the conditions that sum up others, or whose True is no good news.
-var notChecks = []string{v1alpha1.ConditionAcceptingPlacements, v1alpha1.ConditionRemoteReleasePending, v1alpha1.ConditionPlaneDeletion}
+// nonCheckConditions are not shown as checks. They sum up other conditions, or True means a problem.
+var nonCheckConditions = []string{v1alpha1.ConditionAcceptingPlacements, v1alpha1.ConditionRemoteReleasePending, v1alpha1.ConditionPlaneDeletion}
 
 func checksOf(plane *v1alpha1.DataPlane) []v1alpha1.DataPlaneCondition {
 	return slices.DeleteFunc(slices.Clone(plane.Status.Conditions), func(c v1alpha1.DataPlaneCondition) bool {
-		return slices.Contains(notChecks, c.Type)
+		return slices.Contains(nonCheckConditions, c.Type)
 	})
 }
 
@@ -49,7 +49,7 @@ func takesServices(plane *v1alpha1.DataPlane) bool {
 	return plane.Status.AcceptingServices && holds(v1alpha1.ConditionAcceptingPlacements) && holds(v1alpha1.ConditionCapacityInventoryReady)
 }
 
-// describePlane shows a plane and those of the dispositions that hold something on it.
+// describePlane shows a plane and its held dispositions.
 func describePlane(to *screen, plane *v1alpha1.DataPlane, dispositions []v1alpha1.Disposition, now time.Time) {
 	describeRegistration(to, plane, now)
 	if checks := checksOf(plane); len(checks) > 0 && !ended(plane.Status.Phase) {

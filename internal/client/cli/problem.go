@@ -46,7 +46,7 @@ func (p *problem) withFix(format string, args ...any) *problem {
 	return p
 }
 
-// needsRole says who may do what was forbidden. It passes other errors through.
+// needsRole adds the fix to a Forbidden error. It returns other errors unchanged.
 func needsRole(err error, fix string) error {
 	if apierrors.IsForbidden(err) {
 		return failure("%v", err).withFix("%s", fix)
@@ -82,7 +82,7 @@ func unreachable(err error) bool {
 	return ok
 }
 
-// unserved tells an API that the server does not have from an object that does not exist.
+// unserved is true for the 404 of an API that the server does not have, and false for that of a missing object.
 func unserved(err error) bool {
 	status, ok := errors.AsType[*apierrors.StatusError](err)
 	if !ok || !apierrors.IsNotFound(err) {
@@ -95,8 +95,8 @@ func unserved(err error) bool {
 // absent is true only if the server says that the object does not exist.
 func absent(err error) bool { return apierrors.IsNotFound(err) && !unserved(err) }
 
-// passing errors, such as those of a restarting hub, do not end a wait.
-func passing(err error) bool {
+// retriable is true of errors that should not end a wait, such as those of a restarting hub.
+func retriable(err error) bool {
 	return unreachable(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsInternalError(err) ||
 		apierrors.IsTooManyRequests(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)
 }

@@ -17,8 +17,8 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// fitness is spelled out, so that a check which the plane does not report fails.
-var fitness = []string{
+// requiredChecks are listed here, so that a check fails if the plane does not report it.
+var requiredChecks = []string{
 	v1alpha1.ConditionConnectorHealthy, v1alpha1.ConditionEnrolled, v1alpha1.ConditionRunnerStateProtected,
 	v1alpha1.ConditionBundleReady, v1alpha1.ConditionAdapterCoverage, v1alpha1.ConditionEgressReady,
 	v1alpha1.ConditionCapabilitiesDiscovered, v1alpha1.ConditionWorkerShapeQualified, v1alpha1.ConditionInClusterAPIHealthy,
@@ -26,10 +26,10 @@ var fitness = []string{
 	v1alpha1.ConditionObjectStoreReachable, v1alpha1.ConditionBackupAdmissionReady, v1alpha1.ConditionCapacityInventoryReady,
 }
 
-// settleTime lets the last checks of a cluster that has just been granted come in.
-const settleTime = 20 * time.Second
+// checksTimeout is how long to wait for the last checks of a cluster that has just become Active.
+const checksTimeout = 20 * time.Second
 
-type qualifying struct {
+type qualifyOptions struct {
 	*session
 	confirmation
 	output            format
@@ -40,7 +40,7 @@ type qualifying struct {
 }
 
 func qualifyCommand(s *session) *cobra.Command {
-	q := &qualifying{session: s}
+	q := &qualifyOptions{session: s}
 	command := &cobra.Command{
 		Use:   "qualify CLUSTER",
 		Short: "Test a disposable cluster from its checks to restore and deletion",
@@ -63,14 +63,14 @@ the backup, and delete a service under each policy of the plan. It touches only 
 	return command
 }
 
-func (q *qualifying) run(ctx context.Context, name string) error {
-	plane, err := q.settledPlane(ctx, name)
+func (q *qualifyOptions) run(ctx context.Context, name string) error {
+	plane, err := q.awaitChecks(ctx, name)
 	if err != nil {
 		return err
 	}
-	r := &report{Project: q.project, Cluster: name, to: q.output.narration(q.session)}
+	r := &report{Project: q.project, Cluster: name, to: q.output.statusScreen(q.session)}
 	r.to.line("%s", r.to.paint(bold, "Data plane of "+q.project+"/"+name))
-	checkFitness(r, plane)
+	reportChecks(r, plane)
 	if err := q.checkCapability(ctx, r, plane); err != nil {
 		return err
 	}
@@ -82,19 +82,19 @@ func (q *qualifying) run(ctx context.Context, name string) error {
 	return r.close(q.session, q.output)
 }
 
-func (q *qualifying) settledPlane(ctx context.Context, name string) (*v1alpha1.DataPlane, error) {
+func (q *qualifyOptions) awaitChecks(ctx context.Context, name string) (*v1alpha1.DataPlane, error) {
 	c, err := q.readCluster(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	var plane *v1alpha1.DataPlane
-	until := time.Now().Add(min(settleTime, cmp.Or(q.timeout, settleTime)))
+	until := time.Now().Add(min(checksTimeout, cmp.Or(q.timeout, checksTimeout)))
 	err = poll(ctx, 0, func(ctx context.Context) (_ bool, err error) {
 		if plane, err = q.readPlane(ctx, c.UID); err != nil {
 			return false, explain(err)
 		}
 		return phaseOf(plane) != v1alpha1.RegistrationActive || time.Now().After(until) ||
-			!slices.ContainsFunc(fitness, func(check string) bool { return conditionOf(plane, check).Status != metav1.ConditionTrue }), nil
+			!slices.ContainsFunc(requiredChecks, func(check string) bool { return conditionOf(plane, check).Status != metav1.ConditionTrue }), nil
 	})
 	if err == nil && plane == nil {
 		return nil, notReady("cluster %s is not registered", name).withFix("Register it: %s", q.commandFor("grant", name))
@@ -102,17 +102,17 @@ func (q *qualifying) settledPlane(ctx context.Context, name string) (*v1alpha1.D
 	return plane, err
 }
 
-func checkFitness(r *report, plane *v1alpha1.DataPlane) {
+func reportChecks(r *report, plane *v1alpha1.DataPlane) {
 	status := plane.Status
 	r.check("registration is Active", status.Phase == v1alpha1.RegistrationActive, fmt.Sprintf("It is %s (%s).", status.Phase, status.Reason))
 	r.check("ready for services", takesServices(plane), "See: kubectl dataplane status "+r.Cluster+" -n "+r.Project)
-	for _, check := range fitness {
+	for _, check := range requiredChecks {
 		c := conditionOf(plane, check)
 		r.check(check, c.Status == metav1.ConditionTrue, fmt.Sprintf("It is %s (%s).", c.Status, c.Reason))
 	}
 }
 
-func (q *qualifying) checkCapability(ctx context.Context, r *report, view *v1alpha1.DataPlane) error {
+func (q *qualifyOptions) checkCapability(ctx context.Context, r *report, view *v1alpha1.DataPlane) error {
 	const name = "capability " + v1alpha1.CapabilityProjectObjectStore
 	plane, err := q.hub.ServiceDataPlanes().Get(ctx, view.Name, metav1.GetOptions{})
 	if apierrors.IsForbidden(err) {
@@ -125,7 +125,7 @@ func (q *qualifying) checkCapability(ctx context.Context, r *report, view *v1alp
 	return nil
 }
 
-func (q *qualifying) drill(ctx context.Context, r *report, plane *v1alpha1.DataPlane) error {
+func (q *qualifyOptions) drill(ctx context.Context, r *report, plane *v1alpha1.DataPlane) error {
 	offerings, err := q.hub.ServiceOfferings().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err

@@ -19,12 +19,12 @@ import (
 
 const operatorsOnly = "Only a platform operator can resolve a disposition."
 
-var rulings = map[v1alpha1.ResolutionKind]string{
+var resolutionMeanings = map[v1alpha1.ResolutionKind]string{
 	v1alpha1.ResolutionConfirmedDestroyed: "You state that the instance and its data no longer exist.",
 	v1alpha1.ResolutionAcceptedUnresolved: "You accept that the instance may still run, beside a new service of the same name.",
 }
 
-type resolving struct {
+type resolveOptions struct {
 	*session
 	confirmation
 	output     format
@@ -33,7 +33,7 @@ type resolving struct {
 }
 
 func resolveCommand(s *session) *cobra.Command {
-	r := &resolving{session: s}
+	r := &resolveOptions{session: s}
 	command := &cobra.Command{
 		Use:   "resolve (DISPOSITION | PROJECT/SERVICE) --kind KIND --reason EVIDENCE",
 		Short: "Rule on an unresolved instance, and release what it holds",
@@ -56,9 +56,9 @@ The ruling is final, and releases the name, plan slot and capacity. It deletes n
 	return command
 }
 
-func (r *resolving) validate() error {
+func (r *resolveOptions) validate() error {
 	switch {
-	case rulings[r.resolution.Kind] == "":
+	case resolutionMeanings[r.resolution.Kind] == "":
 		return misuse("--kind must be %s or %s", v1alpha1.ResolutionConfirmedDestroyed, v1alpha1.ResolutionAcceptedUnresolved)
 	case strings.TrimSpace(r.resolution.Reason) == "":
 		return misuse("--reason must give the evidence for the ruling")
@@ -66,18 +66,18 @@ func (r *resolving) validate() error {
 	return nil
 }
 
-func (r *resolving) run(ctx context.Context, name string) error {
-	records, err := r.records(ctx)
+func (r *resolveOptions) run(ctx context.Context, name string) error {
+	all, err := r.serviceDispositions(ctx)
 	if err != nil {
 		return needsRole(err, operatorsOnly)
 	}
-	d, err := pick(records, name)
+	d, err := pick(all, name)
 	if err != nil {
 		return err
 	}
 	outcome := "unchanged"
 	if earlier := d.Status.Resolution; earlier == nil || earlier.Kind != r.resolution.Kind {
-		if d, err = r.rule(ctx, d); err != nil {
+		if d, err = r.resolve(ctx, d); err != nil {
 			return err
 		}
 		outcome = "resolved as " + string(r.resolution.Kind)
@@ -85,17 +85,17 @@ func (r *resolving) run(ctx context.Context, name string) error {
 	if r.dryRun != "" {
 		outcome += " (dry run)"
 	}
-	r.output.narration(r.session).line("servicedisposition/%s %s", d.Name, outcome)
+	r.output.statusScreen(r.session).line("servicedisposition/%s %s", d.Name, outcome)
 	if r.output != "" {
 		return r.output.print(r.session, d)
 	}
 	return nil
 }
 
-// pick finds a disposition by its name or its service's. A service's name can
-// have been used many times, and by two Projects of one name, so it never guesses.
-func pick(records []v1alpha1.ServiceDisposition, name string) (*v1alpha1.ServiceDisposition, error) {
-	found := slices.DeleteFunc(slices.Clone(records), func(d v1alpha1.ServiceDisposition) bool {
+// pick finds a disposition by its name or by PROJECT/SERVICE. Service and Project
+// names can be reused, so it refuses to choose among several matches.
+func pick(all []v1alpha1.ServiceDisposition, name string) (*v1alpha1.ServiceDisposition, error) {
+	found := slices.DeleteFunc(slices.Clone(all), func(d v1alpha1.ServiceDisposition) bool {
 		return d.Name != name && d.Spec.Project.Name+"/"+d.Spec.Service.Name != name
 	})
 	if unresolved := slices.DeleteFunc(slices.Clone(found), func(d v1alpha1.ServiceDisposition) bool { return !d.Status.Unresolved() }); len(unresolved) > 0 {
@@ -114,23 +114,23 @@ func pick(records []v1alpha1.ServiceDisposition, name string) (*v1alpha1.Service
 	return nil, failure("%s has several dispositions", name).withFix("Name one of: %s", list(names))
 }
 
-func (r *resolving) rule(ctx context.Context, d *v1alpha1.ServiceDisposition) (ruled *v1alpha1.ServiceDisposition, err error) {
+func (r *resolveOptions) resolve(ctx context.Context, d *v1alpha1.ServiceDisposition) (resolved *v1alpha1.ServiceDisposition, err error) {
 	if r.resolution.Actor == "" {
 		if r.resolution.Actor, err = r.whoAmI(ctx); err != nil {
 			return nil, failure("cannot learn your user name: %v", err).withFix("Give it with --actor.")
 		}
 	}
-	// The server knows best which dispositions take a ruling, and says why not.
-	if ruled, err = r.write(ctx, d, []string{metav1.DryRunAll}); err != nil {
+	// A dry run lets the server say whether this disposition can be resolved, before the user is asked.
+	if resolved, err = r.write(ctx, d, []string{metav1.DryRunAll}); err != nil {
 		return nil, err
 	}
 	r.log.line("%s", r.log.paint(bold, fmt.Sprintf("Resolve %s/%s as %s", d.Spec.Project.Name, d.Spec.Service.Name, r.resolution.Kind)))
 	r.log.paragraph("  ", fmt.Sprintf("It is %s, in namespace %s of cluster %s, and holds %s.",
 		d.Status.Outcome, d.Spec.InstanceNamespace, d.Spec.Cluster.Name, sizeText(d.Spec.Reserved)))
-	r.log.paragraph("  ", rulings[r.resolution.Kind]+" Its name, plan slot and capacity are released. This cannot be undone.")
+	r.log.paragraph("  ", resolutionMeanings[r.resolution.Kind]+" Its name, plan slot and capacity are released. This cannot be undone.")
 	r.log.line("")
 	if r.dryRun != "" {
-		return ruled, nil
+		return resolved, nil
 	}
 	if err := r.ask(r.session, "Record this ruling?"); err != nil {
 		return nil, err
@@ -139,7 +139,7 @@ func (r *resolving) rule(ctx context.Context, d *v1alpha1.ServiceDisposition) (r
 }
 
 // write fails if the disposition is no longer the one that was shown.
-func (r *resolving) write(ctx context.Context, d *v1alpha1.ServiceDisposition, dryRun []string) (*v1alpha1.ServiceDisposition, error) {
+func (r *resolveOptions) write(ctx context.Context, d *v1alpha1.ServiceDisposition, dryRun []string) (*v1alpha1.ServiceDisposition, error) {
 	patch, err := json.Marshal(map[string]any{
 		"metadata": map[string]any{"resourceVersion": d.ResourceVersion},
 		"status":   map[string]any{"resolution": r.resolution},
@@ -148,11 +148,11 @@ func (r *resolving) write(ctx context.Context, d *v1alpha1.ServiceDisposition, d
 		return nil, err
 	}
 	options := metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun}
-	ruled, err := r.hub.ServiceDispositions(d.Namespace).Patch(ctx, d.Name, types.MergePatchType, patch, options, "status")
+	resolved, err := r.hub.ServiceDispositions(d.Namespace).Patch(ctx, d.Name, types.MergePatchType, patch, options, "status")
 	if apierrors.IsConflict(err) {
 		return nil, failure("disposition %s has changed meanwhile; nothing was recorded", d.Name).withFix("Run this again to see how it stands.")
 	}
-	return ruled, needsRole(err, operatorsOnly)
+	return resolved, needsRole(err, operatorsOnly)
 }
 
 func (s *session) whoAmI(ctx context.Context) (string, error) {

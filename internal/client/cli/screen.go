@@ -17,7 +17,7 @@ import (
 // every argument, so text from an object cannot move the cursor or forge a line.
 type screen struct {
 	to io.Writer
-	// live is a terminal, and coloured one whose user has not set NO_COLOR.
+	// live is true for a terminal. coloured also needs NO_COLOR to be unset.
 	live, coloured bool
 	// transient is true while the last line is one that the next will replace.
 	transient bool
@@ -75,13 +75,13 @@ func (s *screen) print(format string, args ...any) {
 			safe[i] = escape(fmt.Sprint(arg))
 		}
 	}
-	s.settle()
+	s.clearTransient()
 	fmt.Fprintf(s.to, format, safe...)
 }
 
 func (s *screen) line(format string, args ...any) { s.print(format+"\n", args...) }
 
-// paragraph wraps text to the terminal. Piped, it stays one line, for grep.
+// paragraph wraps text to the terminal's width. In a pipe it stays one line, for grep.
 func (s *screen) paragraph(indent, text string) {
 	const comfortable = 100
 	words := strings.Fields(escape(text))
@@ -107,8 +107,8 @@ func (s *screen) width() int {
 	return usual
 }
 
-// meanwhile shows, on a terminal only, a line that the next output replaces.
-func (s *screen) meanwhile(text string) {
+// showTransient shows, on a terminal only, a line that the next output replaces.
+func (s *screen) showTransient(text string) {
 	if s.live {
 		shown := []rune(escape(text))
 		s.print("%s", s.paint(faint, string(shown[:min(len(shown), s.width()-1)])))
@@ -116,7 +116,7 @@ func (s *screen) meanwhile(text string) {
 	}
 }
 
-func (s *screen) settle() {
+func (s *screen) clearTransient() {
 	if s.transient {
 		s.transient = false
 		fmt.Fprint(s.to, "\r\x1b[K")
@@ -124,7 +124,7 @@ func (s *screen) settle() {
 }
 
 func (s *screen) table(indent string, rows [][]string) {
-	s.settle()
+	s.clearTransient()
 	columns := tabwriter.NewWriter(s.to, 0, 0, 3, ' ', 0)
 	for _, row := range rows {
 		cells := make([]string, len(row))
@@ -162,7 +162,7 @@ func (s *screen) mark(v verdict) painted {
 	}
 }
 
-// bar shows a share. Anything in use fills a cell, and only a full share fills them all.
+// bar shows a share between 0 and 1. Any share above 0 fills at least one cell, and only 1 fills them all.
 func (s *screen) bar(share float64) painted {
 	const cells, crowded = 20, 0.85
 	used := 0

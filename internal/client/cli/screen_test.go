@@ -13,31 +13,31 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// unruly clears the screen, forges a line, shifts a column and reverses the text.
-const unruly = "a\x1b[2J\r\npass Forged\t\u009b\u202e\xff%s"
+// hostileText clears the screen, forges a line, shifts a column and reverses the text.
+const hostileText = "a\x1b[2J\r\npass Forged\t\u009b\u202e\xff%s"
 
 func TestTextFromObjectsStaysText(t *testing.T) {
-	blockers := []v1alpha1.Blocker{{Reason: unruly, Hint: unruly}}
+	blockers := []v1alpha1.Blocker{{Reason: hostileText, Hint: hostileText}}
 	plane := &v1alpha1.DataPlane{
-		ObjectMeta: metav1.ObjectMeta{Namespace: unruly, Name: unruly},
-		Spec:       v1alpha1.DataPlaneSpec{Cluster: v1alpha1.Incarnation{Name: unruly}, Families: []string{unruly}},
+		ObjectMeta: metav1.ObjectMeta{Namespace: hostileText, Name: hostileText},
+		Spec:       v1alpha1.DataPlaneSpec{Cluster: v1alpha1.Incarnation{Name: hostileText}, Families: []string{hostileText}},
 		Status: v1alpha1.DataPlaneStatus{
-			Phase: v1alpha1.RegistrationRevoking, Reason: unruly, Revocation: &v1alpha1.Revocation{}, Blockers: blockers,
-			Conditions: []v1alpha1.DataPlaneCondition{{Type: unruly, Reason: unruly}},
-			Capacity:   &v1alpha1.Capacity{Total: v1alpha1.Resources{Storage: []v1alpha1.StorageAmount{{Class: unruly}}}},
+			Phase: v1alpha1.RegistrationRevoking, Reason: hostileText, Revocation: &v1alpha1.Revocation{}, Blockers: blockers,
+			Conditions: []v1alpha1.DataPlaneCondition{{Type: hostileText, Reason: hostileText}},
+			Capacity:   &v1alpha1.Capacity{Total: v1alpha1.Resources{Storage: []v1alpha1.StorageAmount{{Class: hostileText}}}},
 		},
 	}
 	held := []v1alpha1.Disposition{{
-		Spec:   v1alpha1.DispositionSpec{Service: v1alpha1.Incarnation{Name: unruly}, InstanceNamespace: unruly},
-		Status: v1alpha1.DispositionStatus{Held: true, Outcome: unruly, Blockers: blockers},
+		Spec:   v1alpha1.DispositionSpec{Service: v1alpha1.Incarnation{Name: hostileText}, InstanceNamespace: hostileText},
+		Status: v1alpha1.DispositionStatus{Held: true, Outcome: hostileText, Blockers: blockers},
 	}}
 	for _, live := range []bool{false, true} {
 		var out strings.Builder
 		to := &screen{to: &out, live: live}
 		describePlane(to, plane, held, time.Now())
-		to.line("%v", errors.New(unruly))
-		(&warnings{to: to, seen: map[string]bool{}}).HandleWarningHeader(299, "", unruly)
-		(&report{to: to}).add(unruly, failed, unruly, 0)
+		to.line("%v", errors.New(hostileText))
+		(&warnings{to: to, seen: map[string]bool{}}).HandleWarningHeader(299, "", hostileText)
+		(&report{to: to}).add(hostileText, failed, hostileText, 0)
 
 		text := out.String()
 		if strings.Contains(text, "\npass Forged") || strings.ContainsFunc(text, func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {

@@ -27,7 +27,7 @@ type session struct {
 	in    io.Reader
 	// out gets the result; log gets questions, progress and errors.
 	out, log *screen
-	// started tells the errors of a command from those of its command line.
+	// started is set once the command line has been accepted. An earlier error is a usage error.
 	started bool
 
 	project string
@@ -73,7 +73,7 @@ func (s *session) connect() (err error) {
 	return err
 }
 
-// guessedServer is true when, for want of a context, the library has fallen back to a local port.
+// guessedServer is true if no context is set, and client-go has fallen back to its default of a local port.
 func (s *session) guessedServer() bool {
 	guess := clientcmd.ClusterDefaults.Server
 	raw, _ := s.flags.ToRawKubeConfigLoader().RawConfig() // it has been read without error before
@@ -97,7 +97,7 @@ func (c *confirmation) addTo(command *cobra.Command) {
 	command.Flags().BoolVarP(&c.yes, "yes", "y", false, "Do not ask for confirmation.")
 }
 
-// ask takes anything but yes, the end of the input included, as no.
+// ask takes any answer but yes as no, including the end of the input.
 func (c confirmation) ask(s *session, question string) error {
 	if c.yes {
 		return nil

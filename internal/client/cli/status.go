@@ -14,7 +14,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-type showing struct {
+type statusOptions struct {
 	*session
 	output      format
 	allProjects bool
@@ -22,7 +22,7 @@ type showing struct {
 }
 
 func statusCommand(s *session) *cobra.Command {
-	o := &showing{session: s}
+	o := &statusOptions{session: s}
 	command := &cobra.Command{
 		Use:   "status [CLUSTER]",
 		Short: "Show phase, checks, capacity, blockers and held instances",
@@ -38,7 +38,7 @@ func statusCommand(s *session) *cobra.Command {
 	return command
 }
 
-func (o *showing) run(ctx context.Context, args []string) error {
+func (o *statusOptions) run(ctx context.Context, args []string) error {
 	scope, options := o.project, metav1.ListOptions{}
 	if o.allProjects {
 		scope = metav1.NamespaceAll
@@ -66,7 +66,7 @@ func (o *showing) run(ctx context.Context, args []string) error {
 	case o.output == "":
 		err = o.describe(ctx, planes, scope, options)
 		if len(args) == 0 && !o.allProjects {
-			o.nameUnregistered(ctx, planes)
+			o.showUnregistered(ctx, planes)
 		}
 	case single:
 		err = o.output.print(o.session, &planes[0])
@@ -79,8 +79,8 @@ func (o *showing) run(ctx context.Context, args []string) error {
 	return checkPlanes(planes)
 }
 
-// current keeps the plane of the cluster that has the name now. If that is gone or hidden, it keeps the newest.
-func (o *showing) current(ctx context.Context, name string, planes []v1alpha1.DataPlane) ([]v1alpha1.DataPlane, error) {
+// current selects the plane of the existing cluster of that name. If the cluster cannot be read, it selects the newest plane.
+func (o *statusOptions) current(ctx context.Context, name string, planes []v1alpha1.DataPlane) ([]v1alpha1.DataPlane, error) {
 	c, err := o.readCluster(ctx, name)
 	if err != nil && len(planes) == 0 {
 		return nil, err
@@ -94,7 +94,7 @@ func (o *showing) current(ctx context.Context, name string, planes []v1alpha1.Da
 	return planes, nil
 }
 
-func (o *showing) describe(ctx context.Context, planes []v1alpha1.DataPlane, scope string, options metav1.ListOptions) error {
+func (o *statusOptions) describe(ctx context.Context, planes []v1alpha1.DataPlane, scope string, options metav1.ListOptions) error {
 	if len(planes) == 0 {
 		o.log.line("No data planes in %s.", cmp.Or(scope, "any Project"))
 		return nil
@@ -112,8 +112,8 @@ func (o *showing) describe(ctx context.Context, planes []v1alpha1.DataPlane, sco
 	return nil
 }
 
-// nameUnregistered is a courtesy, so it says nothing to a user who may not list clusters.
-func (o *showing) nameUnregistered(ctx context.Context, planes []v1alpha1.DataPlane) {
+// showUnregistered is only a hint, so it ignores errors, such as that of a user who may not list clusters.
+func (o *statusOptions) showUnregistered(ctx context.Context, planes []v1alpha1.DataPlane) {
 	clusters, err := o.clusters().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return

@@ -13,16 +13,16 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-type withdrawing struct {
+type withdrawOptions struct {
 	*session
 	confirmation
-	patience
+	waitFlags
 	output format
 	dryRun dryRun
 }
 
 func withdrawCommand(s *session) *cobra.Command {
-	w := &withdrawing{session: s}
+	w := &withdrawOptions{session: s}
 	command := &cobra.Command{
 		Use:   "withdraw CLUSTER",
 		Short: "End a cluster's registration, after a grace period",
@@ -35,14 +35,14 @@ Instances keep running, and no data is deleted. Until the deadline, reinstate un
 		RunE:              s.connected(func(ctx context.Context, args []string) error { return w.run(ctx, args[0]) }),
 	}
 	w.confirmation.addTo(command)
-	w.patience.addTo(command, time.Minute)
+	w.waitFlags.addTo(command, time.Minute)
 	w.dryRun.addTo(command)
 	w.output.addTo(command, "the DataPlane")
 	return command
 }
 
-func (w *withdrawing) run(ctx context.Context, name string) error {
-	st, err := w.readStanding(ctx, name)
+func (w *withdrawOptions) run(ctx context.Context, name string) error {
+	st, err := w.readConsentState(ctx, name)
 	if err != nil {
 		return err
 	}
@@ -59,20 +59,20 @@ func (w *withdrawing) run(ctx context.Context, name string) error {
 			return err
 		}
 	}
-	w.conclude(name, plane)
+	w.showResult(name, plane)
 	if w.output != "" && plane != nil {
 		return w.output.print(w.session, plane)
 	}
 	return nil
 }
 
-func (w *withdrawing) change(ctx context.Context, st standing, grants []*grant) error {
+func (w *withdrawOptions) change(ctx context.Context, st consentState, grants []*grant) error {
 	if w.dryRun != dryRunClient {
 		if err := w.write(ctx, st.cluster, grants, []string{metav1.DryRunAll}); err != nil {
 			return err
 		}
 	}
-	if err := w.foretell(ctx, st); err != nil {
+	if err := w.showConsequences(ctx, st); err != nil {
 		return err
 	}
 	suffix := " (dry run)"
@@ -85,7 +85,7 @@ func (w *withdrawing) change(ctx context.Context, st standing, grants []*grant) 
 		}
 		suffix = ""
 	}
-	to := w.output.narration(w.session)
+	to := w.output.statusScreen(w.session)
 	for _, g := range grants {
 		to.line("servicedataplanegrant/%s deleted%s", g.Name, suffix)
 	}
@@ -95,8 +95,8 @@ func (w *withdrawing) change(ctx context.Context, st standing, grants []*grant) 
 	return nil
 }
 
-// write leaves the families annotation, which is no consent, for a later grant to find.
-func (w *withdrawing) write(ctx context.Context, c cluster, grants []*grant, dryRun []string) error {
+// write keeps the families annotation. It is no consent by itself, and a later grant takes its default from it.
+func (w *withdrawOptions) write(ctx context.Context, c cluster, grants []*grant, dryRun []string) error {
 	for _, g := range grants {
 		options := metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &g.UID}, DryRun: dryRun}
 		if err := w.hub.ServiceDataPlaneGrants(w.project).Delete(ctx, g.Name, options); err != nil && !absent(err) {
@@ -109,7 +109,7 @@ func (w *withdrawing) write(ctx context.Context, c cluster, grants []*grant, dry
 	return w.annotate(ctx, c, map[string]*string{v1alpha1.AnnotationDataPlane: nil}, dryRun)
 }
 
-func (w *withdrawing) foretell(ctx context.Context, st standing) error {
+func (w *withdrawOptions) showConsequences(ctx context.Context, st consentState) error {
 	var services []string
 	if st.plane != nil {
 		dispositions, err := w.hub.Dispositions(w.project).List(ctx, metav1.ListOptions{})
@@ -146,7 +146,7 @@ func consequences(phase v1alpha1.RegistrationPhase, services []string) []string 
 	}
 }
 
-func (w *withdrawing) awaitWithdrawal(ctx context.Context, c cluster) (plane *v1alpha1.DataPlane, err error) {
+func (w *withdrawOptions) awaitWithdrawal(ctx context.Context, c cluster) (plane *v1alpha1.DataPlane, err error) {
 	err = poll(ctx, w.timeout, func(ctx context.Context) (done bool, err error) {
 		plane, err = w.readPlane(ctx, c.UID)
 		return !live(phaseOf(plane)), err
@@ -158,8 +158,8 @@ func (w *withdrawing) awaitWithdrawal(ctx context.Context, c cluster) (plane *v1
 	return plane, err
 }
 
-func (w *withdrawing) conclude(name string, plane *v1alpha1.DataPlane) {
-	to := w.output.narration(w.session)
+func (w *withdrawOptions) showResult(name string, plane *v1alpha1.DataPlane) {
+	to := w.output.statusScreen(w.session)
 	switch phase := phaseOf(plane); {
 	case live(phase):
 	case phase == "":

@@ -18,8 +18,8 @@ import (
 	"k8s.io/client-go/dynamic"
 )
 
-// addResourceQuota makes object-count quotas bind our kinds. The management
-// cluster's own plugin never sees a request that it passes on to us.
+// addResourceQuota makes object-count quotas apply to the hub's kinds. The management
+// cluster's own quota plugin does not see the requests that it forwards to the hub.
 func addResourceQuota(o *genericoptions.RecommendedOptions) {
 	resourcequota.Register(o.Admission.Plugins)
 	o.Admission.RecommendedPluginOrder = append(o.Admission.RecommendedPluginOrder, resourcequota.PluginName)
@@ -32,7 +32,7 @@ func admissionInitializers(config *genericapiserver.RecommendedConfig) ([]admiss
 
 type objectCountQuota struct{}
 
-// Initialize gives no evaluators: the plugin then counts the objects of whatever resource it meets.
+// Initialize configures no evaluators. The plugin then counts the objects of any resource.
 func (objectCountQuota) Initialize(plugin admission.Interface) {
 	if quota, ok := plugin.(initializer.WantsQuotaConfiguration); ok {
 		quota.SetQuotaConfiguration(quotageneric.NewConfiguration(nil, nil))

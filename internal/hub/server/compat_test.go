@@ -150,7 +150,7 @@ func fullyPopulated(t *testing.T) stored {
 			reflect.TypeFor[*runtime.RawExtension](): func(name string, _ int, obj any) {
 				obj.(*runtime.RawExtension).Raw = fmt.Appendf(nil, `{%q:{"list":[1,"two"]}}`, name)
 			},
-			// Its fields are Kubernetes' to keep readable.
+			// Kubernetes keeps these fields readable.
 			reflect.TypeFor[*metav1.ObjectMeta](): func(_ string, _ int, obj any) {
 				*obj.(*metav1.ObjectMeta) = metav1.ObjectMeta{Name: "name", UID: "uid", Generation: 1, Finalizers: []string{"example.com/finalizer"}}
 			},
@@ -175,7 +175,7 @@ func fullyPopulated(t *testing.T) stored {
 		check(t, err)
 	}
 
-	// A key that does not exist has the create revision 0, so this fence holds.
+	// A key that does not exist has the create revision 0, so the ledger's check of the election passes.
 	books := ledger.New(booksOf(s), election.Fence{Key: "/none"})
 	reservation := filled("ServiceDisposition").(*v1alpha1.ServiceDisposition).Spec
 	reservation.Reserved.Instances = 1

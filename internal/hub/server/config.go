@@ -17,15 +17,15 @@ import (
 	"github.com/servicehub/servicehub/pkg/registry"
 )
 
-// Requests wait on some of the calls to the management cluster, so client-go's five a second would be felt.
+// API requests wait for some calls to the management cluster, so client-go's default of five a second is too low.
 const (
 	managementQPS   = 500
 	managementBurst = 1000
 )
 
 func init() {
-	// The library compares each watch cache with etcd by decoding every object.
-	// At its own five minutes, that work sets the slowest percent of requests on a large hub.
+	// The library compares each watch cache with etcd by decoding every object. At its
+	// default period of five minutes, that work determines the p99 latency of a large hub.
 	consistency.CheckPeriod = time.Hour
 }
 
@@ -61,7 +61,7 @@ func (o *options) genericConfig() (*genericapiserver.RecommendedConfig, kubernet
 
 // NewAPIConfig returns the library's defaults with the API group's codecs and OpenAPI.
 func NewAPIConfig() (*genericapiserver.RecommendedConfig, error) {
-	// The serving scheme would publish its internal version too.
+	// The OpenAPI gets a scheme of its own, because the serving scheme would publish its internal version too.
 	published := runtime.NewScheme()
 	if err := v1alpha1.AddToScheme(published); err != nil {
 		return nil, err

@@ -44,13 +44,13 @@ type controllers struct {
 	election   election.Election
 	etcd       *clientv3.Client
 	store      recovery.Store
-	// servable is set once a restore has been ruled out or checked, and leading while the loops run.
+	// servable is set once a restore has been ruled out or checked. leading is set while the loops run.
 	servable, leading atomic.Bool
 	// started receives each hook's loop when the server runs that hook.
 	started chan loop
 }
 
-// term is what the loops share while one term of leadership lasts.
+// term is what the loops share during one term of leadership.
 type term struct {
 	connector *connector.Manager
 	ledger    *ledger.Ledger
@@ -89,7 +89,8 @@ func (c *controllers) hooks() map[string]loop {
 	return map[string]loop{"registrar": c.runRegistrar, "ledger": c.runLedger, "services": c.runServices}
 }
 
-// addTo registers the hooks. None can fail or wait: an error in a hook ends the process.
+// addTo registers the health checks, the metrics and the hooks. A hook must not fail
+// or wait, because an error in a hook ends the process.
 func (c *controllers) addTo(server *genericapiserver.GenericAPIServer) error {
 	errs := []error{
 		server.AddReadyzChecks(
@@ -162,7 +163,7 @@ func (c *controllers) lead(ctx context.Context, fence election.Fence, loops []lo
 	defer c.leading.Store(false)
 
 	var running sync.WaitGroup
-	running.Go(func() { restore.Refresh(ctx) })
+	running.Go(func() { restore.RefreshCheckpoint(ctx) })
 	running.Go(func() { keys.Run(ctx) })
 	running.Go(func() { t.connector.Run(ctx) })
 	for _, hookLoop := range loops {

@@ -2,10 +2,10 @@ package server
 
 import "net/http"
 
-// withDrain sends each caller elsewhere once the shutdown has begun. The
-// aggregator keeps its connections when a replica leaves the Service. A check
-// that it sent on one as --shutdown-delay-duration ended would be refused, and
-// make the API unavailable on every replica.
+// withDrain asks each caller to close its connection once the shutdown has begun.
+// Otherwise the aggregator keeps its connections to a replica that has left the
+// Service. An availability check sent on one of them as --shutdown-delay-duration
+// ends would be refused, and the aggregator would mark the whole API unavailable.
 func withDrain(next http.Handler, shuttingDown <-chan struct{}) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {

@@ -16,9 +16,9 @@ const frontProxyTimeout = time.Minute
 var errNoFrontProxy = errors.New("cannot watch requestheader-client-ca-file in the ConfigMap kube-system/extension-apiserver-authentication; " +
 	"turn on the management cluster's aggregation layer, and give the hub the role extension-apiserver-authentication-reader")
 
-// awaitFrontProxy follows the management cluster's client authorities for as long
-// as serving lasts, and returns once the aggregator's is known. The library would
-// load them while it serves, and until then refuse every user as anonymous.
+// awaitFrontProxy starts to watch the management cluster's client CAs, until serving ends.
+// It returns once the aggregator's CA is loaded. The library would start serving before
+// that, and refuse every user as anonymous in the meantime.
 func awaitFrontProxy(ctx, serving context.Context, config *genericapiserver.Config) error {
 	frontProxy := config.Authentication.RequestHeaderConfig
 	loader, loads := config.SecureServing.ClientCA.(dynamiccertificates.ControllerRunner)
@@ -39,7 +39,8 @@ func awaitFrontProxy(ctx, serving context.Context, config *genericapiserver.Conf
 	return err
 }
 
-// runningAuthorities hides their Run from the library, and takes listeners while they run.
+// runningAuthorities wraps CAs that are already being watched. It has no Run method, so the
+// library does not start them again. Unlike them, it can safely add a listener while they run.
 type runningAuthorities struct {
 	dynamiccertificates.CAContentProvider
 

@@ -24,7 +24,7 @@ const maxURLBytes, maxHeaderBytes = 16 << 10, 256 << 10
 func handlerChain(group *genericapiserver.APIGroupInfo, operatorGroups []string) func(http.Handler, *genericapiserver.Config) http.Handler {
 	return func(api http.Handler, c *genericapiserver.Config) http.Handler {
 		filtered := fairshare.NewFilter(operatorGroups, group.NegotiatedSerializer).Wrap(fieldFilter(group, c.MaxRequestBodyBytes).Wrap(api))
-		forClients := withDrain(withShortHeads(genericapiserver.DefaultBuildHandlerChain(filtered, c), c.Serializer), c.ShutdownInitiatedNotify())
+		forClients := withDrain(withHeaderLimits(genericapiserver.DefaultBuildHandlerChain(filtered, c), c.Serializer), c.ShutdownInitiatedNotify())
 
 		unlimited := *c
 		unlimited.FlowControl, unlimited.MaxRequestsInFlight, unlimited.MaxMutatingRequestsInFlight = nil, 0, 0
@@ -40,9 +40,9 @@ func handlerChain(group *genericapiserver.APIGroupInfo, operatorGroups []string)
 	}
 }
 
-// withShortHeads comes before the library's filters, which parse the selectors. A watch holds
-// its selectors and headers for as long as it lasts, and a parsed selector is many times its text.
-func withShortHeads(next http.Handler, serializer runtime.NegotiatedSerializer) http.Handler {
+// withHeaderLimits bounds the URL and the headers before the library's filters parse them. A watch
+// keeps its selectors and headers in memory, and a parsed selector is many times larger than its text.
+func withHeaderLimits(next http.Handler, serializer runtime.NegotiatedSerializer) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		headerBytes := 0
 		for name, values := range r.Header {

@@ -16,7 +16,7 @@ import (
 	"github.com/servicehub/servicehub/test/apitest"
 )
 
-func TestTheControllersAreServedWhileClientsFillEverySeat(t *testing.T) {
+func TestTheControllersAreServedWhileClientsExhaustTheInFlightLimit(t *testing.T) {
 	config, err := NewAPIConfig()
 	apitest.Check(t, err)
 	config.MaxRequestsInFlight, config.ExternalAddress = 1, "127.0.0.1:443"

@@ -18,7 +18,7 @@ import (
 func maintenanceCommands(ctx context.Context) []*cobra.Command {
 	commands := []*cobra.Command{snapshotCommand(ctx), restoreCommand(), defragmentCommand(ctx), removeRecordCommand(ctx)}
 	for _, command := range commands {
-		// They would inherit the help that lists the server's flags.
+		// Without this, each subcommand would inherit the help that lists the server's flags.
 		plain := &cobra.Command{}
 		command.SetUsageFunc(plain.UsageFunc())
 		command.SetHelpFunc(plain.HelpFunc())
@@ -124,7 +124,7 @@ func (o *restoreOptions) restore(file string) (aside string, err error) {
 	if o.member.Name == "" {
 		return storage.RestoreEmbedded(file, o.revision, o.dataDir)
 	}
-	// A new cluster ID keeps out a member that was not restored, or at another revision.
+	// A new cluster ID keeps out a member that was not restored, or was restored at another revision.
 	o.member.ClusterToken = fmt.Sprint("servicehub-", o.revision)
 	return storage.RestoreMember(file, o.revision, o.member)
 }

@@ -23,8 +23,8 @@ import (
 
 const (
 	defaultDataDir = "servicehub-data"
-	// leastQuota leaves room for the catalog and one large write.
-	leastQuota = 4 << 20
+	// minQuota leaves room for the catalog and one large write.
+	minQuota = 4 << 20
 )
 
 // options are the hub's flags.
@@ -50,8 +50,8 @@ func newOptions() *options {
 	}
 	// Without it, every open watch delays a shutdown by a minute.
 	o.serving.ShutdownWatchTerminationGracePeriod = 2 * time.Second
-	// The aggregator in front has queued each request already, and a second controller of
-	// flow control would write to the management cluster. Package fairshare divides the hub among Projects.
+	// The aggregator has already queued each request, and a second flow-control controller
+	// would write to the management cluster. Package fairshare divides the hub among Projects.
 	o.generic.Features.EnablePriorityAndFairness = false
 	// Without --tls-cert-file, a self-signed certificate is kept in memory.
 	o.generic.SecureServing.ServerCert.CertDirectory = ""
@@ -108,7 +108,7 @@ func (o *options) complete() error {
 
 // validate runs before anything is started, and returns the first fault.
 func (o *options) validate() error {
-	// The library asks for --etcd-servers, which the embedded etcd fills in later.
+	// The library requires --etcd-servers, but the embedded etcd has no address yet.
 	generic, storage := *o.generic, *o.generic.Etcd
 	generic.Etcd = &storage
 	if o.embedsEtcd() {
@@ -139,8 +139,8 @@ func (o *options) validateHub() error {
 }
 
 func (o *options) validateStorage() error {
-	if o.quotaBytes < leastQuota {
-		return fmt.Errorf("--embedded-etcd-quota-bytes is %d; it must be at least %d", o.quotaBytes, leastQuota)
+	if o.quotaBytes < minQuota {
+		return fmt.Errorf("--embedded-etcd-quota-bytes is %d; it must be at least %d", o.quotaBytes, minQuota)
 	}
 	if o.snapshots.Keep < 1 {
 		return fmt.Errorf("--snapshot-keep is %d; it must be at least 1", o.snapshots.Keep)

@@ -20,9 +20,9 @@ import (
 
 const paramTimeout = 10 * time.Second
 
-// paramsOnDemand makes the policy plugins read a policy's parameters when a request
-// matches that policy. The library would start an informer for the parameters of
-// every policy in the cluster, and one that the hub may not list would keep it from being ready.
+// paramsOnDemand makes the policy plugins read a policy's parameters only when a request
+// matches that policy. The library would start an informer for the parameters of every
+// policy in the cluster. If the hub may not list one of them, it would never become ready.
 type paramsOnDemand struct {
 	informers.SharedInformerFactory
 	client dynamic.Interface
@@ -38,12 +38,12 @@ func (p paramsOnDemand) Initialize(plugin admission.Interface) {
 	}
 }
 
-// ForResource is how the plugins ask for parameters, and for nothing else.
+// ForResource is called by the plugins only to get parameters.
 func (p paramsOnDemand) ForResource(resource schema.GroupVersionResource) (informers.GenericInformer, error) {
 	return paramReader{client: p.client.Resource(resource)}, nil
 }
 
-// Start leaves the shared informers to the server. The plugins would stop them when a policy is deleted.
+// Start does nothing, because the server starts the shared informers. If the plugins did, they would stop them when a policy is deleted.
 func (paramsOnDemand) Start(<-chan struct{}) {}
 
 // paramReader is an informer and a lister with no cache.

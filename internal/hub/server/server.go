@@ -31,9 +31,9 @@ func run(ctx context.Context, o *options) (err error) {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 
-	alone := o.embedsEtcd()
+	embedsEtcd := o.embedsEtcd()
 	transport := &o.generic.Etcd.StorageConfig.Transport
-	if alone {
+	if embedsEtcd {
 		embedded, startErr := storage.StartEmbedded(ctx, o.dataDir, o.quotaBytes)
 		if startErr != nil {
 			return startErr
@@ -64,7 +64,7 @@ func run(ctx context.Context, o *options) (err error) {
 	if err != nil {
 		return err
 	}
-	if alone {
+	if embedsEtcd {
 		if err := controllers.election.Reset(ctx); err != nil {
 			return err
 		}
@@ -99,7 +99,7 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 		return nil, nil, err
 	}
 
-	// Ours comes first, so that a write which it refuses is never charged to a quota.
+	// The hub's own plugin comes first, so that a write which it refuses is never charged to a quota.
 	config.AdmissionControl = admission.NewChainHandler(hubadmission.New(hubadmission.Config{
 		OperatorGroups:  o.operatorGroups,
 		Namespaces:      controllers.management.Projects,
@@ -121,7 +121,8 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 	if err != nil {
 		return nil, nil, err
 	}
-	// The server needs the controllers' client and predictions, and they its handler and storage.
+	// These are set last because of a cycle. The server needs the controllers' client and
+	// predictions, and the controllers need the server's handler and storage.
 	loopback.Handler, controllers.cache = server.Handler, controller.NewCache(stores)
 	return server, controllers, controllers.addTo(server)
 }

@@ -12,7 +12,7 @@ import (
 // Err is wrapped by the error of a function that has panicked.
 var Err = errors.New("recovered from a panic")
 
-// Recover logs a panic, and makes it the error of the function that has deferred the call.
+// Recover must be deferred. It logs a panic, and stores it in *err.
 func Recover(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("%w: %v", Err, cause)

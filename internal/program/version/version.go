@@ -1,4 +1,4 @@
-// Package version names the release that a program was built from.
+// Package version names the software release that a program was built from.
 package version
 
 // Version is a semantic version. The runner reports it, and the hub compares

@@ -56,7 +56,7 @@ type write struct {
 	byHub, byOperator bool
 }
 
-// rule returns a refusal, or an API error of another kind, or nil to let the next rule decide.
+// rule returns nil to let the next rule decide. An API status error is returned as it is, and any other becomes Forbidden.
 type rule func(context.Context, write) error
 
 // Validate implements admission.ValidationInterface.
@@ -65,7 +65,7 @@ func (p *Plugin) Validate(ctx context.Context, a admission.Attributes, _ admissi
 	w.byOperator = !w.byHub && slices.ContainsFunc(a.GetUserInfo().GetGroups(),
 		func(group string) bool { return slices.Contains(p.OperatorGroups, group) })
 
-	// A refused delete would keep a terminating namespace for ever.
+	// Refusing a delete would keep a terminating namespace from ever finishing.
 	if w.is(admission.Delete) && a.GetNamespace() != "" {
 		if namespace, err := p.Namespaces.Lookup(ctx, a.GetNamespace()); err != nil || namespace.DeletedAt != nil {
 			return err
@@ -109,7 +109,7 @@ func (w write) subject() metav1.Object {
 	return &metav1.ObjectMeta{Name: w.GetName()}
 }
 
-// versions returns the new and the stored object. Each is the zero T where there is none, or it is of another kind.
+// versions returns the new and the stored object. Each is the zero T if it does not exist or is not a T.
 func versions[T any](w write) (obj, old T) {
 	obj, _ = w.GetObject().(T)
 	old, _ = w.GetOldObject().(T)

@@ -20,8 +20,8 @@ func (p *Plugin) checkPlan(ctx context.Context, w write) error {
 	}
 	catalog := p.Client.ServicesV1alpha1()
 
-	// GitOps may apply a plan before its class. Classes are usually named after
-	// their family, and a plan that slips through here accepts no service.
+	// GitOps may apply a plan before its class. The class's name is then the best guess at the
+	// family. An invalid plan that gets through this way accepts no service.
 	family := plan.Spec.ClassRef.Name
 	class, err := catalog.ManagedServiceClasses().Get(ctx, plan.Spec.ClassRef.Name, metav1.GetOptions{})
 	switch {

@@ -31,14 +31,14 @@ func (p *Plugin) dispositionWrite(w write) error {
 	}
 
 	same := equality.Semantic.DeepEqual
-	unresolved := disposition.Status
-	unresolved.Resolution = old.Status.Resolution
+	withOldResolution := disposition.Status
+	withOldResolution.Resolution = old.Status.Resolution
 	switch {
 	case !w.byOperator && !same(disposition.Status.Resolution, old.Status.Resolution):
 		return p.operatorsOnly("write status.resolution")
 	case !w.byHub && !same(disposition.Spec, old.Spec):
 		return errors.New("the spec of a disposition is immutable")
-	case !w.byHub && !same(unresolved, old.Status):
+	case !w.byHub && !same(withOldResolution, old.Status):
 		return errors.New("only the hub sets the outcome; an operator writes status.resolution and nothing else")
 	default:
 		return nil

@@ -16,7 +16,7 @@ import (
 
 const maxNamedServices = 10
 
-// warnOfWithdrawal says what deleting a bound grant sets in motion. It never stands in the way of a withdrawal.
+// warnOfWithdrawal warns of the consequences of deleting a bound grant. It never refuses the delete.
 func (p *Plugin) warnOfWithdrawal(ctx context.Context, w write) error {
 	_, grant := versions[*v1alpha1.ServiceDataPlaneGrant](w)
 	if grant == nil || !w.is(admission.Delete) || grant.DeletionTimestamp != nil || grant.Status.Phase != v1alpha1.GrantBound {
@@ -27,11 +27,11 @@ func (p *Plugin) warnOfWithdrawal(ctx context.Context, w write) error {
 		when = "at " + time.Now().Add(p.RevocationGrace).UTC().Format(time.RFC3339) + ", unless a new grant is created before then"
 	}
 	warning.AddWarning(ctx, "", fmt.Sprintf("%s: deleting this grant withdraws cluster %s, whose data plane retires %s. %s",
-		v1alpha1.ReasonDataPlaneRevoking, grant.Spec.KdcCluster.Name, when, p.servicesAtStake(ctx, grant)))
+		v1alpha1.ReasonDataPlaneRevoking, grant.Spec.KdcCluster.Name, when, p.affectedServices(ctx, grant)))
 	return nil
 }
 
-// wasActive is false of a plane that is still being registered, which gets no grace.
+// wasActive is false for a plane that is still being registered, which gets no grace period.
 func (p *Plugin) wasActive(ctx context.Context, name string) bool {
 	plane, err := p.Client.ServicesV1alpha1().ServiceDataPlanes().Get(ctx, name, metav1.GetOptions{})
 	if err != nil {
@@ -41,7 +41,7 @@ func (p *Plugin) wasActive(ctx context.Context, name string) bool {
 	return registration.Phase != v1alpha1.RegistrationBootstrapping && registration.SuspendedFrom != v1alpha1.RegistrationBootstrapping
 }
 
-func (p *Plugin) servicesAtStake(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant) string {
+func (p *Plugin) affectedServices(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant) string {
 	const fate = "then detached, and keep their data but are no longer managed"
 	services, err := p.Client.ServicesV1alpha1().ManagedServices(grant.Namespace).List(ctx, metav1.ListOptions{
 		FieldSelector: fields.OneTermEqualSelector("status.dataPlane", grant.Status.DataPlane).String(),

@@ -27,8 +27,9 @@ type ObjectKey struct {
 // StoredSizes returns the size in etcd of each object of the resources in a namespace.
 type StoredSizes func(ctx context.Context, namespace string, resources []string) (map[ObjectKey]int, error)
 
-// checkContent holds a whole object to the limits that each request has passed. Where the stored
-// object breaks one already, as one from before the limits may, only what has changed is held to them.
+// checkContent applies the limits of package fieldcheck to the whole object, since several
+// patches can add up to more than one request may hold. If the stored object already breaks
+// a limit, as one from an earlier software release may, only the changed parts are checked.
 func (p *Plugin) checkContent(_ context.Context, w write) error {
 	obj, old := w.GetObject(), w.GetOldObject()
 	if hasFreeForm := w.isTo(projectResources...) || w.isTo("managedserviceclasses"); !hasFreeForm || w.byHub || obj == nil {
@@ -62,7 +63,7 @@ func (p *Plugin) enforceLimits(ctx context.Context, w write) error {
 	}
 
 	key := ObjectKey{Resource: w.GetResource().Resource, Name: w.subject().GetName()}
-	// Taken before the stored sizes, so that a write which commits in between is in one or the other.
+	// Join before reading the stored sizes. A write that commits in between is then counted by at least one of the two.
 	pending := p.inFlight.join(ctx, w.GetNamespace(), key, size)
 	sizes, err := p.Stored(ctx, w.GetNamespace(), projectResources)
 	if err != nil {
@@ -110,7 +111,7 @@ type pendingWrite struct {
 	size      int
 }
 
-// join adds a write, and returns it with the earlier ones of its namespace.
+// join adds a write, and returns all pending writes of its namespace, including the new one.
 func (f *inFlight) join(request context.Context, namespace string, key ObjectKey, size int) []*pendingWrite {
 	joined := &pendingWrite{namespace: namespace, key: key, size: size}
 	f.mu.Lock()

@@ -14,16 +14,16 @@ import (
 // meteredProjects is how many Projects' last readings are kept.
 const meteredProjects = 256
 
-// Meter measures a Project in the generic store's own keys, where nothing has
-// to be decoded and no cache can lag. It fetches only the values that have
-// changed since its last reading.
+// Meter measures a Project by reading the generic store's keys in etcd. That needs
+// no decoding, and no cache can lag. It fetches only the values that have changed
+// since its last reading.
 type Meter struct {
 	etcd     clientv3.KV
 	prefix   string
 	readings *lru.Cache
 }
 
-// reading is never changed once it is kept.
+// reading is immutable once it is in the cache.
 type reading struct {
 	revision int64
 	sizes    map[ObjectKey]int

@@ -11,7 +11,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// protectOperation leaves approval to operators, and keeps the record of unfinished work.
+// protectOperation lets only operators approve an operation, or delete an unfinished one.
 func (p *Plugin) protectOperation(ctx context.Context, w write) error {
 	const approved, cancel = v1alpha1.AnnotationApproved, v1alpha1.AnnotationCancel
 	operation, old := versions[*v1alpha1.ServiceOperation](w)

@@ -16,7 +16,7 @@ import (
 // projectResources are those that a Project writes.
 var projectResources = []string{"managedservices", "servicebindings", "servicedataplanegrants", "serviceoperations"}
 
-// protectHubRecords keeps everyone from forging an instruction or a cluster's words.
+// protectHubRecords keeps everyone from forging a backup record, a deployment or a cluster's report.
 func (p *Plugin) protectHubRecords(_ context.Context, w write) error {
 	if w.isTo("servicebackups", "servicedeployments", "servicedataplanereports") && !w.byHub {
 		return fmt.Errorf("only the hub writes %s", w.GetResource().Resource)

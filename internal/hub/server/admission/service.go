@@ -44,7 +44,7 @@ func deletionWarning(s *v1alpha1.ManagedService) string {
 	}
 }
 
-// reserveAdoption leaves it to operators to move a service to another edition of the catalog.
+// reserveAdoption lets only operators move a service to another revision of the catalog.
 func (p *Plugin) reserveAdoption(ctx context.Context, w write) error {
 	const key = v1alpha1.AnnotationAdoptCatalog
 	service, old := versions[*v1alpha1.ManagedService](w)

@@ -7,8 +7,8 @@ import (
 	"slices"
 )
 
-// Changed returns the JSON of an object without the parts that are as in the stored one. The
-// parts are the spec, the status, each member of the metadata, and each entry of managedFields.
+// Changed returns the JSON of an object without the parts that equal those of the stored one.
+// The parts are the spec, the status, each member of the metadata, and each entry of managedFields.
 func Changed(encoded, stored []byte) []byte {
 	object, oldObject := decode[members](encoded), decode[members](stored)
 	metadata, oldMetadata := decode[members](object["metadata"]), decode[members](oldObject["metadata"])

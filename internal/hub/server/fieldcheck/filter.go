@@ -1,7 +1,7 @@
 // Package fieldcheck refuses a document that has a value of the wrong form or
-// breaks a limit, and names the field. It runs before the server's decoders,
-// which name no field for a bad quantity or time, and which a small document
-// can keep busy for minutes.
+// breaks a limit, and names the field. It runs before the server's decoders for
+// two reasons. They name no field for a bad quantity or time, and a small
+// document can keep them busy for minutes.
 package fieldcheck
 
 import (
@@ -68,7 +68,7 @@ func (f Filter) check(r *http.Request) error {
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
 
-	// The server takes this much of the header, whatever its parameters are.
+	// Like the server, ignore the parameters of the header.
 	mediaType, _, _ := strings.Cut(strings.ToLower(r.Header.Get("Content-Type")), ";")
 	mediaType = strings.TrimSpace(mediaType)
 	if body, err = asJSON(body, mediaType, limit); err != nil {
@@ -104,12 +104,12 @@ func asJSON(body []byte, mediaType string, limit int) ([]byte, error) {
 			return nil, tooLarge("with its aliases expanded, the request has")
 		}
 	}
-	// The server's decoder fails in the same way, and says why.
+	// If the conversion fails, the server's decoder fails too, and reports why.
 	converted, _ := yaml.YAMLToJSON(body)
 	return converted, nil
 }
 
-// checkBody passes a body that is not JSON, which the server's decoder must describe.
+// checkBody accepts a body that is not JSON, and leaves the error message to the server's decoder.
 func checkBody(kind reflect.Type, body []byte, mediaType string) (document any, errs field.ErrorList) {
 	document, err := parse(body, jsontext.AllowInvalidUTF8(true))
 	switch refused, breaksLimit := errors.AsType[*field.Error](err); {
@@ -132,7 +132,7 @@ func Object(obj runtime.Object, encoded []byte) field.ErrorList {
 	if refused, breaksLimit := errors.AsType[*field.Error](err); breaksLimit {
 		return field.ErrorList{refused}
 	}
-	// The encoder mends the text of every field but the free-form ones.
+	// The encoder repairs invalid UTF-8 in every field except the free-form ones.
 	if malformed, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 		return field.ErrorList{field.Invalid(pathOf(malformed.JSONPointer), field.OmitValueType{}, "must be valid UTF-8")}
 	}

@@ -32,7 +32,7 @@ type bounds struct {
 
 var (
 	documentBounds = bounds{depth: 32, values: 10_000}
-	// freeFormBounds are by the field's name. They leave room for managedFields, which repeats each key further down.
+	// freeFormBounds are keyed by field name. They are tighter than documentBounds, because managedFields repeats each key at a deeper level.
 	freeFormBounds = map[string]bounds{
 		"parameters":      {depth: 16, values: 1000},
 		"parameterSchema": {depth: 24, values: 4000},
@@ -50,7 +50,7 @@ func (b bounds) exceededBy(depth, values int) string {
 	}
 }
 
-// measure counts a list or an object as one level, and as one value beside those in it.
+// measure returns the depth of a value and the number of values in it. A list or an object adds one to each.
 func measure(value any) (depth, values int) {
 	var children []any
 	switch value := value.(type) {

@@ -4,13 +4,13 @@ import (
 	"bytes"
 	"encoding/json"
 
-	"github.com/servicehub/servicehub/internal/program/printable"
-
 	"github.com/go-json-experiment/json/jsontext"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+
+	"github.com/servicehub/servicehub/internal/program/printable"
 )
 
-// object keeps a repeated key's every value, because the typed decoder parses each of them.
+// object keeps every value of a repeated key, because the typed decoder parses each of them.
 type object []member
 
 type member struct {
@@ -18,7 +18,7 @@ type member struct {
 	value any
 }
 
-// last is the value that a decoder ends up with; nil if there is none.
+// last returns the last value of a key, which is the one that a decoder keeps. It is nil if there is none.
 func last(value any, key string) (found any) {
 	members, _ := value.(object)
 	for _, m := range members {
@@ -101,7 +101,7 @@ func (p *parser) readList() ([]any, error) {
 	return items, err
 }
 
-// refuse blames the field that was read last. It returns nil if there is no problem.
+// refuse reports the problem at the field that was read last. It returns nil if there is no problem.
 func (p *parser) refuse(problem string) error {
 	if problem == "" {
 		return nil

@@ -34,7 +34,7 @@ var (
 	hugeExponent = regexp.MustCompile(`[eE][-+]?[0-9]{3}`)
 )
 
-// checkValue walks a JSON value beside the Go type that it must decode into. Unknown keys are the decoder's business.
+// checkValue compares a JSON value with the Go type that it must decode into. It leaves unknown keys to the decoder.
 func checkValue(path *field.Path, want reflect.Type, value any) field.ErrorList {
 	if value == nil {
 		return nil
@@ -72,7 +72,7 @@ func checkMember(path *field.Path, want reflect.Type, m member) field.ErrorList 
 	return nil
 }
 
-// mismatch says what the value must be, or nothing if it has the right form.
+// mismatch says what the value must be. It returns "" if the value has the right form.
 func mismatch(want reflect.Type, value any) string {
 	text, isText := value.(string)
 	number, isNumber := value.(json.Number)
@@ -132,7 +132,7 @@ func childType(parent reflect.Type, key string) reflect.Type {
 	return shapeOf(parent).members[key]
 }
 
-// shape is what reflection says about a type. Asking for each value would cost more than decoding it.
+// shape caches what reflection says about a type. Reflecting for each value would cost more than decoding it.
 type shape struct {
 	decodesItself bool
 	// members are a struct's, by JSON key.
@@ -220,7 +220,7 @@ func dereference(t reflect.Type) reflect.Type {
 	return t
 }
 
-// shown repeats a short scalar in the error, and nothing longer.
+// shown returns the value to quote in an error. Only a short scalar is quoted.
 func shown(value any) any {
 	switch value.(type) {
 	case object, []any:

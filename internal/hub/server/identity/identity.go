@@ -1,8 +1,8 @@
 // Package identity gives the hub's controllers a user of their own.
 //
-// The library's loopback user would not do: it is in system:masters, which makes
-// it an operator, and its name can be impersonated. This user is known by its Go
-// type, which no request header can produce.
+// The library's loopback user is unsuitable: it is in system:masters, which makes
+// it an operator, and its name can be impersonated. This user is recognized by its
+// Go type, which no request header can produce.
 package identity
 
 import (

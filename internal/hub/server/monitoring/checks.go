@@ -11,7 +11,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/controller"
 )
 
-// Check is a named health check that fails with the problem unless holds.
+// Check is a named health check that reports the problem while holds returns false.
 func Check(name string, holds func() bool, problem string) healthz.HealthChecker {
 	return healthz.NamedCheck(name, func(*http.Request) error {
 		if !holds() {
@@ -21,8 +21,8 @@ func Check(name string, holds func() bool, problem string) healthz.HealthChecker
 	})
 }
 
-// LoopCheck fails while a reconcile is stuck. It is for liveness: the restart
-// hands the leadership on, which a stuck leader would otherwise keep for ever.
+// LoopCheck is a liveness check that fails while a reconcile is stuck. The restart
+// lets another replica lead. A stuck leader would otherwise keep the election.
 func LoopCheck(now func() time.Time) healthz.HealthChecker {
 	return healthz.NamedCheck("controller-loops", func(*http.Request) error {
 		for _, loop := range controller.Running(now()) {

@@ -48,7 +48,7 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 	c.collectLoops(out, now)
 	c.collectSnapshots(out, now)
 	c.collectEtcd(out)
-	// A count from a cache that is still filling would be wrong, where none is merely missing.
+	// While the cache is filling, a missing metric is better than a wrong count.
 	if c.Cache.HasSynced() {
 		c.collectPlanes(out, now)
 		c.collectRecords(out)
@@ -62,16 +62,9 @@ func (s sink) gauge(desc *prometheus.Desc, value float64, labels ...string) {
 	s <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 }
 
-func one(counts bool) float64 {
-	if counts {
+func oneIf(condition bool) float64 {
+	if condition {
 		return 1
 	}
 	return 0
-}
-
-func count[T any](items []T, counts func(T) bool) (n float64) {
-	for _, item := range items {
-		n += one(counts(item))
-	}
-	return n
 }

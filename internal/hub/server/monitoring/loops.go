@@ -16,7 +16,7 @@ var (
 )
 
 func (c Collector) collectLoops(out sink, now time.Time) {
-	out.gauge(leader, one(c.Leading()))
+	out.gauge(leader, oneIf(c.Leading()))
 	for _, loop := range controller.Running(now) {
 		out.gauge(queueDepth, float64(loop.Depth), loop.Name)
 		out.gauge(loopBusy, loop.Busy.Seconds(), loop.Name)

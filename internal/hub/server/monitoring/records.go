@@ -43,10 +43,10 @@ func (c Collector) collectPlanes(out sink, now time.Time) {
 	for _, plane := range c.Cache.Planes.List() {
 		r := plane.Status.Registration
 		byPhase[r.Phase]++
-		degraded += one(r.Phase == v1alpha1.RegistrationActive && !plane.Status.Ready)
-		unverified += one(meta.IsStatusConditionFalse(plane.Status.Conditions, v1alpha1.ConditionInstructionsVerified))
-		stalled += one(r.Phase == v1alpha1.RegistrationRetiringHeld && r.Reason == v1alpha1.ReasonRetirementStalled)
-		releasing += one(r.RemoteRelease != nil && r.RemoteRelease.State == v1alpha1.RemoteReleasePending)
+		degraded += oneIf(r.Phase == v1alpha1.RegistrationActive && !plane.Status.Ready)
+		unverified += oneIf(meta.IsStatusConditionFalse(plane.Status.Conditions, v1alpha1.ConditionInstructionsVerified))
+		stalled += oneIf(r.Phase == v1alpha1.RegistrationRetiringHeld && r.Reason == v1alpha1.ReasonRetirementStalled)
+		releasing += oneIf(r.RemoteRelease != nil && r.RemoteRelease.State == v1alpha1.RemoteReleasePending)
 		if r.Phase == v1alpha1.RegistrationRevoking && r.Revocation != nil && c.holdsInstances(plane.Name) {
 			atRisk++
 			left = min(left, max(r.Revocation.Deadline.Sub(now).Seconds(), 0))
@@ -73,7 +73,7 @@ func (c Collector) collectRecords(out sink) {
 	all, open := map[v1alpha1.Outcome]float64{}, map[v1alpha1.Outcome]float64{}
 	for _, d := range c.Cache.Dispositions.List() {
 		all[d.Status.Outcome]++
-		open[d.Status.Outcome] += one(d.Status.Unresolved())
+		open[d.Status.Outcome] += oneIf(d.Status.Unresolved())
 	}
 	for _, outcome := range slices.Concat(unresolvedOutcomes, otherOutcomes) {
 		out.gauge(dispositions, all[outcome], string(outcome))
@@ -84,12 +84,14 @@ func (c Collector) collectRecords(out sink) {
 
 	byReady := map[bool]float64{}
 	for _, s := range c.Cache.Services.List() {
-		byReady[meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.ConditionReady)] += one(s.Status.DataPlane != "" && s.DeletionTimestamp == nil)
+		byReady[meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.ConditionReady)] += oneIf(s.Status.DataPlane != "" && s.DeletionTimestamp == nil)
 	}
 	out.gauge(servicesPlaced, byReady[true], "true")
 	out.gauge(servicesPlaced, byReady[false], "false")
 
-	out.gauge(grantsToConfirm, count(c.Cache.Grants.List(), func(grant *v1alpha1.ServiceDataPlaneGrant) bool {
-		return metav1.HasLabel(grant.ObjectMeta, v1alpha1.LabelConfirmAfterRestore) && grant.Status.Phase != v1alpha1.GrantConsumed
-	}))
+	var unconfirmed float64
+	for _, grant := range c.Cache.Grants.List() {
+		unconfirmed += oneIf(metav1.HasLabel(grant.ObjectMeta, v1alpha1.LabelConfirmAfterRestore) && grant.Status.Phase != v1alpha1.GrantConsumed)
+	}
+	out.gauge(grantsToConfirm, unconfirmed)
 }

@@ -66,5 +66,5 @@ func (c Collector) collectEtcd(out sink) {
 	out.gauge(etcdSize, float64(largest.Size))
 	out.gauge(etcdInUse, float64(largest.InUse))
 	out.gauge(etcdQuota, float64(largest.Quota))
-	out.gauge(etcdAlarm, one(alarm))
+	out.gauge(etcdAlarm, oneIf(alarm))
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// maxNamedRecords bounds the series of one kind. The rest appear as those are removed.
+// maxNamedRecords bounds the series for one kind. Further records appear as the first ones are removed.
 const maxNamedRecords = 20
 
 var unreadableRecord = describe("unreadable_record", "1 for each object in etcd that does not decode, by its key.", "key")
