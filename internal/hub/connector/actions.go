@@ -16,26 +16,26 @@ import (
 const maxKeyBytes = 1 << 10
 
 func (s *session) runActions(ctx context.Context) error {
-	type errand struct {
+	type work struct {
 		asked remote.Actions
 		done  remote.ActionResults
 	}
-	due := map[types.UID]errand{}
+	due := map[types.UID]work{}
 	s.locked(func() {
 		for uid, i := range s.plane.instances {
 			if i.intent.Actions != (remote.Actions{}) && i.intent.Binding == s.spec.Binding {
-				due[uid] = errand{i.intent.Actions, s.progressOf(uid).errands}
+				due[uid] = work{i.intent.Actions, s.progressOf(uid).actionResults}
 			}
 		}
 	})
 	for uid, e := range due {
-		done, err := s.runErrand(ctx, uid, e.asked, e.done)
-		if _, fatal := s.settle(err); fatal != nil {
+		done, err := s.runInstanceActions(ctx, uid, e.asked, e.done)
+		if _, fatal := s.splitError(err); fatal != nil {
 			return fatal
 		}
 		s.locked(func() {
 			if i := s.plane.instances[uid]; i != nil && i.intent.Actions == e.asked {
-				s.progressOf(uid).errands = done
+				s.progressOf(uid).actionResults = done
 				s.plane.refreshInstance(uid)
 			}
 		})
@@ -43,14 +43,15 @@ func (s *session) runActions(ctx context.Context) error {
 	return nil
 }
 
-func (s *session) runErrand(ctx context.Context, uid types.UID, asked remote.Actions, done remote.ActionResults) (remote.ActionResults, error) {
-	release, read := asked.ReleaseBackupGuard.Namespace != "" && done.Guard == remote.BackupGuardHeld, asked.ReadRecovery && done.Recovery == observed.Unreadable
+func (s *session) runInstanceActions(ctx context.Context, uid types.UID, asked remote.Actions, done remote.ActionResults) (remote.ActionResults, error) {
+	release := asked.ReleaseBackupGuard.Namespace != "" && done.Guard == remote.BackupGuardHeld
+	read := asked.ReadRecovery && done.Recovery == observed.Unreadable
 	if !release && !read {
 		return done, nil
 	}
 	err := s.verify(ctx)
 	if err == nil && release {
-		done.Guard, err = s.liftGuard(ctx, protocol.Ref{Kind: protocol.KindStatus, Instance: uid}, asked.ReleaseBackupGuard)
+		done.Guard, err = s.releaseBackupGuard(ctx, protocol.Ref{Kind: protocol.KindStatus, Instance: uid}, asked.ReleaseBackupGuard)
 	}
 	if err == nil && read {
 		done.RecoveryKeys, done.Recovery, err = s.readRecovery(ctx, uid)
@@ -58,7 +59,7 @@ func (s *session) runErrand(ctx context.Context, uid types.UID, asked remote.Act
 	return done, err
 }
 
-// readRecovery acts as the runner, so the hub takes no Secret that the runner could not read.
+// readRecovery impersonates the runner, so that the hub reads no Secret that the runner could not.
 func (s *session) readRecovery(ctx context.Context, uid types.UID) (remote.BackupKeys, observed.Presence, error) {
 	asRunner := *s.client
 	asRunner.reader = transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{UserName: protocol.RunnerUser}, s.client.reader)

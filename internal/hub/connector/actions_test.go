@@ -15,7 +15,7 @@ import (
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-func (f *fixture) errands() remote.ActionResults { return f.instance().Actions }
+func (f *fixture) actionResults() remote.ActionResults { return f.instance().Actions }
 
 func TestTheRecoveryCredentialIsReadAsTheRunnerAndARefusalIsNoAbsence(t *testing.T) {
 	f := newFixture(t).enrol()
@@ -37,15 +37,15 @@ func TestTheRecoveryCredentialIsReadAsTheRunnerAndARefusalIsNoAbsence(t *testing
 
 	readableBy("somebody else")
 	f.SetInstance(planeName, instanceUID, remote.Intent{Binding: f.spec.Binding, Actions: remote.Actions{ReadRecovery: true}})
-	f.letPollsPass()
-	expect(t, "the answer to a refusal", remote.ActionResults{Recovery: observed.Unreadable}, f.errands())
+	f.awaitMorePolls()
+	expect(t, "the answer to a refusal", remote.ActionResults{Recovery: observed.Unreadable}, f.actionResults())
 	readableBy(protocol.RunnerUser)
-	await(t, "the credential", remote.ActionResults{Recovery: observed.Present, RecoveryKeys: remote.BackupKeys{AccessKeyID: "id", SecretAccessKey: "secret"}}, f.errands)
+	await(t, "the credential", remote.ActionResults{Recovery: observed.Present, RecoveryKeys: remote.BackupKeys{AccessKeyID: "id", SecretAccessKey: "secret"}}, f.actionResults)
 	f.ForgetInstance(planeName, instanceUID)
-	expect(t, "what is kept afterwards", remote.ActionResults{}, f.errands())
+	expect(t, "what is kept afterwards", remote.ActionResults{}, f.actionResults())
 }
 
-func TestTheGuardIsLiftedOnlyUnderAReadableFenceInTheBoundCluster(t *testing.T) {
+func TestTheBackupGuardIsLiftedOnlyUnderAReadableFenceInTheBoundCluster(t *testing.T) {
 	fenced := protocol.Encode(protocol.InstanceStatus{Fenced: true})
 	for name, c := range map[string]struct {
 		fence   string
@@ -69,8 +69,8 @@ func TestTheGuardIsLiftedOnlyUnderAReadableFenceInTheBoundCluster(t *testing.T) 
 				intent.Binding.ControlPlaneUID = "an earlier one"
 			}
 			f.SetInstance(planeName, instanceUID, intent)
-			f.letPollsPass()
-			await(t, "the answer", remote.ActionResults{Guard: c.want}, f.errands)
+			f.awaitMorePolls()
+			await(t, "the answer", remote.ActionResults{Guard: c.want}, f.actionResults)
 			expect(t, "whether the label was removed", c.want == remote.BackupGuardLifted, slices.Contains(f.writes(), "PATCH "+namespacesPath+"/svc-db"))
 		})
 	}
@@ -78,7 +78,7 @@ func TestTheGuardIsLiftedOnlyUnderAReadableFenceInTheBoundCluster(t *testing.T) 
 
 func TestTheBackupAdmissionIsSignedAgainForOtherAddresses(t *testing.T) {
 	f := newFixture(t)
-	record := func() string { return f.tenant.Payload(admissionRef) }
+	record := func() string { return f.tenant.Payload(backupAdmissionRef) }
 	for _, address := range []string{"192.0.2.1:6443", "192.0.2.2:6443"} {
 		f.spec.ControlPlaneAddresses = []string{address}
 		audience := f.enrol().trust().Audience
@@ -95,7 +95,7 @@ func TestTheBackupAdmissionIsWrittenOnlyWhenItDiffers(t *testing.T) {
 	f := newFixture(t)
 	f.spec.ControlPlaneAddresses = []string{"192.0.2.1:6443"}
 	want := must(protocol.SignBackupAdmission(newKey(1), f.enrol().trust().Audience, f.spec.ControlPlaneAddresses))
-	record := func() string { return f.tenant.Payload(admissionRef) }
+	record := func() string { return f.tenant.Payload(backupAdmissionRef) }
 	await(t, "the record", want, record)
 
 	const dryRun = "POST " + namespacesPath
@@ -104,8 +104,8 @@ func TestTheBackupAdmissionIsWrittenOnlyWhenItDiffers(t *testing.T) {
 		return writes[len(writes)-3:]
 	})
 
-	f.tenant.Put(admissionRef, "damaged")
+	f.tenant.Put(backupAdmissionRef, "damaged")
 	await(t, "the repair", want, record)
-	f.tenant.Remove(configMapsPath + "/" + admissionRef.Name())
+	f.tenant.Remove(configMapsPath + "/" + backupAdmissionRef.Name())
 	await(t, "the replacement", want, record)
 }

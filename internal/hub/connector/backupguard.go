@@ -22,28 +22,30 @@ const canaryNamespace = "kube-dc-service-guard-canary"
 var backupGuardManifest string
 
 var (
-	backupGuardObjects = parseGuard(backupGuardManifest)
-	admissionRef       = protocol.Ref{Kind: protocol.KindBackupAdmission}
+	backupGuardObjects = parsePolicy(backupGuardManifest)
+	backupAdmissionRef = protocol.Ref{Kind: protocol.KindBackupAdmission}
 )
 
-// keepBackupAdmission repeats the proof at every check of the guards, and sooner while it fails.
+// keepBackupAdmission renews the backup admission at every check of the policies, and with back-off while
+// that fails.
 func (s *session) keepBackupAdmission(ctx context.Context, recheck bool) error {
 	if len(s.spec.ControlPlaneAddresses) == 0 || (s.isHealthy(&s.backupAdmission) && !recheck) {
 		return nil
 	}
-	refused, fatal := s.settle(s.admitBackups(ctx))
+	refused, fatal := s.splitError(s.admitBackups(ctx))
 	if fatal != nil {
 		return fatal
 	}
 	// An API server takes a moment to enforce a new policy.
-	s.incomplete = s.incomplete || refused != nil
+	s.needsRetry = s.needsRetry || refused != nil
 	s.setHealth(&s.backupAdmission, "backup guard", refused)
 	return nil
 }
 
-// admitBackups installs the backup guard, and signs for it once a dry run has been refused by it.
+// admitBackups installs the backup guard and tests it with a dry run. If the dry run is denied, it writes
+// the signed backup admission.
 func (s *session) admitBackups(ctx context.Context) error {
-	if err := s.installGuard(ctx, backupGuardObjects); err != nil {
+	if err := s.installPolicy(ctx, backupGuardObjects); err != nil {
 		return err
 	}
 	err := s.client.send(ctx, http.MethodPost, namespacesPath+"?dryRun=All", &corev1.Namespace{
@@ -55,20 +57,20 @@ func (s *session) admitBackups(ctx context.Context) error {
 	} else if f.code != http.StatusForbidden || !strings.Contains(string(f.detail), backupGuardObjects[0].Metadata.Name) {
 		return err
 	}
-	if s.admission == "" {
-		if s.admission, err = protocol.SignBackupAdmission(s.keys.Active, s.audience(), s.spec.ControlPlaneAddresses); err != nil {
+	if s.signedBackupAdmission == "" {
+		if s.signedBackupAdmission, err = protocol.SignBackupAdmission(s.keys.Active, s.audience(), s.spec.ControlPlaneAddresses); err != nil {
 			return fail(remote.ReasonInstructionInvalid)
 		}
 	}
 	var held fingerprint
-	if s.locked(func() { held = s.mirror.admission }); held == expectedSum(admissionRef, s.admission) {
+	if s.locked(func() { held = s.cache.backupAdmission }); held == expectedSum(backupAdmissionRef, s.signedBackupAdmission) {
 		return nil
 	}
-	return s.put(ctx, admissionRef, s.admission, held != fingerprint{}, func(string) error { return nil })
+	return s.put(ctx, backupAdmissionRef, s.signedBackupAdmission, held != fingerprint{}, func(string) error { return nil })
 }
 
-// liftGuard removes a namespace's label, so it works whether or not a runner is left.
-func (s *session) liftGuard(ctx context.Context, fence protocol.Ref, release remote.BackupGuardRelease) (remote.BackupGuardState, error) {
+// releaseBackupGuard removes the namespace's label itself, so it works after the runner is gone.
+func (s *session) releaseBackupGuard(ctx context.Context, fence protocol.Ref, release remote.BackupGuardRelease) (remote.BackupGuardState, error) {
 	if release.NeedsFence {
 		held, err := s.client.get(ctx, configMapsPath+"/"+fence.Name())
 		if isAbsent(err, fence.Name()) {
@@ -88,15 +90,15 @@ func (s *session) liftGuard(ctx context.Context, fence protocol.Ref, release rem
 		return remote.BackupGuardHeld, err
 	}
 	if s.spec.Mode != remote.Manage {
-		if _, fatal := refusal(s.tidyBackupGuard(ctx)); fatal != nil {
+		if _, fatal := splitRefusal(s.tidyBackupGuard(ctx)); fatal != nil {
 			return remote.BackupGuardHeld, fatal
 		}
 	}
 	return remote.BackupGuardLifted, nil
 }
 
-// tidyBackupGuard removes, from a cluster that is no longer enrolled, the
-// admission record, and the guard too once it has nothing left to keep.
+// tidyBackupGuard cleans up a cluster that has no trust bundle. It removes the backup admission, and also
+// the backup guard if no namespace has its label.
 func (s *session) tidyBackupGuard(ctx context.Context) error {
 	if len(s.spec.ControlPlaneAddresses) == 0 {
 		return nil
@@ -104,7 +106,7 @@ func (s *session) tidyBackupGuard(ctx context.Context) error {
 	if _, err := s.client.get(ctx, configMapsPath+"/"+trustRef.Name()); !isAbsent(err, trustRef.Name()) {
 		return err
 	}
-	if err := s.remove(ctx, installed{name: admissionRef.Name(), path: configMapsPath + "/" + admissionRef.Name()}); err != nil {
+	if err := s.remove(ctx, installed{name: backupAdmissionRef.Name(), path: configMapsPath + "/" + backupAdmissionRef.Name()}); err != nil {
 		return err
 	}
 	var guarded struct {

@@ -1,5 +1,5 @@
 # The backup guard. It stays in the cluster for as long as a namespace has its
-# label. As in guard.yaml, every field that would be defaulted is spelled out.
+# label. As in stateguard.yaml, every field that would be defaulted is spelled out.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

@@ -52,8 +52,8 @@ func newClient(ctx context.Context, p Plane, timeout time.Duration, warned func(
 		ForceAttemptHTTP2:      true,
 		HTTP2:                  &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerStream: 256 << 10},
 	}
-	// The tenant's administrators log in as the same user as the hub. Writing as
-	// that user plus one extra attribute lets the guard tell the two apart.
+	// The tenant's administrators log in as the same user as the hub. The hub writes with one extra attribute,
+	// so that the admission policies can tell it from them.
 	subject := tlsConfig.Certificates[0].Leaf.Subject
 	writer := transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{
 		UserName: subject.CommonName,
@@ -63,8 +63,8 @@ func newClient(ctx context.Context, p Plane, timeout time.Duration, warned func(
 	return &client{server: strings.TrimSuffix(p.Server, "/"), reader: base, writer: writer, timeout: timeout, warned: warned}, nil
 }
 
-// dialWithin ties every connection to ctx. A transport on its own keeps idle
-// connections, and finishes handshakes that nobody waits for.
+// dialWithin closes every connection when ctx ends. The transport alone would keep idle connections, and
+// finish handshakes that nobody waits for.
 func dialWithin(ctx context.Context, timeout time.Duration) func(context.Context, string, string) (net.Conn, error) {
 	return func(_ context.Context, network, address string) (net.Conn, error) {
 		conn, err := (&net.Dialer{Timeout: timeout}).DialContext(ctx, network, address)
@@ -120,7 +120,7 @@ func (c *client) open(ctx context.Context, method, path string, in any) (io.Read
 		return stream, nil
 	}
 	defer func() { _ = stream.Close() }()
-	// A watch has no deadline of its own to end a dripping error body.
+	// A watch request has no deadline, so a slow error body needs a timeout here.
 	defer time.AfterFunc(c.timeout, cancel).Stop()
 	return nil, statusFailure(response)
 }
@@ -234,15 +234,14 @@ func statusFailure(response *http.Response) error {
 	return f
 }
 
-// isAbsent is true only for the API server's own word that name does not exist,
-// and not for a bare 404 from some proxy on the way.
+// isAbsent is true only for a NotFound status that names the object. A bare 404 may come from a proxy.
 func isAbsent(err error, name string) bool { return failureOf(err).missing == name }
 
 func isConflict(err error) bool { return failureOf(err).code == http.StatusConflict }
 
-// refusal separates a request that a working API server turned down, which
-// fails only its own step, from a failure of the connection.
-func refusal(err error) (refused, fatal error) {
+// splitRefusal returns err as one of two kinds. A refusal by a working API server fails only its own step.
+// A fatal error means that the connection has failed.
+func splitRefusal(err error) (refused, fatal error) {
 	switch f := failureOf(err); {
 	case err == nil:
 		return nil, nil

@@ -39,7 +39,7 @@ func TestTheFirstNotesAreKeptInAnyOrderOfArrival(t *testing.T) {
 	for _, i := range rand.New(rand.NewPCG(1, 1)).Perm(5 * maxNotes) {
 		all = append(all, protocol.NewNote(protocol.SourceEngine, "", fmt.Sprint(i)))
 	}
-	got := keepFirst(nil, all)
+	got := keepLowest(nil, all)
 	slices.SortFunc(all, compareNotes)
 	if !slices.Equal(got, all[:maxNotes]) {
 		t.Errorf("kept %v", got)

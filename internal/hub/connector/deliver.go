@@ -17,15 +17,15 @@ import (
 
 const secretsPath = namespacesPath + "/" + protocol.Namespace + "/secrets"
 
-func (s *session) deliverAll(ctx context.Context, thorough bool) error {
+func (s *session) deliverAll(ctx context.Context, resync bool) error {
 	var uids []types.UID
 	s.locked(func() { uids = slices.Sorted(maps.Keys(s.plane.instances)) })
 	for _, uid := range uids {
-		if err := s.deliver(ctx, uid, thorough); err != nil {
+		if err := s.deliver(ctx, uid, resync); err != nil {
 			return err
 		}
 	}
-	if thorough {
+	if resync {
 		return s.collectInstructions(ctx)
 	}
 	return nil
@@ -39,33 +39,33 @@ type delivery struct {
 	exists      bool
 }
 
-// due reads the intent just before the write, so that a cancellation counts
-// until the last moment. The caller holds the lock.
-func (s *session) due(uid types.UID, thorough bool) delivery {
+// due returns what an instance still needs. It runs just before the write, so that a late cancellation
+// still takes effect. The caller holds the lock.
+func (s *session) due(uid types.UID, resync bool) delivery {
 	i := s.plane.instances[uid]
 	if i == nil || i.intent.Instruction == nil || i.intent.Generation != s.spec.Generation || i.intent.Binding != s.spec.Binding {
 		return delivery{}
 	}
-	p, status := s.progressOf(uid), s.mirror.statuses[uid]
-	held, exists := s.mirror.instructions[uid]
-	keysLost := thorough && status != nil &&
+	p, status := s.progressOf(uid), s.cache.statuses[uid]
+	held, exists := s.cache.instructions[uid]
+	keysLost := resync && status != nil &&
 		(status.Waiting == protocol.ReasonBackupKeysMissing || status.Waiting == protocol.ReasonRestoreKeysMissing)
 	return delivery{
 		intent:      i.intent,
-		keys:        (i.intent.BackupKeys != nil || i.intent.RestoreKeys != nil) && (!p.keysSent || keysLost) && s.mirror.receipt(uid) == protocol.Receipt{},
+		keys:        (i.intent.BackupKeys != nil || i.intent.RestoreKeys != nil) && (!p.keysSent || keysLost) && s.cache.receipt(uid) == protocol.Receipt{},
 		instruction: !exists || held.sum != p.signed || p.refused != nil,
 		exists:      exists,
 	}
 }
 
-func (s *session) deliver(ctx context.Context, uid types.UID, thorough bool) error {
+func (s *session) deliver(ctx context.Context, uid types.UID, resync bool) error {
 	var d delivery
-	s.locked(func() { d = s.due(uid, thorough) })
+	s.locked(func() { d = s.due(uid, resync) })
 	if !d.keys && !d.instruction {
 		return nil
 	}
 	sum, err := s.write(ctx, uid, d)
-	refused, fatal := s.settle(err)
+	refused, fatal := s.splitError(err)
 	if fatal != nil {
 		return fatal
 	}
@@ -99,7 +99,7 @@ func (s *session) write(ctx context.Context, uid types.UID, d delivery) (fingerp
 	}
 	s.locked(func() {
 		i := s.plane.instances[uid]
-		held, wanted = s.mirror.instructions[uid].sum, i != nil && i.intent == d.intent
+		held, wanted = s.cache.instructions[uid].sum, i != nil && i.intent == d.intent
 	})
 	if held == sum || !wanted {
 		return sum, nil
@@ -136,22 +136,21 @@ func (s *session) putBackupKeys(ctx context.Context, uid types.UID, intent remot
 	return err
 }
 
-// collectInstructions removes the instructions of instances that are gone and
-// that the hub has finished with, so that a busy plane stays within maxObjects.
-// The runner's fence stays, and refuses them if they come back.
+// collectInstructions deletes the instructions of instances that are gone and have no intent, so that a
+// busy plane stays within maxObjects. The runner's fence stays, so a replayed instruction is refused.
 func (s *session) collectInstructions(ctx context.Context) error {
 	var finished []protocol.Ref
 	s.locked(func() {
-		for uid, held := range s.mirror.instructions {
-			// A detach is never signed again, so after a key rotation it is no longer the hub's own.
-			if s.mirror.ended(uid) && s.plane.instances[uid] == nil && (held.own == nil || held.own.Instruction.Action != protocol.ActionRevision) {
+		for uid, held := range s.cache.instructions {
+			// A detach is never signed again, so after a key rotation it fails to verify and own is nil.
+			if s.cache.ended(uid) && s.plane.instances[uid] == nil && (held.own == nil || held.own.Instruction.Action != protocol.ActionRevision) {
 				finished = append(finished, protocol.Ref{Kind: protocol.KindInstruction, Instance: uid})
 			}
 		}
 	})
 	for _, ref := range finished {
-		// A refusal waits for the next poll.
-		if _, fatal := refusal(s.client.send(ctx, http.MethodDelete, configMapsPath+"/"+ref.Name(), nil)); fatal != nil {
+		// A refused delete is retried at the next poll.
+		if _, fatal := splitRefusal(s.client.send(ctx, http.MethodDelete, configMapsPath+"/"+ref.Name(), nil)); fatal != nil {
 			return fatal
 		}
 	}

@@ -19,39 +19,39 @@ var (
 
 // manage writes the trust bundle before any instruction, so that a runner
 // always knows a key before it meets that key's signature.
-func (s *session) manage(ctx context.Context, thorough bool) error {
-	recheck := thorough && s.polls%pollsPerGuardCheck == 0
+func (s *session) manage(ctx context.Context, resync bool) error {
+	recheck := resync && s.polls%pollsPerPolicyCheck == 0
 	if recheck {
 		if err := s.verify(ctx); err != nil {
 			return err
 		}
 	}
-	refused, fatal := s.settle(s.enrol(ctx))
+	refused, fatal := s.splitError(s.enrol(ctx))
 	if fatal != nil {
 		return fatal
 	}
 	s.setHealth(&s.enrolment, "trust bundle", refused)
 	if reason := ReasonOf(refused); reason == remote.ReasonSuperseded || reason == remote.ReasonEnrolledElsewhere || reason == remote.ReasonGrantUnconfirmed {
-		s.update("", func() { s.guard = healthOf(refused) })
-		return nil // the cluster is not this registration's to write to
+		s.update("", func() { s.stateGuard = healthOf(refused) })
+		return nil // another registration owns the cluster
 	}
-	if recheck || !s.isHealthy(&s.guard) {
-		if refused, fatal = s.settle(s.installGuard(ctx, guardObjects)); fatal != nil {
+	if recheck || !s.isHealthy(&s.stateGuard) {
+		if refused, fatal = s.splitError(s.installPolicy(ctx, stateGuardObjects)); fatal != nil {
 			return fatal
 		}
-		s.setHealth(&s.guard, "runner-state guard", refused)
+		s.setHealth(&s.stateGuard, "runner-state guard", refused)
 	}
 	if err := s.keepBackupAdmission(ctx, recheck); err != nil {
 		return err
 	}
-	return s.deliverAll(ctx, thorough)
+	return s.deliverAll(ctx, resync)
 }
 
 func (s *session) enrol(ctx context.Context) error {
 	trust := protocol.Trust{Audience: s.audience(), Keys: s.keys.Published, HeartbeatTimeout: s.options.HeartbeatTimeout}
 	var held fingerprint
 	var pin *protocol.Pin
-	s.locked(func() { trust.Config, held, pin = s.plane.config, s.mirror.trust, s.mirror.pin })
+	s.locked(func() { trust.Config, held, pin = s.plane.config, s.cache.trust, s.cache.pin })
 
 	if s.spec.GrantUnconfirmed && held == (fingerprint{}) {
 		return fail(remote.ReasonGrantUnconfirmed)
@@ -65,11 +65,11 @@ func (s *session) enrol(ctx context.Context) error {
 		}
 	}
 	if pin != nil && !pin.Admits(trust.Audience) {
-		// The other plane's trust is gone, or ours could not have been written.
+		// Release the other plane's pin. That plane's trust bundle is gone, or ours could not have been written.
 		released := protocol.Pin{Audience: pin.Audience, Released: true}
 		return s.put(ctx, pinRef, protocol.Encode(released), true, func(existing string) error {
 			if existing != protocol.Encode(*pin) {
-				return errSettled
+				return errNothingToWrite
 			}
 			return nil
 		})
@@ -77,11 +77,10 @@ func (s *session) enrol(ctx context.Context) error {
 	return nil
 }
 
-// mayReplaceTrust protects a later registration from a hub that lags behind,
-// and one plane from another that points at the same cluster.
+// mayReplaceTrust refuses to overwrite the trust bundle of a later generation or of another plane.
 func (s *session) mayReplaceTrust(existing string) error {
 	trust, err := protocol.ParseTrust(existing)
-	readable := err == nil // a damaged bundle is nobody's
+	readable := err == nil // a damaged bundle may be replaced
 	switch {
 	case readable && trust.Audience.Plane != s.plane.name:
 		return fail(remote.ReasonEnrolledElsewhere)
@@ -91,19 +90,18 @@ func (s *session) mayReplaceTrust(existing string) error {
 	return nil
 }
 
-// errSettled lets mayReplace call off a write that is no longer needed.
-var errSettled = errors.New("nothing to write")
+// errNothingToWrite lets mayReplace call off a write that is no longer needed.
+var errNothingToWrite = errors.New("nothing to write")
 
-// put writes a ConfigMap. It replaces one only if mayReplace accepts the very
-// version that is replaced, so a paused former leader cannot undo newer work.
-// The mirror learns of the write from the watch.
+// put writes a ConfigMap. An update is conditional on the version that mayReplace accepted, so a paused
+// former leader cannot undo newer work. The cache learns of the write from the watch.
 func (s *session) put(ctx context.Context, ref protocol.Ref, payload string, exists bool, mayReplace func(existing string) error) error {
 	if err := s.verify(ctx); err != nil {
 		return err
 	}
 	configMap, path := ref.ConfigMap(payload), configMapsPath+"/"+ref.Name()
 	var err error
-	for range 3 { // a conflict means only that the mirror is behind
+	for range 3 { // a conflict means only that the cache is behind
 		if !exists {
 			configMap.ResourceVersion = ""
 			if err = s.create(ctx, configMapsPath, configMap); !isConflict(err) {
@@ -118,7 +116,7 @@ func (s *session) put(ctx context.Context, ref protocol.Ref, payload string, exi
 		if err != nil || (existing.Data.Payload == payload && existing.Metadata.Labels.Kind == ref.Kind) {
 			return err
 		}
-		if err = mayReplace(existing.Data.Payload); errors.Is(err, errSettled) {
+		if err = mayReplace(existing.Data.Payload); errors.Is(err, errNothingToWrite) {
 			return nil
 		} else if err != nil {
 			return err

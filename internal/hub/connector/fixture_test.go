@@ -135,7 +135,7 @@ func (f *fixture) enrol() *fixture {
 	f.SetPlane(planeName, f.spec)
 	await(f.t, "the connection, enrolment and guard", []remote.Health{healthy, healthy, healthy}, func() []remote.Health {
 		o := f.Plane(planeName)
-		return []remote.Health{o.Connection, o.Enrolment, o.Guard}
+		return []remote.Health{o.Connection, o.Enrolment, o.StateGuard}
 	})
 	return f
 }
@@ -162,8 +162,8 @@ func (f *fixture) writes() []string {
 	return slices.DeleteFunc(f.tenant.Requests(), func(r string) bool { return strings.HasPrefix(r, http.MethodGet) })
 }
 
-// letPollsPass returns after the cluster's identity was checked four more times, which takes at least two polls.
-func (f *fixture) letPollsPass() {
+// awaitMorePolls returns after the cluster's identity was checked four more times, which takes at least two polls.
+func (f *fixture) awaitMorePolls() {
 	f.t.Helper()
 	checks := func() int {
 		return len(slices.DeleteFunc(f.tenant.Requests(), func(r string) bool { return !strings.HasSuffix(r, "/kube-system") }))

@@ -83,11 +83,11 @@ func TestAClusterThatFallsSilentTimesOut(t *testing.T) {
 	await(t, "the failure", failed(remote.ReasonTimedOut), f.connection)
 }
 
-func TestOnlyASilentConnectionIsCheckedBetweenGuardChecks(t *testing.T) {
+func TestOnlyASilentConnectionIsCheckedBetweenPolicyChecks(t *testing.T) {
 	f := newFixture(t).enrol()
-	// checks counts the checks of the cluster's identity between the last two of the guard, or is 0.
+	// checks counts the identity checks between the last two reads of the runner-state guard, or returns 0.
 	checks := func() int {
-		rounds := strings.Split(strings.Join(f.tenant.Requests(), "\n"), "GET "+guardObjects[0].path()+"\n")
+		rounds := strings.Split(strings.Join(f.tenant.Requests(), "\n"), "GET "+stateGuardObjects[0].path()+"\n")
 		if len(rounds) < 3 {
 			return 0
 		}
@@ -199,7 +199,7 @@ func TestARetiredPlaneWithNothingToVerifyGetsNoRequests(t *testing.T) {
 	spec.Mode = remote.Poll
 	f.SetPlane("dp-retired", spec)
 	await(t, "the first contact", healthy, func() remote.Health { return f.Plane("dp-retired").Connection })
-	f.letPollsPass()
+	f.awaitMorePolls()
 	expect(t, "requests", 1, len(retired.Requests()))
 }
 

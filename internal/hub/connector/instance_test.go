@@ -90,7 +90,7 @@ func TestDeliveryNeedsManageModeAndThePlanesGenerationAndBinding(t *testing.T) {
 		change(&f.spec, &intent)
 		f.SetInstance(planeName, instanceUID, intent)
 		f.SetPlane(planeName, f.spec)
-		f.letPollsPass()
+		f.awaitMorePolls()
 		expect(t, "the instruction with "+name, "", f.token())
 	}
 }
@@ -119,7 +119,7 @@ func TestAMalformedStatusIsUnreadableAndNotAbsent(t *testing.T) {
 	await(t, "the malformed record", observed.Unreadable, presence)
 }
 
-func TestANamespaceIsAbsentOnlyOnTheBoundAPIServersWord(t *testing.T) {
+func TestANamespaceIsAbsentOnlyIfTheBoundAPIServerSaysSo(t *testing.T) {
 	const namespacePath = tenanttest.Namespaces + "/svc-db"
 	onRead := func(answer func(http.ResponseWriter) bool) tenanttest.Interceptor {
 		return func(w http.ResponseWriter, r *http.Request) bool { return r.URL.Path == namespacePath && answer(w) }
@@ -150,7 +150,7 @@ func TestANamespaceIsAbsentOnlyOnTheBoundAPIServersWord(t *testing.T) {
 			})
 			f.SetInstance(planeName, instanceUID, intent)
 			f.SetPlane(planeName, f.spec)
-			f.letPollsPass()
+			f.awaitMorePolls()
 			await(t, "the namespace", c.want, func() observed.Presence { return f.instance().Namespace })
 		})
 	}
@@ -162,7 +162,7 @@ func destroyedStatus() string {
 	}})
 }
 
-func TestANewReceiptVoidsTheLastNamespaceRead(t *testing.T) {
+func TestANewReceiptInvalidatesTheLastNamespaceRead(t *testing.T) {
 	f := newFixture(t, func(o *Options) { o.PollInterval = time.Hour }).enrol()
 	namespace := func() observed.Presence { return f.instance().Namespace }
 	f.SetInstance(planeName, instanceUID, remote.Intent{Binding: f.spec.Binding, VerifyNamespace: "svc-db"})
@@ -185,7 +185,7 @@ func TestOnlyTheInstructionOfAFinishedInstanceIsCollected(t *testing.T) {
 	f.SetInstance(planeName, instanceUID, intent)
 	await(t, "the delivery", 2, f.delivered)
 	f.ForgetInstance(planeName, instanceUID)
-	f.letPollsPass()
+	f.awaitMorePolls()
 	expect(t, "a deletion without a receipt", false, slices.ContainsFunc(f.writes(), func(w string) bool { return strings.HasPrefix(w, http.MethodDelete) }))
 
 	f.tenant.Put(statusRef, destroyedStatus())

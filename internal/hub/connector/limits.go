@@ -11,7 +11,7 @@ import (
 const (
 	maxHeaderBytes = 64 << 10
 	maxErrorBytes  = 16 << 10
-	maxGuardBytes  = 64 << 10
+	maxPolicyBytes = 64 << 10
 	// maxObjectBytes is above the largest ConfigMap that an API server stores.
 	maxObjectBytes = 2 << 20
 	maxPageBytes   = 8 << 20
@@ -25,18 +25,18 @@ const (
 	watchBytesPerSecond = 1 << 20
 	watchByteBurst      = 32 << 20
 
-	// A cluster that keeps undoing the hub's writes, or changing its report, gets
-	// only so much of the hub's attention.
-	passesPerSecond        = 10
-	passBurst              = 20
+	// These limit the work caused by a cluster that keeps undoing the hub's writes or changing its report.
+	reconcilesPerSecond    = 10
+	reconcileBurst         = 20
 	notificationsPerSecond = 4
 	notificationBurst      = 40
 
 	maxNotes    = 96
 	maxWarnings = 8
 
-	// Checking the two guards takes five requests, which at every poll would be most of an idle hub's work.
-	pollsPerGuardCheck = 4
+	// Checking the runner-state guard and the backup guard takes five requests. At every poll, that would be
+	// most of an idle hub's work.
+	pollsPerPolicyCheck = 4
 
 	firstRetry = 250 * time.Millisecond
 )

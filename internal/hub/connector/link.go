@@ -14,9 +14,9 @@ import (
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-// link is all that was learned under one Plane. Its goroutine runs one session
-// after another. Replacing the link discards its state as a whole, so nothing
-// seen under one credential or binding is reported under the next.
+// link holds the observed state for one value of Plane. Its goroutine runs one session after another. A
+// changed Plane gets a new link, so nothing seen under one credential or binding is reported under the
+// next.
 type link struct {
 	plane   *plane
 	spec    Plane // without Runner, which may change
@@ -28,10 +28,10 @@ type link struct {
 	connection      remote.Health
 	kubeSystemUID   types.UID
 	enrolment       remote.Health
-	guard           remote.Health
+	stateGuard      remote.Health
 	backupAdmission remote.Health
-	release         remote.ReleaseProgress
-	mirror          *mirror // nil until the first list
+	remoteRelease   remote.ReleaseProgress
+	cache           *messageCache // nil until the first list
 	progress        map[types.UID]*progress
 	heartbeat       remote.Heartbeat
 	heartbeatDue    time.Time
@@ -40,7 +40,7 @@ type link struct {
 	warnings        map[string]protocol.Text // by request
 }
 
-// progress is the link's work on one intent.
+// progress is how far the link has come with one intent.
 type progress struct {
 	refused  error
 	keysSent bool
@@ -48,11 +48,10 @@ type progress struct {
 	signed fingerprint
 
 	namespace observed.Presence
-	// read counts the times that namespace was voided, so that the result of a
-	// read that was under way at that moment is dropped.
-	read int
+	// invalidations counts the resets of namespace. A read that overlaps a reset is discarded.
+	invalidations int
 
-	errands remote.ActionResults
+	actionResults remote.ActionResults
 }
 
 func startLink(p *plane, spec Plane) *link {
@@ -63,9 +62,9 @@ func startLink(p *plane, spec Plane) *link {
 		progress: map[types.UID]*progress{}, errors: map[string]protocol.Text{}, warnings: map[string]protocol.Text{},
 	}
 	if spec.Mode == remote.Release {
-		l.release.Remaining = InstalledObjects()
+		l.remoteRelease.Remaining = InstalledObjects()
 	}
-	// Run ends the context under this lock, so no link is added once it waits.
+	// Manager.Run cancels the context under this lock, so no link starts once Run waits for them.
 	m.mu.RLock()
 	defer m.mu.RUnlock()
 	if ctx.Err() == nil {
@@ -117,10 +116,10 @@ func (l *link) run(ctx context.Context) {
 	})
 	retry := backoff{limit: l.options.PollInterval}
 	var interrupted time.Time
-	var probation bool
+	var afterAbuse bool
 	for {
 		began := time.Now()
-		err := runSession(ctx, l, probation)
+		err := runSession(ctx, l, afterAbuse)
 		if ctx.Err() != nil {
 			return
 		}
@@ -138,7 +137,7 @@ func (l *link) run(ctx context.Context) {
 			retry.reset()
 		}
 		delay := retry.next()
-		if probation = ReasonOf(err).Abuse(); probation && ReasonOf(err) != remote.ReasonWatchInterrupted {
+		if afterAbuse = ReasonOf(err).Abuse(); afterAbuse && ReasonOf(err) != remote.ReasonWatchInterrupted {
 			delay = l.options.PollInterval
 		}
 		select {
@@ -163,14 +162,14 @@ func (l *link) setConnection(err error) {
 		l.noteError("connection", err)
 		if err != nil {
 			for _, p := range l.progress {
-				p.voidNamespace()
+				p.invalidateNamespace()
 			}
 		}
 		l.plane.refreshAll()
 	})
 }
 
-// setHealth records how a step ended. Most end well again, which is no news.
+// setHealth records the result of a step. A repeated success, the common case, skips the refresh.
 func (l *link) setHealth(health *remote.Health, step string, refused error) {
 	l.locked(func() {
 		if refused == nil && health.State == remote.Healthy {
@@ -237,17 +236,17 @@ func (l *link) intentChanged(uid types.UID, old, intent remote.Intent) {
 	p := l.progressOf(uid)
 	p.refused, p.keysSent, p.signed = nil, false, fingerprint{}
 	if old.Actions != intent.Actions || old.Binding != intent.Binding {
-		p.errands = remote.ActionResults{}
+		p.actionResults = remote.ActionResults{}
 	}
 	if old.VerifyNamespace != intent.VerifyNamespace || old.Binding != intent.Binding {
-		p.voidNamespace()
+		p.invalidateNamespace()
 	}
 	l.wake()
 }
 
-func (p *progress) voidNamespace() {
+func (p *progress) invalidateNamespace() {
 	p.namespace = observed.Unreadable
-	p.read++
+	p.invalidations++
 }
 
 // backoff doubles from firstRetry up to limit, with jitter.

@@ -21,8 +21,8 @@ import (
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-// Plane is the desired state of one connection. A change to any field but
-// Runner closes the connection and starts the observations afresh.
+// Plane is the desired state of one connection. A change to any field except Runner closes the connection
+// and discards its observations.
 type Plane struct {
 	Mode remote.Mode
 	// Server is https://host:port.
@@ -33,7 +33,8 @@ type Plane struct {
 	Runner     protocol.Config
 	// ControlPlaneAddresses go into the backup admission. With none, the backup guard is left alone.
 	ControlPlaneAddresses []string
-	// GrantUnconfirmed keeps Manage from writing to a cluster that has no trust bundle: the hub may have released it.
+	// GrantUnconfirmed forbids writes to a cluster that has no trust bundle. After a restore of its etcd, the
+	// hub may have forgotten that it released the cluster.
 	GrantUnconfirmed bool
 }
 
@@ -46,7 +47,7 @@ type Keyring interface {
 type Options struct {
 	// HeartbeatTimeout (1m) is how long a runner may be silent.
 	HeartbeatTimeout time.Duration
-	// PollInterval (15s) paces the checks that no watch covers, and caps back-off.
+	// PollInterval (15s) is the period of the reads that no watch covers. It also caps back-off.
 	PollInterval time.Duration
 	// RequestTimeout (10s) bounds each request but the watch.
 	RequestTimeout time.Duration
@@ -62,7 +63,7 @@ type Manager struct {
 	stop  context.CancelFunc
 	links sync.WaitGroup
 
-	mu          sync.RWMutex // taken after a plane's, never before
+	mu          sync.RWMutex // a plane's lock is taken before this one, never after
 	planes      map[string]*plane
 	subscribers []func(remote.Change)
 }
@@ -140,10 +141,9 @@ func (m *Manager) Instance(name string, uid types.UID) remote.InstanceObservatio
 	return read(m, name, func(p *plane) remote.InstanceObservation { return p.observeInstance(uid) })
 }
 
-// Instructions returns what the hub signed for this plane, in any generation,
-// and the cluster still holds, ordered by instance UID. After a restore of the
-// hub's etcd these include instances that it has forgotten. The result is nil
-// while the cluster is not being watched, and empty if there are none.
+// Instructions returns the instructions in the cluster that the hub signed for this plane, in any
+// generation, ordered by instance UID. After a restore of the hub's etcd these include instances that the
+// hub has forgotten. The result is nil while the cluster is not watched, and empty if there are none.
 func (m *Manager) Instructions(name string) []protocol.Signed {
 	return read(m, name, (*plane).instructions)
 }
@@ -153,7 +153,8 @@ func (m *Manager) Messages(name string) map[types.UID]int {
 	return read(m, name, (*plane).messages)
 }
 
-// edit never waits for a plane while it holds the Manager, or one busy plane would hold up all.
+// edit calls f under the plane's lock. It never waits for that lock while it holds the Manager's, or one
+// busy plane would block all the others.
 func (m *Manager) edit(name string, f func(*plane)) {
 	p := m.planeNamed(name)
 	for p.mu.Lock(); p.dropped; p.mu.Lock() {

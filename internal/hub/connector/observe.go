@@ -22,16 +22,16 @@ func (p *plane) observePlane() remote.PlaneObservation {
 	o := remote.PlaneObservation{
 		Mode: l.spec.Mode, Generation: l.spec.Generation, Binding: l.spec.Binding,
 		Connection: l.connection, KubeSystemUID: l.kubeSystemUID,
-		Enrolment: l.enrolment, Guard: l.guard, Heartbeat: l.heartbeat, Release: l.release,
+		Enrolment: l.enrolment, StateGuard: l.stateGuard, Heartbeat: l.heartbeat, Release: l.remoteRelease,
 		BackupAdmission: l.backupAdmission, Notes: l.collectNotes(),
 	}
-	if l.mirror != nil {
-		o.Report, o.ReportHealth = l.mirror.reportFor(protocol.Trust{Audience: l.audience(), Config: p.config})
-		o.Unverified = l.mirror.unverified()
-		if pin := l.mirror.pin; pin != nil && pin.Audience.Plane == p.name {
+	if l.cache != nil {
+		o.Report, o.ReportHealth = l.cache.reportFor(protocol.Trust{Audience: l.audience(), Config: p.config})
+		o.Unverified = l.cache.unverified()
+		if pin := l.cache.pin; pin != nil && pin.Audience.Plane == p.name {
 			o.PinnedGeneration = pin.Audience.Generation
 		}
-		for _, held := range l.mirror.instructions {
+		for _, held := range l.cache.instructions {
 			if held.own != nil {
 				o.SignedGeneration = max(o.SignedGeneration, held.own.Audience.Generation)
 			}
@@ -48,15 +48,15 @@ func (p *plane) observeInstance(uid types.UID) remote.InstanceObservation {
 	}
 	if progress := l.progress[uid]; progress != nil {
 		o.Namespace, o.DeliveryFailure = progress.namespace, ReasonOf(progress.refused)
-		o.Actions = progress.errands
+		o.Actions = progress.actionResults
 	}
-	if l.mirror == nil {
+	if l.cache == nil {
 		return o
 	}
-	if own := l.mirror.instructions[uid].own; own != nil && own.Audience == l.audience() {
+	if own := l.cache.instructions[uid].own; own != nil && own.Audience == l.audience() {
 		o.Delivered = own.Instruction.Sequence
 	}
-	switch status, found := l.mirror.statuses[uid]; {
+	switch status, found := l.cache.statuses[uid]; {
 	case !found:
 		o.StatusPresence = observed.Absent
 	case status != nil:
@@ -68,12 +68,12 @@ func (p *plane) observeInstance(uid types.UID) remote.InstanceObservation {
 
 func (p *plane) instructions() []protocol.Signed {
 	l := p.link
-	if l == nil || l.mirror == nil || l.connection.State != remote.Healthy {
+	if l == nil || l.cache == nil || l.connection.State != remote.Healthy {
 		return nil
 	}
 	signed := []protocol.Signed{}
-	for _, uid := range slices.Sorted(maps.Keys(l.mirror.instructions)) {
-		if own := l.mirror.instructions[uid].own; own != nil {
+	for _, uid := range slices.Sorted(maps.Keys(l.cache.instructions)) {
+		if own := l.cache.instructions[uid].own; own != nil {
 			signed = append(signed, *own)
 		}
 	}
@@ -81,21 +81,20 @@ func (p *plane) instructions() []protocol.Signed {
 }
 
 func (p *plane) messages() map[types.UID]int {
-	if p.link == nil || p.link.mirror == nil {
+	if p.link == nil || p.link.cache == nil {
 		return nil
 	}
 	counts := map[types.UID]int{}
-	for uid := range p.link.mirror.instructions {
+	for uid := range p.link.cache.instructions {
 		counts[uid]++
 	}
-	for uid := range p.link.mirror.statuses {
+	for uid := range p.link.cache.statuses {
 		counts[uid]++
 	}
 	return counts
 }
 
-// collectNotes puts the plane's notes before those of its instances, which are
-// therefore the first to be cut.
+// collectNotes returns at most maxNotes. It drops the instances' notes before the plane's.
 func (l *link) collectNotes() []protocol.Note {
 	var own, instances []protocol.Note
 	for subject, text := range l.errors {
@@ -106,14 +105,14 @@ func (l *link) collectNotes() []protocol.Note {
 	}
 	for uid, progress := range l.progress {
 		if detail := failureOf(progress.refused).detail; detail != "" {
-			instances = keepFirst(instances, []protocol.Note{protocol.NewNote(protocol.SourceAPIServer, instanceSubject(uid), string(detail))})
+			instances = keepLowest(instances, []protocol.Note{protocol.NewNote(protocol.SourceAPIServer, instanceSubject(uid), string(detail))})
 		}
 	}
-	if l.mirror != nil {
-		own = append(own, l.mirror.reportNotes...)
-		for _, status := range l.mirror.statuses {
+	if l.cache != nil {
+		own = append(own, l.cache.reportNotes...)
+		for _, status := range l.cache.statuses {
 			if status != nil {
-				instances = keepFirst(instances, status.Notes)
+				instances = keepLowest(instances, status.Notes)
 			}
 		}
 	}
@@ -122,9 +121,9 @@ func (l *link) collectNotes() []protocol.Note {
 	return slices.Compact(own)
 }
 
-// keepFirst adds to a sorted list of at most maxNotes. It runs at every event,
-// over thousands of notes if the tenant wishes, and drops most after one comparison.
-func keepFirst(sorted, more []protocol.Note) []protocol.Note {
+// keepLowest merges notes into a sorted list, and keeps the first maxNotes. It runs at every event,
+// possibly over thousands of notes, so it rejects most with one comparison.
+func keepLowest(sorted, more []protocol.Note) []protocol.Note {
 	for _, note := range more {
 		if len(sorted) < maxNotes || compareNotes(note, sorted[maxNotes-1]) < 0 {
 			at, _ := slices.BinarySearchFunc(sorted, note, compareNotes)

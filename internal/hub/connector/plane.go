@@ -23,7 +23,7 @@ var semantic = func() conversion.Equalities {
 	return equalities
 }()
 
-// plane holds what callers declared, and tells them of changes.
+// plane holds the desired state of one cluster and its instances, and notifies subscribers of changes.
 type plane struct {
 	manager *Manager
 	name    string
@@ -31,7 +31,7 @@ type plane struct {
 	// mu guards the fields below and those of the link. It is never held during I/O.
 	mu        sync.Mutex
 	link      *link // nil unless the plane is set
-	dropped   bool  // no longer the Manager's plane of this name
+	dropped   bool  // removed from the Manager's map
 	config    protocol.Config
 	instances map[types.UID]*instance
 

@@ -21,7 +21,7 @@ func TestAnUnboundPlaneOnlyReadsTheClustersIdentity(t *testing.T) {
 	f := newFixture(t)
 	f.spec.Binding.KubeSystemUID = ""
 	f.SetPlane(planeName, f.spec)
-	f.letPollsPass()
+	f.awaitMorePolls()
 	expect(t, "the observed UID", f.tenant.UID(), f.Plane(planeName).KubeSystemUID)
 	expect(t, "requests", []string{"GET /api/v1/namespaces/kube-system"}, slices.Compact(f.tenant.Requests()))
 }
@@ -46,7 +46,7 @@ func TestTheIdentityIsCheckedAgainBeforeEachDelivery(t *testing.T) {
 	expect(t, "the instruction", "", f.tenant.Payload(instructionRef))
 }
 
-func TestTrustAndGuardAreRepaired(t *testing.T) {
+func TestTrustAndTheRunnerStateGuardAreRepaired(t *testing.T) {
 	f := newFixture(t).enrol()
 	want, objects := f.trust(), f.tenant.Paths()
 	f.tenant.Put(trustRef, "damaged")
@@ -57,26 +57,26 @@ func TestTrustAndGuardAreRepaired(t *testing.T) {
 	}
 }
 
-func TestMostPollsLeaveTheGuardsAlone(t *testing.T) {
+func TestMostPollsLeaveThePoliciesAlone(t *testing.T) {
 	f := newFixture(t).enrol()
 	count := func(objectPath string) int {
 		return len(slices.DeleteFunc(f.tenant.Requests(), func(r string) bool { return r != "GET "+objectPath }))
 	}
-	const polls = 3 * pollsPerGuardCheck
+	const polls = 3 * pollsPerPolicyCheck
 	await(t, "enough polls", true, func() bool { return count(namespacesPath+"/kube-system") > polls })
-	if checks, all := count(guardObjects[0].path()), count(namespacesPath+"/kube-system"); checks < 2 || checks > all/2 {
+	if checks, all := count(stateGuardObjects[0].path()), count(namespacesPath+"/kube-system"); checks < 2 || checks > all/2 {
 		t.Errorf("the guard was read %d times in %d polls", checks, all)
 	}
 }
 
-func TestAGuardThatWasIntactIsStillCompared(t *testing.T) {
+func TestAPolicyThatWasIntactIsStillCompared(t *testing.T) {
 	f := newFixture(t).enrol()
-	policy := guardObjects[0].path()
+	policy := stateGuardObjects[0].path()
 	await(t, "a check of the installed guard", true, func() bool {
 		return len(slices.DeleteFunc(f.tenant.Requests(), func(r string) bool { return r != "GET "+policy })) > 2
 	})
 	f.tenant.ServeHTTP(httptest.NewRecorder(), httptest.NewRequest(http.MethodPut, policy,
-		strings.NewReader(`{"metadata":{"name":"`+guardObjects[0].Metadata.Name+`"},"spec":{"failurePolicy":"Ignore"}}`)))
+		strings.NewReader(`{"metadata":{"name":"`+stateGuardObjects[0].Metadata.Name+`"},"spec":{"failurePolicy":"Ignore"}}`)))
 	await(t, "the repair", true, func() bool {
 		answer := httptest.NewRecorder()
 		f.tenant.ServeHTTP(answer, httptest.NewRequest(http.MethodGet, policy, nil))
@@ -89,7 +89,7 @@ func TestAnIdlePlaneCausesNoWriteAndNoChange(t *testing.T) {
 	f.SetInstance(planeName, instanceUID, f.intent(1))
 	f.tenant.Beat(2, time.Now())
 	await(t, "the delivery", 1, f.delivered)
-	f.letPollsPass()
+	f.awaitMorePolls()
 	var changes atomic.Int32
 	f.Subscribe(func(remote.Change) { changes.Add(1) })
 	writes := f.writes()
@@ -97,7 +97,7 @@ func TestAnIdlePlaneCausesNoWriteAndNoChange(t *testing.T) {
 	f.SetPlane(planeName, f.spec)
 	f.SetInstance(planeName, instanceUID, f.intent(1))
 	f.tenant.Beat(2, time.Now())
-	f.letPollsPass()
+	f.awaitMorePolls()
 	expect(t, "writes", writes, f.writes())
 	expect(t, "changes", 0, changes.Load())
 
@@ -131,7 +131,7 @@ func TestAReleasedClusterCanServeAnotherPlane(t *testing.T) {
 	expect(t, "the pin admits the plane", true, must(protocol.ParsePin(f.tenant.Payload(pinRef))).Admits(f.trust().Audience))
 }
 
-func TestReleaseListsWhatRemainsAndRetries(t *testing.T) {
+func TestARemoteReleaseListsWhatRemainsAndRetries(t *testing.T) {
 	f := newFixture(t).enrol()
 	f.tenant.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
 		refuse := r.Method == http.MethodDelete && strings.Contains(r.URL.Path, "/validatingadmissionpolicies/")
@@ -164,7 +164,7 @@ func TestHeartbeatsAreJudgedByTheHubsClock(t *testing.T) {
 	await(t, "the first timeout", remote.HeartbeatStale, heartbeat)
 
 	f.tenant.Beat(1, time.Now())
-	f.letPollsPass()
+	f.awaitMorePolls()
 	expect(t, "after an earlier generation's heartbeat", remote.HeartbeatStale, heartbeat())
 
 	for _, skew := range []time.Duration{-10 * time.Minute, 10 * time.Minute} {

@@ -19,8 +19,7 @@ import (
 
 const namespacesPath = "/api/v1/namespaces"
 
-// errKeysChanged ends a session, because its keys decided which of the mirrored
-// instructions count as the hub's own.
+// errKeysChanged ends a session, because the cached instructions were verified with the old keys.
 var errKeysChanged = errors.New("the signing keys changed")
 
 // session is one connection to the cluster, from the first request to the first failure.
@@ -29,21 +28,21 @@ type session struct {
 	client *client
 	keys   signing.Keys
 
-	// verified is true once the current pass has checked the cluster's identity.
+	// verified is true once the current reconcile has checked the cluster's identity.
 	verified bool
-	// incomplete is true when the current pass leaves something to retry.
-	incomplete bool
+	// needsRetry is true when the current reconcile has left work undone.
+	needsRetry bool
 	// polls counts the slow polls so far.
 	polls int
-	// silence runs while there is a watch, and each event starts it anew.
+	// silence fires when the watch has delivered no event for a while.
 	silence *time.Timer
-	// intactGuards has, by path, the last answer that showed a guard object as it should be.
-	intactGuards map[string]fingerprint
-	// admission is the signed backup admission. Nothing in it changes during a session.
-	admission string
+	// intactPolicies holds, by path, the fingerprint of the last response that matched the wanted object.
+	intactPolicies map[string]fingerprint
+	// signedBackupAdmission is cached, since none of its inputs changes during a session.
+	signedBackupAdmission string
 }
 
-func runSession(ctx context.Context, l *link, probation bool) (err error) {
+func runSession(ctx context.Context, l *link, afterAbuse bool) (err error) {
 	defer panics.Recover(&err)
 	var watching sync.WaitGroup
 	defer watching.Wait()
@@ -55,7 +54,7 @@ func runSession(ctx context.Context, l *link, probation bool) (err error) {
 	if err != nil {
 		return err
 	}
-	s := &session{link: l, client: c, keys: keys, intactGuards: map[string]fingerprint{}, silence: time.NewTimer(time.Hour)}
+	s := &session{link: l, client: c, keys: keys, intactPolicies: map[string]fingerprint{}, silence: time.NewTimer(time.Hour)}
 	s.silence.Stop()
 	defer s.silence.Stop()
 	if err := s.verify(ctx); err != nil {
@@ -74,7 +73,7 @@ func runSession(ctx context.Context, l *link, probation bool) (err error) {
 		s.restartSilence()
 		watching.Go(func() { end(s.follow(events)) })
 	}
-	err = s.loop(ctx, keysChanged, probation)
+	err = s.loop(ctx, keysChanged, afterAbuse)
 	if cause := context.Cause(ctx); cause != nil {
 		return cause
 	}
@@ -86,28 +85,28 @@ func (s *session) manages() bool {
 	return s.spec.Mode == remote.Manage && s.bound() && s.keys.Active != nil
 }
 
-// restartSilence allows a little more than the time between heartbeats. For as
-// long as those arrive, they show at no cost that the connection works.
+// restartSilence waits a little longer than the time between heartbeats. While heartbeats arrive, they
+// prove that the connection works, and no request is needed.
 func (s *session) restartSilence() { s.silence.Reset(s.options.PollInterval * 5 / 4) }
 
-// loop makes a pass whenever something changed, a retry is due, or at the slow
-// poll. On probation the connection is not called healthy before the first poll,
-// so that a cluster that floods every new watch has one steady condition.
-func (s *session) loop(ctx context.Context, keysChanged <-chan struct{}, probation bool) error {
+// loop reconciles after each change, retry delay and poll. If the last session ended in abuse, the
+// connection counts as healthy only from the first poll on. Otherwise a cluster that floods every new
+// watch would make its condition flap.
+func (s *session) loop(ctx context.Context, keysChanged <-chan struct{}, afterAbuse bool) error {
 	poll := time.NewTicker(s.options.PollInterval)
 	defer poll.Stop()
-	pace := rate.NewLimiter(passesPerSecond, passBurst)
+	pace := rate.NewLimiter(reconcilesPerSecond, reconcileBurst)
 	retry := backoff{limit: s.options.PollInterval}
-	for thorough := true; ; s.verified = false {
-		s.incomplete = false
-		if err := s.pass(ctx, thorough); err != nil {
+	for resync := true; ; s.verified = false {
+		s.needsRetry = false
+		if err := s.reconcile(ctx, resync); err != nil {
 			return err
 		}
-		if !probation {
+		if !afterAbuse {
 			s.setConnection(nil)
 		}
 		var again <-chan time.Time
-		if s.incomplete {
+		if s.needsRetry {
 			again = time.After(retry.next())
 		} else {
 			retry.reset()
@@ -118,17 +117,17 @@ func (s *session) loop(ctx context.Context, keysChanged <-chan struct{}, probati
 		case <-keysChanged:
 			return errKeysChanged
 		case <-s.woken:
-			thorough = false
+			resync = false
 		case <-again:
-			thorough = false
+			resync = false
 		case <-s.silence.C:
 			s.restartSilence()
-			thorough, s.verified = false, false
+			resync, s.verified = false, false
 			if err := s.verify(ctx); err != nil {
 				return err
 			}
 		case <-poll.C:
-			thorough, probation = true, false
+			resync, afterAbuse = true, false
 			s.polls++
 		}
 		if err := pace.Wait(ctx); err != nil {
@@ -137,16 +136,15 @@ func (s *session) loop(ctx context.Context, keysChanged <-chan struct{}, probati
 	}
 }
 
-// pass does whatever is due. A thorough one also repeats the reads that no
-// watch covers.
-func (s *session) pass(ctx context.Context, thorough bool) error {
+// reconcile does the work of the plane's mode. A resync also repeats the reads that no watch covers.
+func (s *session) reconcile(ctx context.Context, resync bool) error {
 	var err error
 	switch {
 	case s.manages():
-		err = s.manage(ctx, thorough)
+		err = s.manage(ctx, resync)
 	case s.spec.Mode == remote.Release && s.bound():
 		err = s.releaseCluster(ctx)
-	case s.spec.Mode == remote.Manage && thorough:
+	case s.spec.Mode == remote.Manage && resync:
 		err = s.verify(ctx)
 	}
 	if err != nil || !s.bound() {
@@ -155,12 +153,11 @@ func (s *session) pass(ctx context.Context, thorough bool) error {
 	if err := s.runActions(ctx); err != nil {
 		return err
 	}
-	return s.readNamespaces(ctx, thorough)
+	return s.readNamespaces(ctx, resync)
 }
 
-// verify checks once per pass that the bound cluster is the one that answers.
-// Every step calls it before its first request, since the transport may have
-// dialled again since the last pass.
+// verify checks, once per reconcile, that the cluster that answers is the bound one. Every step calls it
+// before its first request, since the transport may have reconnected in between.
 func (s *session) verify(ctx context.Context) error {
 	if s.verified {
 		return nil
@@ -181,20 +178,20 @@ func (s *session) verify(ctx context.Context) error {
 	return nil
 }
 
-// settle sorts the result of a step: a refusal is returned for the record and
-// retried later, and a fatal error ends the session.
-func (s *session) settle(err error) (refused, fatal error) {
-	refused, fatal = refusal(err)
-	s.incomplete = s.incomplete || ReasonOf(refused) == remote.ReasonWriteRefused
+// splitError is splitRefusal, and also schedules a retry of a refused write. A fatal error ends the
+// session.
+func (s *session) splitError(err error) (refused, fatal error) {
+	refused, fatal = splitRefusal(err)
+	s.needsRetry = s.needsRetry || ReasonOf(refused) == remote.ReasonWriteRefused
 	return refused, fatal
 }
 
-func (s *session) readNamespaces(ctx context.Context, thorough bool) error {
+func (s *session) readNamespaces(ctx context.Context, resync bool) error {
 	type check struct {
-		uid      types.UID
-		name     string
-		progress *progress
-		read     int
+		uid           types.UID
+		name          string
+		progress      *progress
+		invalidations int
 	}
 	var due []check
 	s.locked(func() {
@@ -202,18 +199,18 @@ func (s *session) readNamespaces(ctx context.Context, thorough bool) error {
 			if i.intent.VerifyNamespace == "" || i.intent.Binding != s.spec.Binding {
 				continue
 			}
-			if p := s.progressOf(uid); thorough || p.namespace == observed.Unreadable {
-				due = append(due, check{uid, i.intent.VerifyNamespace, p, p.read})
+			if p := s.progressOf(uid); resync || p.namespace == observed.Unreadable {
+				due = append(due, check{uid, i.intent.VerifyNamespace, p, p.invalidations})
 			}
 		}
 	})
 	for _, c := range due {
 		presence, err := s.readNamespace(ctx, c.name)
-		if _, fatal := s.settle(err); fatal != nil {
+		if _, fatal := s.splitError(err); fatal != nil {
 			return fatal
 		}
 		s.locked(func() {
-			if c.progress.read == c.read {
+			if c.progress.invalidations == c.invalidations {
 				c.progress.namespace = presence
 				s.plane.refreshInstance(c.uid)
 			}
@@ -229,7 +226,7 @@ func (s *session) readNamespace(ctx context.Context, name string) (observed.Pres
 	namespace, err := s.client.get(ctx, namespacesPath+"/"+url.PathEscape(name))
 	switch {
 	case isAbsent(err, name):
-		// Capacity is released on this answer, so make sure again who gave it.
+		// A reservation is released on this answer, so check the cluster's identity once more.
 		s.verified = false
 		if err := s.verify(ctx); err != nil {
 			return observed.Unreadable, err

@@ -21,7 +21,7 @@ import (
 
 const configMapsPath = namespacesPath + "/" + protocol.Namespace + "/configmaps"
 
-// listAndWatch replaces the mirror, and returns the stream of later changes.
+// listAndWatch replaces the cache, and returns the stream of later changes.
 func (s *session) listAndWatch(ctx context.Context) (io.ReadCloser, error) {
 	fresh, resourceVersion, err := s.list(ctx)
 	if err != nil {
@@ -34,24 +34,24 @@ func (s *session) listAndWatch(ctx context.Context) (io.ReadCloser, error) {
 	}
 	s.locked(func() {
 		for uid, p := range s.progress {
-			if s.mirror.receipt(uid) != fresh.receipt(uid) {
-				p.voidNamespace()
+			if s.cache.receipt(uid) != fresh.receipt(uid) {
+				p.invalidateNamespace()
 			}
 		}
-		// A listed heartbeat may be of any age, so it only starts the clock.
-		if s.mirror == nil {
+		// A listed heartbeat may be of any age, so it starts the timeout but does not count as fresh.
+		if s.cache == nil {
 			s.expectHeartbeat()
 		}
-		s.mirror = fresh
+		s.cache = fresh
 		s.plane.refreshAll()
 	})
 	return events, nil
 }
 
-func (s *session) list(ctx context.Context) (*mirror, string, error) {
+func (s *session) list(ctx context.Context) (*messageCache, string, error) {
 	ctx, cancel := context.WithTimeout(ctx, listTimeout)
 	defer cancel()
-	fresh := newMirror()
+	fresh := newMessageCache()
 	query := url.Values{"labelSelector": {protocol.KindLabel}, "limit": {strconv.Itoa(pageSize)}}
 	items, bytes := 0, 0
 	for {
@@ -94,7 +94,7 @@ func (s *session) list(ctx context.Context) (*mirror, string, error) {
 	}
 }
 
-// follow feeds the mirror until the stream ends, and returns why it did.
+// follow feeds the cache until the stream ends, and returns why it did.
 func (s *session) follow(events io.ReadCloser) (err error) {
 	defer panics.Recover(&err)
 	defer func() { _ = events.Close() }()
@@ -136,8 +136,8 @@ func (s *session) follow(events io.ReadCloser) (err error) {
 func (s *session) receive(msg message) (err error) {
 	uid := msg.ref.Instance
 	s.locked(func() {
-		previousBeat, previousReceipt := s.mirror.heartbeat, s.mirror.receipt(uid)
-		err = s.mirror.apply(msg)
+		previousBeat, previousReceipt := s.cache.heartbeat, s.cache.receipt(uid)
+		err = s.cache.apply(msg)
 		switch msg.ref.Kind {
 		case protocol.KindHeartbeat:
 			before := s.heartbeat
@@ -150,8 +150,8 @@ func (s *session) receive(msg message) (err error) {
 			}
 		case protocol.KindReport:
 		default:
-			if p := s.progress[uid]; p != nil && s.mirror.receipt(uid) != previousReceipt {
-				p.voidNamespace()
+			if p := s.progress[uid]; p != nil && s.cache.receipt(uid) != previousReceipt {
+				p.invalidateNamespace()
 			}
 			s.wake()
 		}

@@ -13,15 +13,15 @@ import (
 const (
 	// ByNamespace finds grants and services by their namespace.
 	ByNamespace = Index(cache.NamespaceIndex)
-	// ByProject finds planes and dispositions by the name of their Project's
-	// namespace, and so includes those of an earlier Project of that name.
+	// ByProject finds planes and dispositions by the name of their Project's namespace. The result includes
+	// those of an earlier Project of the same name.
 	ByProject Index = "project"
 	// ByPlane finds dispositions and deployments by their plane's name.
 	ByPlane Index = "plane"
 	// ByService finds backups and operations by their service's UID.
 	ByService Index = "service"
-	// ByAwaitedService finds unfinished operations, and bindings whose spec has
-	// had no answer, by their service's namespace/name.
+	// ByAwaitedService finds the requests that wait on a service, by its namespace/name: unfinished
+	// operations, and bindings whose latest spec is not yet reconciled.
 	ByAwaitedService Index = "awaited service"
 )
 
@@ -43,7 +43,7 @@ type Cache struct {
 	Bindings            Objects[*v1alpha1.ServiceBinding]
 	Operations          Objects[*v1alpha1.ServiceOperation]
 
-	// Stores also know the records that no cache holds, because they are unreadable.
+	// Stores can list the unreadable records, which the caches omit.
 	Stores Stores
 
 	informers []cache.SharedIndexInformer

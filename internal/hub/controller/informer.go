@@ -19,7 +19,8 @@ import (
 // Stores is the API server's storage, by resource.
 type Stores map[string]rest.Storage
 
-// Unreadable names the records of a resource that do not decode, as of the watch cache. Lists and watches leave them out.
+// Unreadable names the records of a resource that do not decode, according to the watch cache. Ordinary
+// lists and watches omit them.
 func (s Stores) Unreadable(ctx context.Context, resource, namespace string) (names []cache.ObjectName, err error) {
 	store, isStored := s[resource].(rest.StandardStorage)
 	if !isStored {
@@ -37,8 +38,8 @@ func (s Stores) Unreadable(ctx context.Context, resource, namespace string) (nam
 	return names, err
 }
 
-// informer follows a resource's watch cache directly. Nothing is encoded or
-// decoded on the way, and the two caches share every string.
+// informer reads a resource's watch cache directly. That skips encoding and decoding, and the informer
+// shares its strings with the watch cache.
 func (s Stores) informer(resource string) cache.SharedIndexInformer {
 	store := s[resource].(rest.StandardStorage)
 	informer := cache.NewSharedIndexInformer(&cache.ListWatch{
@@ -73,8 +74,8 @@ func storeOptions(o metav1.ListOptions) *internalversion.ListOptions {
 	}
 }
 
-// unwrap replaces the watch cache's shared wrappers with copies of their objects.
-// Unlike watch.Filter, it also ends when its reader has stopped with events still to come.
+// unwrap replaces the watch cache's shared wrappers with copies of their objects. watch.Filter would leak
+// its goroutine if the reader stopped while an event was pending.
 func unwrap(wrapped watch.Interface) watch.Interface {
 	events := make(chan watch.Event)
 	unwrapped := watch.NewProxyWatcher(events)

@@ -22,12 +22,13 @@ const (
 	firstRetry       = 20 * time.Millisecond
 	slowestRetry     = 15 * time.Second
 
-	// What one loop may write for one Project. Its tenant clusters can ask for writes without end, by changing what they report.
+	// These limit what one loop writes for one Project. A tenant cluster could otherwise cause endless writes
+	// by changing what it reports.
 	writeBurstBytes, writeBytesPerSecond = 128 << 20, 200 << 10
 )
 
-// Reconcile brings one key up to date. A positive duration asks for another
-// visit after that long; an error asks for a retry with back-off.
+// Reconcile brings one key up to date. A positive duration requeues the key after that long. An error
+// requeues it with back-off.
 type Reconcile[K comparable] func(ctx context.Context, key K) (time.Duration, error)
 
 // Loop is a queue of keys and the workers that reconcile them. No two workers
@@ -45,11 +46,11 @@ func NewLoop[K comparable](name string, reconcile Reconcile[K]) *Loop[K] {
 	return NewLoopWithUrgency(name, reconcile, func(K) bool { return false })
 }
 
-// NewLoopWithUrgency gives every other turn to the keys that were urgent when
-// they were added. isUrgent runs under the queue's lock, and must be quick.
+// NewLoopWithUrgency returns a loop that alternates between urgent keys and the rest. isUrgent is called
+// when a key is added. It runs under the queue's lock, and must be quick.
 func NewLoopWithUrgency[K comparable](name string, reconcile Reconcile[K], isUrgent func(K) bool) *Loop[K] {
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetry, slowestRetry)
-	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: name, Queue: newLanes(isUrgent)})
+	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: name, Queue: newPriorityQueue(isUrgent)})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Name: name, Queue: fair})
 	return &Loop[K]{
 		name:      name,
@@ -65,7 +66,7 @@ func (l *Loop[K]) Add(key K) {
 	l.queue.Add(key)
 }
 
-// AddAfter is Add after a delay. Of several delays for a key, the first to end counts.
+// AddAfter is Add after a delay. If a key has several delays pending, the earliest applies.
 func (l *Loop[K]) AddAfter(key K, delay time.Duration) {
 	l.queue.AddAfter(key, delay)
 }
@@ -109,7 +110,7 @@ func (l *Loop[K]) next(term context.Context) bool {
 	defer l.meter.begin()()
 	again, err := l.reconcileSafely(ctx, key)
 	if err != nil {
-		if term.Err() == nil && !lostRace(err) {
+		if term.Err() == nil && !isWriteConflict(err) {
 			l.meter.fail()
 			klog.ErrorS(err, "Reconcile failed and will be retried", "loop", l.name, "key", key)
 		}
@@ -128,7 +129,7 @@ func (l *Loop[K]) reconcileSafely(ctx context.Context, key K) (again time.Durati
 	return l.reconcile(ctx, key)
 }
 
-// lostRace tells a write that met a newer one, which is routine, from a fault.
-func lostRace(err error) bool {
+// isWriteConflict reports whether another writer came first, which is routine and not worth a log line.
+func isWriteConflict(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 }

@@ -18,10 +18,10 @@ func (k projectKey) Project() string { return string(k[:1]) }
 func TestOrderOfService(t *testing.T) {
 	// A key's letter is its Project. It is urgent from the time that it is added with a "!".
 	for name, c := range map[string]struct{ added, want string }{
-		"Projects take turns":                  {"a1 a2 a3 a4 b1 c1 b2", "a1 b1 c1 a2 b2 a3 a4"},
-		"an urgent key passes a sweep":         {"a1 b1 c1 d1!", "d1 a1 b1 c1"},
-		"urgent keys do not stop a sweep":      {"a1! a2! a3! a4! b1 c1", "a1 b1 a2 c1 a3 a4"},
-		"Projects take turns at being urgent":  {"a1! a2! a3! b1!", "a1 b1 a2 a3"},
+		"Projects are served round-robin":      {"a1 a2 a3 a4 b1 c1 b2", "a1 b1 c1 a2 b2 a3 a4"},
+		"an urgent key overtakes a resync":     {"a1 b1 c1 d1!", "d1 a1 b1 c1"},
+		"urgent keys do not starve a resync":   {"a1! a2! a3! a4! b1 c1", "a1 b1 a2 c1 a3 a4"},
+		"urgent keys are round-robin too":      {"a1! a2! a3! b1!", "a1 b1 a2 a3"},
 		"a waiting key becomes urgent":         {"a1 b1 b2 c1 b1! c1!", "b1 a1 c1 b2"},
 		"a key that is added twice waits once": {"a1 a1 b1! b1! c1", "b1 a1 c1"},
 	} {

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// StalledAfter is how long a reconcile must outlast its timeout to count as stuck.
+// StalledAfter is how long a reconcile must run to count as stuck.
 const StalledAfter = 10 * reconcileTimeout
 
 // Progress is how one running loop is doing.
@@ -14,14 +14,14 @@ type Progress struct {
 	Depth int
 	// Busy is how long its oldest unfinished reconcile has run.
 	Busy time.Duration
-	// Failures counts the reconciles of this term that failed, other than by losing a race.
+	// Failures counts the failed reconciles of this term, except write conflicts.
 	Failures int
 }
 
-// meters holds the *meter of each loop of this process, as a key.
+// meters is the set of the *meter of every running loop in this process.
 var meters sync.Map
 
-// Running describes the loops, of which there are none unless this replica leads.
+// Running describes the running loops. Only the leading replica has any.
 func Running(now time.Time) []Progress {
 	var all []Progress
 	for m := range meters.Range {
@@ -39,7 +39,7 @@ type meter struct {
 	failures int
 }
 
-// begin notes a reconcile, until end is called.
+// begin records that a reconcile is running, until end is called.
 func (m *meter) begin() (end func()) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

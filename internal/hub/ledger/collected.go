@@ -18,7 +18,7 @@ func (l *Ledger) MarkCollected(ctx context.Context, service types.UID) error {
 
 // writeAsLeader is for the keys beside the Books.
 func (l *Ledger) writeAsLeader(ctx context.Context, write clientv3.Op) error {
-	reply, err := l.etcd.Txn(ctx).If(l.fence.Holds()).Then(write).Commit()
+	reply, err := l.etcd.Txn(ctx).If(l.leadership.Holds()).Then(write).Commit()
 	if err != nil {
 		return fmt.Errorf("writing the ledger: %w", err)
 	}

@@ -30,7 +30,7 @@ var (
 // idempotent. A change that the rules forbid returns a *refusal.Refusal.
 type Ledger struct {
 	Books
-	fence election.Fence
+	leadership election.Leadership
 
 	audited     chan struct{}
 	markAudited func()
@@ -39,10 +39,10 @@ type Ledger struct {
 	subscribers []func(project v1alpha1.Incarnation)
 }
 
-// New returns a Ledger whose writes succeed only while the fence holds.
-func New(books Books, fence election.Fence) *Ledger {
+// New returns a Ledger whose writes succeed only while the leadership holds.
+func New(books Books, leadership election.Leadership) *Ledger {
 	audited := make(chan struct{})
-	return &Ledger{Books: books, fence: fence, audited: audited, markAudited: sync.OnceFunc(func() { close(audited) })}
+	return &Ledger{Books: books, leadership: leadership, audited: audited, markAudited: sync.OnceFunc(func() { close(audited) })}
 }
 
 // Audited is closed once this term's first audit has restored any missing charge. Reserve only after that.
@@ -183,9 +183,9 @@ func (l *Ledger) commit(ctx context.Context, project types.UID, book Book, revis
 	}
 
 	reply, err := l.etcd.Txn(ctx).
-		If(l.fence.Holds(), clientv3.Compare(clientv3.ModRevision(guard), "=", revision)).
+		If(l.leadership.Holds(), clientv3.Compare(clientv3.ModRevision(guard), "=", revision)).
 		Then(writes...).
-		Else(clientv3.OpTxn([]clientv3.Cmp{l.fence.Holds()}, nil, nil)).
+		Else(clientv3.OpTxn([]clientv3.Cmp{l.leadership.Holds()}, nil, nil)).
 		Commit()
 	if err != nil {
 		return false, fmt.Errorf("writing the ledger: %w", err)

@@ -31,7 +31,7 @@ func takeOver(ctx context.Context, etcd clientv3.KV) (*Ledger, error) {
 	if err != nil {
 		return nil, err
 	}
-	return New(NewBooks(etcd, "/ledger"), election.Fence{Key: key, Revision: reply.Header.Revision}), nil
+	return New(NewBooks(etcd, "/ledger"), election.Leadership{Key: key, Revision: reply.Header.Revision}), nil
 }
 
 func newLedger(t *testing.T) (*Ledger, clientv3.KV) {

@@ -38,9 +38,9 @@ type Store struct {
 // Recovery belongs to one term of leadership.
 type Recovery struct {
 	Store
-	Fence  election.Fence
-	Books  ledger.Books
-	Events record.EventRecorder
+	Leadership election.Leadership
+	Books      ledger.Books
+	Events     record.EventRecorder
 
 	HubNamespace    string
 	RevocationGrace time.Duration
@@ -119,7 +119,7 @@ func (s Store) restored(ctx context.Context) (bool, error) {
 }
 
 func (r Recovery) writeCheckpoint(ctx context.Context) error {
-	reply, err := r.Etcd.Txn(ctx).If(r.Fence.Holds()).Then(clientv3.OpPut(r.checkpoint(), "")).Commit()
+	reply, err := r.Etcd.Txn(ctx).If(r.Leadership.Holds()).Then(clientv3.OpPut(r.checkpoint(), "")).Commit()
 	if err != nil {
 		return fmt.Errorf("writing the checkpoint: %w", err)
 	}

@@ -47,8 +47,8 @@ func newRecovery(t *testing.T) (recovery.Recovery, typed.ServicesV1alpha1Interfa
 			Etcd: server.Etcd, Prefix: servertest.Prefix, Client: server.Client,
 			Projects: projects{apitest.Project: {UID: apitest.ProjectUID}},
 		},
-		Fence: server.Fence(t),
-		Books: ledger.NewBooks(server.Etcd, "/ledger"), Events: &record.FakeRecorder{},
+		Leadership: server.Leadership(t),
+		Books:      ledger.NewBooks(server.Etcd, "/ledger"), Events: &record.FakeRecorder{},
 		HubNamespace: servertest.HubNamespace, RevocationGrace: time.Hour,
 	}, server.Client.ServicesV1alpha1()
 }
@@ -80,7 +80,7 @@ func TestWorkInProgressIsRepairedOnlyAfterARestore(t *testing.T) {
 	}, create)
 	_, err = dispositions.Create(ctx, disposition.New(apitest.Placement("unmarked"), v1alpha1.OutcomeActive, disposition.CausePlaced, now), create)
 	check(t, errors.Join(err, operationErr,
-		services.Delete(ctx, "deleting", metav1.DeleteOptions{}), ledger.New(r.Books, r.Fence).Restore(ctx, apitest.Placement("bare"))))
+		services.Delete(ctx, "deleting", metav1.DeleteOptions{}), ledger.New(r.Books, r.Leadership).Restore(ctx, apitest.Placement("bare"))))
 
 	type state struct {
 		Grace             time.Duration

@@ -176,7 +176,7 @@ func fullyPopulated(t *testing.T) stored {
 	}
 
 	// A key that does not exist has the create revision 0, so the ledger's check of the election passes.
-	books := ledger.New(booksOf(s), election.Fence{Key: "/none"})
+	books := ledger.New(booksOf(s), election.Leadership{Key: "/none"})
 	reservation := filled("ServiceDisposition").(*v1alpha1.ServiceDisposition).Spec
 	reservation.Reserved.Instances = 1
 	check(t, errors.Join(

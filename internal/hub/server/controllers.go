@@ -135,12 +135,12 @@ func (c *controllers) run(ctx context.Context) {
 	c.servable.Store(true)
 	select {
 	case <-c.cache.Synced():
-		c.election.Run(ctx, func(ctx context.Context, fence election.Fence) { c.lead(ctx, fence, loops) })
+		c.election.Run(ctx, func(ctx context.Context, leadership election.Leadership) { c.lead(ctx, leadership, loops) })
 	case <-ctx.Done():
 	}
 }
 
-func (c *controllers) lead(ctx context.Context, fence election.Fence, loops []loop) {
+func (c *controllers) lead(ctx context.Context, leadership election.Leadership, loops []loop) {
 	events := record.NewBroadcaster(record.WithContext(ctx))
 	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: c.core.Events("")})
 	defer events.Shutdown()
@@ -151,11 +151,11 @@ func (c *controllers) lead(ctx context.Context, fence election.Fence, loops []lo
 			HeartbeatTimeout: c.options.heartbeatTimeout,
 			PollInterval:     c.options.heartbeatTimeout / 4,
 		}),
-		ledger: ledger.New(c.books, fence),
+		ledger: ledger.New(c.books, leadership),
 		events: events.NewRecorder(scheme.Scheme, corev1.EventSource{Component: "servicehub"}),
 	}
 
-	restore := c.recovery(fence, t)
+	restore := c.recovery(leadership, t)
 	if restore.Await(ctx) != nil {
 		return
 	}
@@ -172,10 +172,10 @@ func (c *controllers) lead(ctx context.Context, fence election.Fence, loops []lo
 	running.Wait()
 }
 
-func (c *controllers) recovery(fence election.Fence, t term) recovery.Recovery {
+func (c *controllers) recovery(leadership election.Leadership, t term) recovery.Recovery {
 	return recovery.Recovery{
 		Store:           c.store,
-		Fence:           fence,
+		Leadership:      leadership,
 		Books:           c.books,
 		Events:          t.events,
 		HubNamespace:    c.options.hubNamespace,

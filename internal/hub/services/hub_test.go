@@ -100,12 +100,12 @@ func (t *fusedTxn) Commit() (reply *clientv3.TxnResponse, err error) {
 // hub is the real storage, ledger and controllers, with one Active plane.
 type hub struct {
 	*servertest.Server
-	api       typed.ServicesV1alpha1Interface
-	cache     *controller.Cache
-	tenant    *tenant
-	fence     election.Fence
-	ledger    *ledger.Ledger
-	retention time.Duration
+	api        typed.ServicesV1alpha1Interface
+	cache      *controller.Cache
+	tenant     *tenant
+	leadership election.Leadership
+	ledger     *ledger.Ledger
+	retention  time.Duration
 	// operationRetention and management may be changed between terms.
 	operationRetention time.Duration
 	management         services.Management
@@ -114,9 +114,9 @@ type hub struct {
 func newHub(t *testing.T) *hub {
 	server := servertest.Start(t)
 	ctx, api := t.Context(), server.Client.ServicesV1alpha1()
-	h := &hub{Server: server, api: api, cache: controller.NewCache(server.Stores), fence: server.Fence(t), retention: time.Hour}
+	h := &hub{Server: server, api: api, cache: controller.NewCache(server.Stores), leadership: server.Leadership(t), retention: time.Hour}
 	h.operationRetention, h.management = time.Hour, management{}
-	h.ledger = ledger.New(ledger.NewBooks(server.Etcd, "/ledger"), h.fence)
+	h.ledger = ledger.New(ledger.NewBooks(server.Etcd, "/ledger"), h.leadership)
 	h.tenant = &tenant{t: t, hub: server, books: h.ledger.Books, instances: map[types.UID]*instance{}}
 
 	plan := apitest.Plan(t)
@@ -176,7 +176,7 @@ func (h *hub) startTerm(ctx context.Context, t *testing.T, f *fuse) *sync.WaitGr
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fusedTransport{next, f} })
 	client, err := versioned.NewForConfig(config)
 	check(t, err)
-	books := ledger.New(ledger.NewBooks(fusedKV{h.Etcd, f}, "/ledger"), h.fence)
+	books := ledger.New(ledger.NewBooks(fusedKV{h.Etcd, f}, "/ledger"), h.leadership)
 	cluster := &link{tenant: h.tenant, fuse: f, verified: map[types.UID]bool{}}
 
 	running := &sync.WaitGroup{}

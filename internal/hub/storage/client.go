@@ -60,8 +60,8 @@ func Connect(ctx context.Context, t storagebackend.TransportConfig) (*clientv3.C
 	return client, nil
 }
 
-// awaitListener spares the log the warning that gRPC writes for each failed
-// dial. It leaves an endpoint that is no URL with a port, such as a socket, to gRPC.
+// awaitListener waits until an endpoint accepts connections, because gRPC would log a warning for each
+// failed dial. It returns at once for an endpoint that is not TCP, such as a socket.
 func awaitListener(ctx context.Context, endpoints []string) (err error) {
 	dialer := net.Dialer{Timeout: keepAliveTimeout}
 	for {

@@ -69,12 +69,12 @@ func (e *Embedded) start(ctx context.Context, dataDir string, quotaBytes int64) 
 	}
 	address := url.URL{Scheme: "unix", Path: socket}
 	e.Endpoint = "unix://" + socket
-	note := filepath.Join(dir, endpointFile)
-	if err := os.WriteFile(note, []byte(e.Endpoint), 0o600); err != nil {
+	endpointPath := filepath.Join(dir, endpointFile)
+	if err := os.WriteFile(endpointPath, []byte(e.Endpoint), 0o600); err != nil {
 		return err
 	}
-	// Before the lock goes, or it could be a successor's note.
-	e.cleanup = slices.Insert(e.cleanup, 0, func() error { return os.RemoveAll(note) })
+	// Remove the file before unlocking, or this could remove the file of the next hub.
+	e.cleanup = slices.Insert(e.cleanup, 0, func() error { return os.RemoveAll(endpointPath) })
 
 	config := embed.NewConfig()
 	config.Dir = filepath.Join(dir, "data")

@@ -34,9 +34,9 @@ type Member struct {
 	ClusterToken   string
 }
 
-// RestoreMember makes a member's data folder from a snapshot. It raises the
-// revision and marks all before it compacted, so that every watcher lists again.
-// Data that the folder held is moved aside, to the path that is returned.
+// RestoreMember makes a member's data folder from a snapshot. It raises the revision and marks all earlier
+// ones compacted, so that every watcher lists again. It moves the folder's old data aside, and returns
+// that path.
 func RestoreMember(file string, revision int64, member Member) (aside string, err error) {
 	stored, err := snapshotRevision(file)
 	if err != nil {
@@ -52,7 +52,7 @@ func RestoreMember(file string, revision int64, member Member) (aside string, er
 		return "", err
 	}
 
-	// Inside the folder, because that may be the root of a volume.
+	// Stage inside the folder: it may be the root of a volume, and a rename cannot cross volumes.
 	staging, err := os.MkdirTemp(member.Dir, ".restoring-*")
 	if err != nil {
 		return "", err

@@ -53,7 +53,7 @@ func (s Schedule) takeIfDue(ctx context.Context, source clientv3.Maintenance, no
 	if newest, err := s.Newest(now); err != nil || now.Sub(newest) < s.Interval {
 		return err
 	}
-	// First, because what a crash left behind may be what fills the disk.
+	// Clean up first, because partial snapshots left by a crash may be what fills the disk.
 	if err := s.removeAbandoned(now); err != nil {
 		return err
 	}
@@ -105,7 +105,7 @@ func (s Schedule) removeAbandoned(now time.Time) error {
 	return err
 }
 
-// removeShared allows for another replica having been faster.
+// removeShared ignores a file that another replica has already removed.
 func removeShared(file string) error {
 	if err := os.Remove(file); !errors.Is(err, fs.ErrNotExist) {
 		return err

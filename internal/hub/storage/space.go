@@ -20,12 +20,13 @@ type Space struct {
 	Alarm bool
 }
 
-// hasRoom asks for a tenth of the quota: with less, the next writes would raise the alarm again.
+// hasRoom requires a tenth of the quota to be free. With less, the next writes would raise the alarm
+// again.
 func (s Space) hasRoom() bool {
 	return s.Quota <= 0 || s.Size <= s.Quota/10*9
 }
 
-// SpaceOf asks the member at an endpoint.
+// SpaceOf returns how full the member at an endpoint is.
 func SpaceOf(ctx context.Context, client *clientv3.Client, endpoint string) (Space, error) {
 	status, err := client.Status(ctx, endpoint)
 	if err != nil {
@@ -65,7 +66,7 @@ func Reclaim(ctx context.Context, client *clientv3.Client, done func(endpoint st
 	return disarm(ctx, client)
 }
 
-// disarm leaves an alarm for corruption alone.
+// disarm lifts the quota alarms, but no corruption alarm.
 func disarm(ctx context.Context, client *clientv3.Client) error {
 	raised, err := client.AlarmList(ctx)
 	if err != nil {

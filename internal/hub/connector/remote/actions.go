@@ -2,8 +2,8 @@ package remote
 
 import "github.com/servicehub/servicehub/internal/hub/controller/observed"
 
-// Actions are what the hub does for an instance itself. They run in every mode,
-// under the intent's binding, and each is retried until it has an answer.
+// Actions are the steps that the hub takes for an instance directly, without the runner. They run in every
+// mode, under the intent's binding. Each is retried until it has a result.
 type Actions struct {
 	// ReleaseBackupGuard lifts the backup guard from a namespace, if it names one.
 	ReleaseBackupGuard BackupGuardRelease
@@ -14,7 +14,7 @@ type Actions struct {
 // BackupGuardRelease asks for a namespace to become deletable.
 type BackupGuardRelease struct {
 	Namespace string
-	// NeedsFence leaves the guard in place unless the cluster still holds the instance's fence.
+	// NeedsFence leaves the backup guard in place unless the cluster still holds the instance's fence.
 	NeedsFence bool
 }
 
@@ -24,9 +24,9 @@ type BackupGuardState int
 const (
 	// BackupGuardHeld means that there is no answer yet.
 	BackupGuardHeld BackupGuardState = iota
-	// BackupGuardLifted means that the namespace has lost the guard's label, or is gone.
+	// BackupGuardLifted means that the namespace has lost the backup guard's label, or is gone.
 	BackupGuardLifted
-	// BackupGuardFenceMissing means that the guard was left, because the fence is gone.
+	// BackupGuardFenceMissing means that the backup guard stays, because the fence is gone.
 	BackupGuardFenceMissing
 )
 

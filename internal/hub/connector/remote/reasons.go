@@ -34,7 +34,7 @@ const (
 	ReasonWatchInterrupted  Reason = "WatchInterrupted"
 )
 
-// An installation, a delivery or a release failed on a working connection.
+// An installation, a delivery or a remote release failed on a working connection.
 const (
 	// ReasonWriteRefused covers RBAC, admission and quota in the tenant cluster.
 	ReasonWriteRefused Reason = "WriteRefused"
@@ -60,8 +60,8 @@ const (
 	ReasonReportUnsupported Reason = "ReportUnsupported"
 )
 
-// Abuse tells a cluster that breaks the protocol from one that cannot be
-// reached or refuses the credential.
+// Abuse reports whether the cluster broke the protocol, as opposed to being unreachable or rejecting the
+// credential.
 func (r Reason) Abuse() bool {
 	switch r {
 	case ReasonResponseTooLarge, ReasonTooManyObjects, ReasonEventFlood, ReasonRedirected,

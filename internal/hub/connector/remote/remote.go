@@ -16,7 +16,7 @@ const (
 	// Manage installs and repairs the trust bundle and the runner-state guard,
 	// watches the runner, and delivers instructions.
 	Manage Mode = "Manage"
-	// Release removes the trust bundle and the guard, and then acts as Poll.
+	// Release removes the trust bundle and the runner-state guard, and then acts as Poll.
 	Release Mode = "Release"
 	// Poll only reads the namespaces that intents ask for. With none to read it
 	// leaves the cluster alone after the first contact.
@@ -66,7 +66,7 @@ type Change struct {
 	Instance types.UID
 }
 
-// State is a verdict that may still be outstanding.
+// State is the result of a check.
 type State int
 
 // The zero State is Unknown.
@@ -120,7 +120,7 @@ type ReleaseProgress struct {
 // PlaneObservation is what the connector knows about a plane. It is the zero
 // value for a plane that is not set.
 type PlaneObservation struct {
-	// Mode, Generation and Binding are those under which it was made.
+	// Mode, Generation and Binding are those of the connection that made the observation.
 	Mode       Mode
 	Generation int64
 	Binding    Binding
@@ -130,16 +130,15 @@ type PlaneObservation struct {
 	Connection    Health
 	KubeSystemUID types.UID
 
-	// Enrolment is about the trust bundle, and Guard about the admission policy.
-	Enrolment Health
-	Guard     Health
-	Heartbeat Heartbeat
-	// BackupAdmission is Healthy once the backup guard was seen to be enforced, and the hub has signed for it.
+	// Enrolment is about the trust bundle, and StateGuard about the runner-state guard.
+	Enrolment  Health
+	StateGuard Health
+	Heartbeat  Heartbeat
+	// BackupAdmission is Healthy once the backup guard is enforced and the signed backup admission is written.
 	BackupAdmission Health
 
-	// Report is set exactly when ReportHealth is Healthy, and then answers the
-	// plane's current Generation and Runner. ReportHealth is Unknown until the
-	// cluster was read. Report.Notes is empty.
+	// Report is set exactly when ReportHealth is Healthy. It then matches the plane's current Generation and
+	// Runner. ReportHealth is Unknown until the cluster has been read. Report.Notes is empty.
 	Report       *protocol.Report
 	ReportHealth Health
 
@@ -149,7 +148,7 @@ type PlaneObservation struct {
 	SignedGeneration int64
 	// PinnedGeneration is the generation of this plane that the runner says it has pinned.
 	PinnedGeneration int64
-	// Unverified are the instances that may exist and whose instruction is not the hub's own, ordered by UID.
+	// Unverified lists, by UID, the instances that may exist and whose instruction fails to verify.
 	Unverified []UnverifiedInstance
 
 	Release ReleaseProgress
@@ -158,7 +157,8 @@ type PlaneObservation struct {
 	Notes []protocol.Note
 }
 
-// UnverifiedInstance has an instruction that no current key has signed for this plane. Its Size is the tenant's word.
+// UnverifiedInstance has an instruction that no current key has signed for this plane. The tenant can
+// forge its Size.
 type UnverifiedInstance struct {
 	UID  types.UID
 	Size protocol.Size

@@ -91,9 +91,8 @@ func (k *Keyring) follow(ctx context.Context) error {
 	}
 }
 
-// getOrCreate lets the API server decide between replicas: the loser of the
-// create reads the winner's key. A deleted Secret comes back with the keys that
-// the runners already trust.
+// getOrCreate is safe when replicas race: the one whose create fails reads the other's key. A deleted
+// Secret is recreated with the keys that the runners already trust.
 func (k *Keyring) getOrCreate(ctx context.Context) (*corev1.Secret, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()

@@ -117,6 +117,13 @@ func (t *Tenant) Requests() []string {
 	return slices.Clone(t.requests)
 }
 
+// Changed returns a channel that is closed at the next change of any object.
+func (t *Tenant) Changed() <-chan struct{} {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.changed
+}
+
 // Intercept replaces the interceptor. Nil removes it.
 func (t *Tenant) Intercept(i Interceptor) {
 	t.mu.Lock()
@@ -162,7 +169,8 @@ func (t *Tenant) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// dryRun plays the one piece of admission that the connector asks about: a bound backup guard refuses the canary.
+// dryRun refuses the canary namespace if the backup guard has its binding. The connector makes no other
+// dry run.
 func (t *Tenant) dryRun(w http.ResponseWriter) {
 	const guard = "kube-dc-service-backup-guard"
 	if slices.Contains(t.Paths(), "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicybindings/"+guard) {

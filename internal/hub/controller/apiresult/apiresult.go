@@ -3,7 +3,7 @@ package apiresult
 
 import apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-// Pointers gives the items of an uncached list the form that cached objects have.
+// Pointers converts the items of an uncached list to pointers, as the caches return them.
 func Pointers[T any](items []T) []*T {
 	all := make([]*T, len(items))
 	for i := range items {

@@ -27,12 +27,12 @@ type Budgets struct {
 	swept   time.Time
 }
 
-// NewBudgets gives each Project burst at once, and perSecond from then on.
+// NewBudgets lets each Project spend burst at once, and refills its bucket at perSecond.
 func NewBudgets(burst, perSecond int) *Budgets {
 	return &Budgets{burst: burst, perSecond: perSecond, buckets: map[string]*rate.Limiter{}}
 }
 
-// Wait is how long the Project stays in debt; zero if it is not.
+// Wait returns how long the Project stays in debt, or zero if it has none.
 func (b *Budgets) Wait(project string) time.Duration {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -49,7 +49,7 @@ func (b *Budgets) Charge(project string, cost int) {
 	defer b.mu.Unlock()
 	now := time.Now()
 	if now.Sub(b.swept) > sweepInterval {
-		// A full bucket is the same as none.
+		// A full bucket can be dropped, since a new one starts full.
 		maps.DeleteFunc(b.buckets, func(_ string, bucket *rate.Limiter) bool { return bucket.TokensAt(now) >= float64(b.burst) })
 		b.swept = now
 	}
@@ -66,7 +66,7 @@ func (b *Budgets) Paying(ctx context.Context, project string) context.Context {
 	return context.WithValue(ctx, chargeKey{}, func(bytes int) { b.Charge(project, bytes) })
 }
 
-// ChargeWrite charges the bytes of a write to whoever pays for ctx, if anyone does.
+// ChargeWrite charges a write to the Project that Paying put into ctx, if there is one.
 func ChargeWrite(ctx context.Context, bytes int) {
 	if charge, pays := ctx.Value(chargeKey{}).(func(int)); pays {
 		charge(bytes)

@@ -26,13 +26,13 @@ import (
 const (
 	writeBurstBytes, writeBytesPerSecond = 32 << 20, 100 << 10
 
-	// deleteOverdraft lets a Project that has used its share still delete all that it has.
-	// It has an end because a delete stores the object again whenever it changes its finalizers.
+	// deleteOverdraft lets a Project that has used its share still delete its objects. The overdraft is
+	// bounded because a delete writes the object again whenever it changes the finalizers.
 	deleteOverdraft = writeBurstBytes / writeBytesPerSecond * time.Second
 
-	// A list is charged the time that it takes, which follows its cost in every format and under compression.
+	// A list is charged its duration, which tracks its real cost whatever the format or compression.
 	readBurstMillis, readMillisPerSecond = 30_000, 250
-	// A WebSocket's bytes cannot be paced, so it pays for the largest list that it could begin with.
+	// A WebSocket cannot be rate-limited by bytes, so it is charged up front for the largest initial list.
 	watchStartMillis, webSocketStartMillis = 50, 500
 
 	watchBurstBytes, watchBytesPerSecond = 64 << 20, 8 << 20
@@ -71,7 +71,7 @@ func init() {
 	}
 }
 
-// exceeded is the answer to a request that should come again after wait.
+// exceeded returns a 429 that tells the client to retry after wait.
 func (l limit) exceeded(wait time.Duration) error {
 	throttled.WithLabelValues(l.name).Inc()
 	return apierrors.NewTooManyRequests(l.message, int(max(math.Ceil(wait.Seconds()), 1)))
@@ -86,7 +86,8 @@ type Filter struct {
 	lists, requests, watches *seats
 }
 
-// NewFilter exempts the operators, and Kubernetes' own controllers, which must be able to delete a Project that is at its limits.
+// NewFilter exempts the operators and Kubernetes' own controllers. Those must be able to delete a Project
+// that is at its limits.
 func NewFilter(operatorGroups []string, serializer runtime.NegotiatedSerializer) *Filter {
 	return &Filter{
 		exemptGroups: append([]string{user.SystemPrivilegedGroup, serviceaccount.MakeNamespaceGroupName(metav1.NamespaceSystem)}, operatorGroups...),
@@ -100,7 +101,7 @@ func NewFilter(operatorGroups []string, serializer runtime.NegotiatedSerializer)
 	}
 }
 
-// Wrap belongs behind authorization, so that nobody can spend the share of a Project that they may not use.
+// Wrap must run after authorization, so that nobody can spend the share of another's Project.
 func (f *Filter) Wrap(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		info, _ := request.RequestInfoFrom(r.Context())
@@ -114,16 +115,16 @@ func (f *Filter) Wrap(next http.Handler) http.Handler {
 	})
 }
 
-// payer names the share that a request uses, or none.
+// payer returns whose share a request uses, or "" if the request is exempt.
 func (f *Filter) payer(info *request.RequestInfo, caller user.Info) string {
 	if info == nil || caller == nil || info.APIGroup != v1alpha1.GroupName || f.exempt(caller) {
 		return ""
 	}
-	// Every user may read the offerings, so such a request is authorized whatever namespace its path names.
+	// Every user may read the offerings under any namespace's path, so those reads are charged to the caller.
 	if info.Resource != "serviceofferings" {
 		return info.Namespace
 	}
-	// A Project can make any number of ServiceAccounts.
+	// A Project can create any number of ServiceAccounts, so they all use its share.
 	if namespace, _, err := serviceaccount.SplitUsername(caller.GetName()); err == nil {
 		return namespace
 	}
@@ -135,7 +136,8 @@ func (f *Filter) exempt(caller user.Info) bool {
 		slices.ContainsFunc(caller.GetGroups(), func(group string) bool { return slices.Contains(f.exemptGroups, group) })
 }
 
-// serve checks the budgets only when the request has its seat, so that those which waited see what those before them cost.
+// serve checks the budgets only once the request has a seat, so that a queued request sees the cost of
+// those before it.
 func (f *Filter) serve(payer, verb string, next http.Handler, w http.ResponseWriter, r *http.Request) error {
 	isList, isWatch := verb == "list" || verb == "deletecollection", verb == "watch"
 	pool, full := f.requests, requestLimit

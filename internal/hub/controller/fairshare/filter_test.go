@@ -23,7 +23,8 @@ type server struct{ *Filter }
 
 func newServer() server { return server{NewFilter([]string{"operators"}, registry.Codecs)} }
 
-// send returns the Retry-After of a refusal, and nothing for a request that work has served. An empty namespace asks for the offerings.
+// send returns the Retry-After of a throttled request, or nothing if work served it. An empty namespace
+// asks for the offerings.
 func (s server) send(who user.Info, verb, namespace string, work func(context.Context)) string {
 	resource := "managedservices"
 	if namespace == "" {
@@ -114,7 +115,7 @@ func TestWatchesAreSlowedToTheirShareOfBytes(t *testing.T) {
 	})
 }
 
-func TestListsTakeTurnsAndAreChargedTheirTime(t *testing.T) {
+func TestListsQueueAndAreChargedTheirTime(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := newServer()
 		answers := make(chan string)

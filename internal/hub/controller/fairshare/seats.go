@@ -6,7 +6,8 @@ import (
 	"time"
 )
 
-// seats bounds how many requests of one kind each Project has running and waiting.
+// seats is a semaphore for each Project, with a bounded queue. The name is that of API Priority and
+// Fairness.
 type seats struct {
 	running, waiting int
 

@@ -1,5 +1,4 @@
-// Package observed is the vocabulary for what a controller learned about the
-// world outside the hub.
+// Package observed describes the result of reading something outside the hub.
 package observed
 
 // Presence is the result of looking for one thing. The zero value is
@@ -7,9 +6,9 @@ package observed
 type Presence int
 
 const (
-	// Unreadable means that the look failed or has not happened yet.
+	// Unreadable means that the read failed or has not happened yet.
 	Unreadable Presence = iota
-	// Absent means that the owner of the thing answered that it does not exist.
+	// Absent means that the API server answered that the thing does not exist.
 	Absent
 	// Present means that the thing was read.
 	Present

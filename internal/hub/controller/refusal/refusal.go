@@ -1,4 +1,4 @@
-// Package refusal is how a decision says no.
+// Package refusal carries the reason and message with which a rule rejects a request.
 package refusal
 
 import (
@@ -7,8 +7,8 @@ import (
 	"github.com/servicehub/servicehub/internal/program/printable"
 )
 
-// maxMessageBytes is far below the API's limit on a condition's message, so that
-// nothing which a message quotes can make a status invalid.
+// maxMessageBytes is far below the API's limit on a condition's message, so a long quoted value cannot
+// make a status invalid.
 const maxMessageBytes = 2048
 
 // Refusal is a reason for a condition, and the hub's own message that says what to do about it.

@@ -17,7 +17,7 @@ import (
 
 func TestASuspectIsJudgedByWhatIsStoredNow(t *testing.T) {
 	server := servertest.Start(t)
-	books := ledger.New(ledger.NewBooks(server.Etcd, "/ledger"), server.Fence(t))
+	books := ledger.New(ledger.NewBooks(server.Etcd, "/ledger"), server.Leadership(t))
 	config := keeper.Config{Client: server.Client, Ledger: books, HubNamespace: servertest.HubNamespace}
 	dispositions := server.Client.ServicesV1alpha1().ServiceDispositions(servertest.HubNamespace)
 

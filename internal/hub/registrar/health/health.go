@@ -64,7 +64,7 @@ func Assess(in Input) Assessment {
 	a := Assessment{RunnerVersion: in.Stored.RunnerVersion}
 	a.set(in, v1alpha1.ConditionConnectorHealthy, in.connection())
 	a.set(in, v1alpha1.ConditionEnrolled, in.installed(in.Observation.Enrolment, trustBundle))
-	a.set(in, v1alpha1.ConditionRunnerStateProtected, in.installed(in.Observation.Guard, runnerStateGuard))
+	a.set(in, v1alpha1.ConditionRunnerStateProtected, in.installed(in.Observation.StateGuard, runnerStateGuard))
 	a.set(in, v1alpha1.ConditionRunnerHeartbeatFresh, in.heartbeat())
 	a.set(in, v1alpha1.ConditionBackupAdmissionReady, in.backupAdmission())
 	a.assessReport(in)

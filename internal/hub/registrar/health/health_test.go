@@ -36,7 +36,7 @@ func healthy() Input {
 			ObjectStores: []string{"https://store.example"},
 		},
 		Observation: remote.PlaneObservation{
-			Mode: remote.Manage, Connection: good, Enrolment: good, Guard: good, BackupAdmission: good,
+			Mode: remote.Manage, Connection: good, Enrolment: good, StateGuard: good, BackupAdmission: good,
 			Heartbeat: remote.HeartbeatFresh, ReportHealth: good,
 			Report: &protocol.Report{
 				RunnerVersion: "0.10.0",
@@ -83,7 +83,7 @@ func TestEachFailureHasItsEffectAndNoOther(t *testing.T) {
 		{func(*Input, *protocol.Report) {}, outcome{nil, false, both, true}},
 		{func(in *Input, _ *protocol.Report) { in.Stored.Conditions = nil }, outcome{nil, true, both, true}},
 		{func(in *Input, _ *protocol.Report) { in.Observation.Enrolment = refused }, unfit("Enrolled=False/WriteRefused")},
-		{func(in *Input, _ *protocol.Report) { in.Observation.Guard = refused }, unfit("RunnerStateProtected=False/WriteRefused")},
+		{func(in *Input, _ *protocol.Report) { in.Observation.StateGuard = refused }, unfit("RunnerStateProtected=False/WriteRefused")},
 		{func(in *Input, _ *protocol.Report) { in.Observation.Heartbeat = remote.HeartbeatStale }, unfit("RunnerHeartbeatFresh=False/HeartbeatStale")},
 		{func(_ *Input, r *protocol.Report) { r.Egress[0] = unreachable }, unfit("EgressReady=False/Unreachable")},
 		{func(_ *Input, r *protocol.Report) { r.Discovery = nil }, unfit("CapabilitiesDiscovered=False/ReadFailed")},

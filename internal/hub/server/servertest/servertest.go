@@ -108,13 +108,13 @@ func (s *Server) AddProject(t testing.TB, name string, uid types.UID) {
 	}
 }
 
-// Fence stands in for an election that the test has won.
-func (s *Server) Fence(t testing.TB) election.Fence {
+// Leadership stands in for an election that the test has won.
+func (s *Server) Leadership(t testing.TB) election.Leadership {
 	t.Helper()
 	const key = "/leader"
 	elected, err := s.Etcd.Put(t.Context(), key, "")
 	if err != nil {
 		t.Fatal(err)
 	}
-	return election.Fence{Key: key, Revision: elected.Header.Revision}
+	return election.Leadership{Key: key, Revision: elected.Header.Revision}
 }

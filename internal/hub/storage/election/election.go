@@ -20,16 +20,16 @@ const (
 	retryInterval  = time.Second
 )
 
-// Fence is the proof of one term of leadership.
-type Fence struct {
+// Leadership identifies one term by the election key that won it.
+type Leadership struct {
 	Key      string
 	Revision int64
 }
 
-// Holds is true in an etcd transaction only while the term lasts. A leader
-// learns late that it has been deposed; etcd knows at once.
-func (f Fence) Holds() clientv3.Cmp {
-	return clientv3.Compare(clientv3.CreateRevision(f.Key), "=", f.Revision)
+// Holds is true in an etcd transaction only while the term lasts. It stops the writes of a leader that
+// does not yet know that it was deposed.
+func (l Leadership) Holds() clientv3.Cmp {
+	return clientv3.Compare(clientv3.CreateRevision(l.Key), "=", l.Revision)
 }
 
 // Election is one replica's part in the election under an etcd key prefix.
@@ -42,7 +42,7 @@ type Election struct {
 
 // Run campaigns until ctx ends. For each term that it wins it calls lead, whose
 // context ends with the term. It resigns only after lead has returned.
-func (e Election) Run(ctx context.Context, lead func(context.Context, Fence)) {
+func (e Election) Run(ctx context.Context, lead func(context.Context, Leadership)) {
 	wait.UntilWithContext(ctx, func(ctx context.Context) {
 		if err := e.serveTerm(ctx, lead); err != nil && ctx.Err() == nil {
 			klog.ErrorS(err, "Not leading; campaigning again")
@@ -50,14 +50,14 @@ func (e Election) Run(ctx context.Context, lead func(context.Context, Fence)) {
 	}, retryInterval)
 }
 
-// Reset deposes every candidate. It spares a restarted hub the wait for its own
-// old lease, and is safe only where no other replica can exist.
+// Reset deposes every candidate, so that a restarted hub need not wait for its old lease to expire. It is
+// safe only where no other replica can exist.
 func (e Election) Reset(ctx context.Context) error {
 	_, err := e.Client.Delete(ctx, e.Prefix+"/", clientv3.WithPrefix())
 	return err
 }
 
-func (e Election) serveTerm(ctx context.Context, lead func(context.Context, Fence)) error {
+func (e Election) serveTerm(ctx context.Context, lead func(context.Context, Leadership)) error {
 	ctx, endTerm := context.WithCancel(ctx)
 	defer endTerm()
 
@@ -81,9 +81,9 @@ func (e Election) serveTerm(ctx context.Context, lead func(context.Context, Fenc
 	if err := campaign.Campaign(ctx, e.Candidate); err != nil {
 		return fmt.Errorf("campaigning: %w", err)
 	}
-	fence := Fence{Key: campaign.Key(), Revision: campaign.Rev()}
+	leadership := Leadership{Key: campaign.Key(), Revision: campaign.Rev()}
 	// The campaign's own revision may have been compacted while it waited.
-	won, err := e.Client.Txn(ctx).If(fence.Holds()).Commit()
+	won, err := e.Client.Txn(ctx).If(leadership.Holds()).Commit()
 	if err != nil {
 		return fmt.Errorf("confirming the win: %w", err)
 	}
@@ -91,25 +91,25 @@ func (e Election) serveTerm(ctx context.Context, lead func(context.Context, Fenc
 		return errors.New("the candidacy was lost while it waited")
 	}
 	go func() {
-		// The key is never written again: any event is its deletion, and any error leaves its fate unknown.
-		<-e.Client.Watch(clientv3.WithRequireLeader(ctx), fence.Key, clientv3.WithRev(won.Header.Revision+1))
+		// The key is never updated, so any event is its deletion. After a watch error the key may be gone too.
+		<-e.Client.Watch(clientv3.WithRequireLeader(ctx), leadership.Key, clientv3.WithRev(won.Header.Revision+1))
 		endTerm()
 	}()
 
 	klog.InfoS("Leading", "candidate", e.Candidate)
-	lead(ctx, fence)
+	lead(ctx, leadership)
 	return errors.New("the term has ended")
 }
 
-// clientWithin bounds a cancelled campaign. That resigns under its client's
-// context, and with e.Client's would wait for as long as etcd is gone.
+// clientWithin returns a client that ends with ctx. A cancelled campaign resigns under its client's
+// context, so with e.Client it would block for as long as etcd is down.
 func (e Election) clientWithin(ctx context.Context) *clientv3.Client {
 	client := clientv3.NewCtxClient(ctx)
 	client.KV, client.Lease, client.Watcher = e.Client.KV, e.Client.Lease, e.Client.Watcher
 	return client
 }
 
-// revoke hands the election to the next candidate at once. If it fails, the lease runs out by itself.
+// revoke lets the next candidate win at once. If it fails, the lease expires by itself.
 func (e Election) revoke(ctx context.Context, lease clientv3.LeaseID) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 	defer cancel()

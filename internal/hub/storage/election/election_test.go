@@ -14,9 +14,9 @@ import (
 )
 
 type term struct {
-	candidate string
-	fence     Fence
-	ended     <-chan struct{}
+	candidate  string
+	leadership Leadership
+	ended      <-chan struct{}
 }
 
 // stand campaigns until the returned function is called, which waits for the resignation.
@@ -25,8 +25,8 @@ func stand(t *testing.T, client *clientv3.Client, name string, terms chan<- term
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		Election{Client: client, Prefix: "/election", Candidate: name}.Run(ctx, func(ctx context.Context, fence Fence) {
-			terms <- term{name, fence, ctx.Done()}
+		Election{Client: client, Prefix: "/election", Candidate: name}.Run(ctx, func(ctx context.Context, leadership Leadership) {
+			terms <- term{name, leadership, ctx.Done()}
 			<-ctx.Done()
 		})
 	}()
@@ -48,8 +48,8 @@ func receive[T any](t *testing.T, from <-chan T) (value T) {
 	return value
 }
 
-func holds(t *testing.T, client *clientv3.Client, fence Fence) bool {
-	reply, err := client.Txn(t.Context()).If(fence.Holds()).Commit()
+func holds(t *testing.T, client *clientv3.Client, leadership Leadership) bool {
+	reply, err := client.Txn(t.Context()).If(leadership.Holds()).Commit()
 	apitest.Check(t, err)
 	return reply.Succeeded
 }
@@ -59,15 +59,15 @@ func TestResigningHandsOverWithoutWaitingForTheLease(t *testing.T) {
 	resign := stand(t, client, "first", terms)
 	first := receive(t, terms)
 	stand(t, client, "second", terms)
-	if !holds(t, client, first.fence) {
-		t.Error("the leader's fence does not hold")
+	if !holds(t, client, first.leadership) {
+		t.Error("the leader's leadership does not hold")
 	}
 
 	resign()
-	if holds(t, client, first.fence) {
-		t.Error("the fence holds after the resignation")
+	if holds(t, client, first.leadership) {
+		t.Error("the leadership holds after the resignation")
 	}
-	if second := receive(t, terms); second.candidate != "second" || !holds(t, client, second.fence) {
+	if second := receive(t, terms); second.candidate != "second" || !holds(t, client, second.leadership) {
 		t.Errorf("the next term is %+v", second)
 	}
 }
@@ -79,8 +79,8 @@ func TestADeposedLeaderStopsAndCampaignsAgain(t *testing.T) {
 	apitest.Check(t, Election{Client: client, Prefix: "/election"}.Reset(t.Context()))
 
 	receive(t, first.ended)
-	if second := receive(t, terms); holds(t, client, first.fence) || !holds(t, client, second.fence) {
-		t.Error("only the new term's fence may hold")
+	if second := receive(t, terms); holds(t, client, first.leadership) || !holds(t, client, second.leadership) {
+		t.Error("only the new term's leadership may hold")
 	}
 }
 

@@ -3,7 +3,7 @@ package connector
 import (
 	"context"
 	"crypto/sha256"
-	_ "embed" // for guard.yaml
+	_ "embed" // for stateguard.yaml
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -17,17 +17,17 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 )
 
-// The attribute by which guard.yaml recognises the hub's writes.
+// The policies recognise the hub's writes by this extra attribute of the user.
 const (
 	actorExtra = "services.kube-dc.com/actor"
 	actorHub   = "hub"
 )
 
-//go:embed guard.yaml
-var guardManifest string
+//go:embed stateguard.yaml
+var stateGuardManifest string
 
-// guardObject is the policy or its binding.
-type guardObject struct {
+// policyObject is a ValidatingAdmissionPolicy or its binding.
+type policyObject struct {
 	metav1.TypeMeta `json:",inline"`
 	Metadata        struct {
 		Name            string `json:"name"`
@@ -40,19 +40,19 @@ type guardObject struct {
 	} `json:"spec"`
 }
 
-// guardObjects holds the policy, then its binding.
-var guardObjects = parseGuard(guardManifest)
+// stateGuardObjects is the runner-state guard: the policy, then its binding.
+var stateGuardObjects = parsePolicy(stateGuardManifest)
 
-func parseGuard(manifest string) (objects []guardObject) {
+func parsePolicy(manifest string) (objects []policyObject) {
 	for document := range strings.SplitSeq(manifest, "\n---\n") {
-		var o guardObject
+		var o policyObject
 		utilruntime.Must(yaml.UnmarshalStrict([]byte(document), &o))
 		objects = append(objects, o)
 	}
 	return objects
 }
 
-func (g guardObject) collection() string {
+func (g policyObject) collection() string {
 	resource := "validatingadmissionpolicies"
 	if strings.HasSuffix(g.Kind, "Binding") {
 		resource = "validatingadmissionpolicybindings"
@@ -60,39 +60,39 @@ func (g guardObject) collection() string {
 	return "/apis/" + g.APIVersion + "/" + resource
 }
 
-func (g guardObject) path() string { return g.collection() + "/" + g.Metadata.Name }
+func (g policyObject) path() string { return g.collection() + "/" + g.Metadata.Name }
 
-func (s *session) installGuard(ctx context.Context, objects []guardObject) error {
+func (s *session) installPolicy(ctx context.Context, objects []policyObject) error {
 	if err := s.verify(ctx); err != nil {
 		return err
 	}
 	for _, want := range objects {
-		if err := s.installGuardObject(ctx, want); err != nil {
+		if err := s.installPolicyObject(ctx, want); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (s *session) installGuardObject(ctx context.Context, want guardObject) error {
-	var held, written guardObject
-	data, err := s.client.fetch(ctx, http.MethodGet, want.path(), nil, maxGuardBytes)
+func (s *session) installPolicyObject(ctx context.Context, want policyObject) error {
+	var held, written policyObject
+	data, err := s.client.fetch(ctx, http.MethodGet, want.path(), nil, maxPolicyBytes)
 	method, path, sum := http.MethodPut, want.path(), fingerprint(sha256.Sum256(data))
 	switch {
 	case isAbsent(err, want.Metadata.Name):
 		method, path = http.MethodPost, want.collection()
 	case err != nil:
 		return err
-	case sum == s.intactGuards[path]:
+	case sum == s.intactPolicies[path]:
 		return nil
 	case json.Unmarshal(data, &held) != nil:
 		return fail(remote.ReasonMalformedResponse)
 	case equality.Semantic.DeepEqual(held.Spec, want.Spec):
-		s.intactGuards[path] = sum
+		s.intactPolicies[path] = sum
 		return nil
 	}
 	want.Metadata.ResourceVersion = held.Metadata.ResourceVersion
-	if _, err := s.client.call(ctx, method, path, want, &written, maxGuardBytes); err != nil {
+	if _, err := s.client.call(ctx, method, path, want, &written, maxPolicyBytes); err != nil {
 		return err
 	}
 	if !equality.Semantic.DeepEqual(written.Spec, want.Spec) {

@@ -14,18 +14,18 @@ import (
 // installed is an object that enrolment leaves in the cluster.
 type installed struct{ title, name, path string }
 
-// installedObjects is in the order of removal. Trust goes first, since it says
-// whose the guard is.
+// installedObjects lists the objects in the order of their removal. The trust bundle is first, because it
+// shows which registration owns the runner-state guard.
 func installedObjects() []installed {
 	trust := trustRef.Name()
 	objects := []installed{{"ConfigMap/" + protocol.Namespace + "/" + trust, trust, configMapsPath + "/" + trust}}
-	for _, g := range slices.Backward(guardObjects) {
+	for _, g := range slices.Backward(stateGuardObjects) {
 		objects = append(objects, installed{g.Kind + "/" + g.Metadata.Name, g.Metadata.Name, g.path()})
 	}
 	return objects
 }
 
-// InstalledObjects lists, as ReleaseProgress.Remaining does, all that a release removes.
+// InstalledObjects lists all that a remote release removes, in the form of ReleaseProgress.Remaining.
 func InstalledObjects() (titles []string) {
 	for _, o := range installedObjects() {
 		titles = append(titles, o.title)
@@ -35,7 +35,7 @@ func InstalledObjects() (titles []string) {
 
 func (s *session) releaseCluster(ctx context.Context) error {
 	var state remote.ReleaseState
-	s.locked(func() { state = s.release.State })
+	s.locked(func() { state = s.remoteRelease.State })
 	if state != remote.ReleasePending {
 		return nil
 	}
@@ -45,14 +45,14 @@ func (s *session) releaseCluster(ctx context.Context) error {
 	objects := installedObjects()
 	var refused, fatal error
 	for len(objects) > 0 {
-		if refused, fatal = s.settle(s.remove(ctx, objects[0])); refused != nil || fatal != nil {
+		if refused, fatal = s.splitError(s.remove(ctx, objects[0])); refused != nil || fatal != nil {
 			break
 		}
 		objects = objects[1:]
 	}
 	if len(objects) == 0 {
-		// What a refusal leaves behind is inert.
-		if _, fatal = refusal(s.tidyBackupGuard(ctx)); fatal != nil {
+		// A refusal is ignored, because the objects that it leaves behind have no effect.
+		if _, fatal = splitRefusal(s.tidyBackupGuard(ctx)); fatal != nil {
 			return fatal
 		}
 	}
@@ -67,7 +67,7 @@ func (s *session) releaseCluster(ctx context.Context) error {
 		progress.Remaining = titles[len(titles)-len(objects):]
 	}
 	s.update("", func() {
-		s.release = progress
+		s.remoteRelease = progress
 		s.noteError("release", refused)
 	})
 	return fatal

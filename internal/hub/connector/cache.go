@@ -31,7 +31,7 @@ type message struct {
 	report    *protocol.Report
 	status    *protocol.InstanceStatus
 	own       *protocol.Signed
-	// claimed is the size in an instruction that is not own.
+	// claimed is the size stated by an instruction that fails to verify.
 	claimed *protocol.Size
 }
 
@@ -42,7 +42,7 @@ func parseMessage(o *object, plane string, keys []ed25519.PublicKey) (message, b
 		return message{}, false
 	}
 	payload := o.Data.Payload
-	// The label is in the sum, since it decides who the guard lets write.
+	// The fingerprint covers the label, since the runner-state guard decides by the label who may write.
 	m := message{ref: ref, sum: fingerprintOf(string(o.Metadata.Labels.Kind) + payload)}
 	switch ref.Kind {
 	case protocol.KindPin:
@@ -88,9 +88,9 @@ func ownInstruction(payload, plane string, uid types.UID, keys []ed25519.PublicK
 	return &signed
 }
 
-// mirror is the parsed content of the runner's namespace.
-type mirror struct {
-	trust, heartbeat, admission fingerprint // zero when absent
+// messageCache is the parsed content of the runner's namespace.
+type messageCache struct {
+	trust, heartbeat, backupAdmission fingerprint // zero when absent
 
 	pin          *protocol.Pin
 	report       *protocol.Report
@@ -107,11 +107,11 @@ type heldInstruction struct {
 	claimed *protocol.Size
 }
 
-func newMirror() *mirror {
-	return &mirror{instructions: map[types.UID]heldInstruction{}, statuses: map[types.UID]*protocol.InstanceStatus{}}
+func newMessageCache() *messageCache {
+	return &messageCache{instructions: map[types.UID]heldInstruction{}, statuses: map[types.UID]*protocol.InstanceStatus{}}
 }
 
-func (m *mirror) apply(msg message) error {
+func (m *messageCache) apply(msg message) error {
 	if msg.deleted {
 		msg = message{ref: msg.ref, deleted: true}
 	}
@@ -119,7 +119,7 @@ func (m *mirror) apply(msg message) error {
 	case protocol.KindTrust:
 		m.trust = msg.sum
 	case protocol.KindBackupAdmission:
-		m.admission = msg.sum
+		m.backupAdmission = msg.sum
 	case protocol.KindPin:
 		m.pin = msg.pin
 	case protocol.KindHeartbeat:
@@ -150,7 +150,7 @@ func store[V any](m map[types.UID]V, uid types.UID, value V, deleted bool) {
 }
 
 // receipt returns the zero Receipt when there is none.
-func (m *mirror) receipt(uid types.UID) protocol.Receipt {
+func (m *messageCache) receipt(uid types.UID) protocol.Receipt {
 	if m != nil {
 		if status := m.statuses[uid]; status != nil && status.Receipt != nil {
 			return *status.Receipt
@@ -160,13 +160,14 @@ func (m *mirror) receipt(uid types.UID) protocol.Receipt {
 }
 
 // ended reports whether the runner's receipt says that the instance does not exist.
-func (m *mirror) ended(uid types.UID) bool {
+func (m *messageCache) ended(uid types.UID) bool {
 	outcome := m.receipt(uid).Outcome
 	return outcome == protocol.OutcomeDestroyed || outcome == protocol.OutcomeNothingApplied
 }
 
-// unverified takes the runner's word that an instance is gone, since it has only the cluster's word that there was one.
-func (m *mirror) unverified() (instances []remote.UnverifiedInstance) {
+// unverified lists the instances whose instruction fails to verify. It omits those that the runner reports
+// gone: the evidence that they existed came from the same cluster.
+func (m *messageCache) unverified() (instances []remote.UnverifiedInstance) {
 	for uid, held := range m.instructions {
 		if held.own != nil || m.ended(uid) {
 			continue
@@ -179,7 +180,7 @@ func (m *mirror) unverified() (instances []remote.UnverifiedInstance) {
 	return instances
 }
 
-func (m *mirror) reportFor(trust protocol.Trust) (*protocol.Report, remote.Health) {
+func (m *messageCache) reportFor(trust protocol.Trust) (*protocol.Report, remote.Health) {
 	var reason remote.Reason
 	switch {
 	case errors.Is(m.reportErr, protocol.ErrTooLarge):
