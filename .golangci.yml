@@ -108,7 +108,7 @@ linters:
           files:
             - "**/internal/hub/registrar/lifecycle/**"
             - "**/internal/hub/registrar/health/**"
-            - "**/internal/hub/ledger/book/**"
+            - "**/internal/hub/ledger/accounting/**"
             - "**/internal/hub/ledger/disposition/**"
             - "**/internal/hub/services/*/**"
             - "**/internal/hub/connector/remote/**"

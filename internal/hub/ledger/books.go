@@ -9,26 +9,28 @@ import (
 	"go.etcd.io/etcd/api/v3/mvccpb"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 )
 
 // A Book is stored under <prefix>/<Project UID>/ as:
 //
 //	reservations/<service UID>   a record with a reservation
 //	inventories/<plane>          a record with an inventory
-//	guard                        empty; written by every change, and deleted with the last record
+//	guard                        the Book's version key: empty, written by every change, deleted with the last record
 const (
 	reservationsKey = "reservations/"
 	inventoriesKey  = "inventories/"
-	guardKey        = "guard"
+	versionKey      = "guard"
 
 	formatVersion = 1
 )
 
 // record is the stored value of a reservation or an inventory.
 type record struct {
-	Version     int          `json:"version"`
-	Reservation *Reservation `json:"reservation,omitempty"`
-	Inventory   *Inventory   `json:"inventory,omitempty"`
+	Version     int                     `json:"version"`
+	Reservation *accounting.Reservation `json:"reservation,omitempty"`
+	Inventory   *accounting.Inventory   `json:"inventory,omitempty"`
 }
 
 // Books reads the ledger, on any replica. Every read is linearizable.
@@ -43,18 +45,18 @@ func NewBooks(etcd clientv3.KV, prefix string) Books {
 }
 
 // Of returns a Project's Book, which is empty if it has no records.
-func (b Books) Of(ctx context.Context, project types.UID) (Book, error) {
+func (b Books) Of(ctx context.Context, project types.UID) (accounting.Book, error) {
 	book, _, err := b.read(ctx, project)
 	return book, err
 }
 
 // All returns every Book that has a record, by its Project's UID.
-func (b Books) All(ctx context.Context) (map[types.UID]Book, error) {
+func (b Books) All(ctx context.Context) (map[types.UID]accounting.Book, error) {
 	reply, err := b.etcd.Get(ctx, b.prefix, clientv3.WithPrefix())
 	if err != nil {
 		return nil, fmt.Errorf("reading the ledger: %w", err)
 	}
-	books := map[types.UID]Book{}
+	books := map[types.UID]accounting.Book{}
 	for _, stored := range reply.Kvs {
 		name, key, _ := strings.Cut(strings.TrimPrefix(string(stored.Key), b.prefix), "/")
 		project := types.UID(name)
@@ -62,26 +64,26 @@ func (b Books) All(ctx context.Context) (map[types.UID]Book, error) {
 		if !seen {
 			book = emptyBook()
 		}
-		book.load(key, stored)
+		load(&book, key, stored)
 		books[project] = book
 	}
 	return books, nil
 }
 
-// read also returns the revision of the Book's guard.
-func (b Books) read(ctx context.Context, project types.UID) (Book, int64, error) {
+// read also returns the etcd revision of the Book's version key.
+func (b Books) read(ctx context.Context, project types.UID) (accounting.Book, int64, error) {
 	root := b.key(project, "")
 	reply, err := b.etcd.Get(ctx, root, clientv3.WithPrefix())
 	if err != nil {
-		return Book{}, 0, fmt.Errorf("reading the ledger: %w", err)
+		return accounting.Book{}, 0, fmt.Errorf("reading the ledger: %w", err)
 	}
 	book, revision := emptyBook(), int64(0)
 	for _, stored := range reply.Kvs {
 		key := strings.TrimPrefix(string(stored.Key), root)
-		if key == guardKey {
+		if key == versionKey {
 			revision = stored.ModRevision
 		}
-		book.load(key, stored)
+		load(&book, key, stored)
 	}
 	return book, revision, nil
 }
@@ -90,13 +92,14 @@ func (b Books) key(project types.UID, key string) string {
 	return b.prefix + string(project) + "/" + key
 }
 
-func emptyBook() Book {
-	return Book{Reservations: map[types.UID]Reservation{}, Inventories: map[string]Inventory{}}
+func emptyBook() accounting.Book {
+	return accounting.Book{Reservations: map[types.UID]accounting.Reservation{}, Inventories: map[string]accounting.Inventory{}}
 }
 
-// load never skips a record that it cannot read whole, which would free what that holds.
-func (b *Book) load(key string, stored *mvccpb.KeyValue) {
-	if key == guardKey {
+// load adds a stored record to b. A record that does not decode is listed as unreadable,
+// because skipping it would free what it holds.
+func load(b *accounting.Book, key string, stored *mvccpb.KeyValue) {
+	if key == versionKey {
 		return
 	}
 	var r record
@@ -116,6 +119,6 @@ func (b *Book) load(key string, stored *mvccpb.KeyValue) {
 func Readable(key string, value []byte) bool {
 	_, inBook, _ := strings.Cut(key, "/")
 	book := emptyBook()
-	book.load(inBook, &mvccpb.KeyValue{Value: value})
+	load(&book, inBook, &mvccpb.KeyValue{Value: value})
 	return len(book.Unreadable) == 0
 }

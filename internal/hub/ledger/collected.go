@@ -16,7 +16,7 @@ func (l *Ledger) MarkCollected(ctx context.Context, service types.UID) error {
 	return l.writeAsLeader(ctx, clientv3.OpPut(l.collectedKey(service), ""))
 }
 
-// writeAsLeader is for the keys beside the Books.
+// writeAsLeader writes a key outside the Books, if this replica still leads.
 func (l *Ledger) writeAsLeader(ctx context.Context, write clientv3.Op) error {
 	reply, err := l.etcd.Txn(ctx).If(l.leadership.Holds()).Then(write).Commit()
 	if err != nil {
@@ -37,7 +37,7 @@ func (b Books) Collected(ctx context.Context, service types.UID) (bool, error) {
 	return reply.Count > 0, nil
 }
 
-// collectedKey lies beside the Books, so that reading them costs no more as the marks pile up.
+// collectedKey is outside the Books' prefix, so that these keys, which are never deleted, do not slow a read of the Books.
 func (b Books) collectedKey(service types.UID) string {
 	return strings.TrimSuffix(b.prefix, "/") + "-collected/" + string(service)
 }

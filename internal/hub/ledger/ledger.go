@@ -1,3 +1,6 @@
+// Package ledger keeps the Books of package accounting in etcd, and runs the hook
+// that audits them. Every change is one etcd transaction, which fails if the Book
+// or the leader has changed since the Book was read.
 package ledger
 
 import (
@@ -13,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/fairshare"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/storage/election"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -32,6 +36,8 @@ type Ledger struct {
 	Books
 	leadership election.Leadership
 
+	cache bookCache
+
 	audited     chan struct{}
 	markAudited func()
 
@@ -42,7 +48,7 @@ type Ledger struct {
 // New returns a Ledger whose writes succeed only while the leadership holds.
 func New(books Books, leadership election.Leadership) *Ledger {
 	audited := make(chan struct{})
-	return &Ledger{Books: books, leadership: leadership, audited: audited, markAudited: sync.OnceFunc(func() { close(audited) })}
+	return &Ledger{Books: books, leadership: leadership, cache: bookCache{read: books.Of}, audited: audited, markAudited: sync.OnceFunc(func() { close(audited) })}
 }
 
 // Audited is closed once this term's first audit has restored any missing charge. Reserve only after that.
@@ -51,7 +57,13 @@ func (l *Ledger) Audited() <-chan struct{} { return l.audited }
 // MarkAudited closes Audited.
 func (l *Ledger) MarkAudited() { l.markAudited() }
 
-// Subscribe has changed called whenever a Project's Book may have changed. It must not block.
+// Cached returns a Project's Book without reading etcd again. The Book is shared and must not
+// be modified. It is good for showing and comparing; every change reads the Book afresh.
+func (l *Ledger) Cached(ctx context.Context, project types.UID) (accounting.Book, error) {
+	return l.cache.of(ctx, project)
+}
+
+// Subscribe calls changed whenever a Project's Book may have changed. changed must not block.
 func (l *Ledger) Subscribe(changed func(project v1alpha1.Incarnation)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -60,9 +72,9 @@ func (l *Ledger) Subscribe(changed func(project v1alpha1.Incarnation)) {
 
 // Reserve charges a name, a plan slot and capacity together. If the service has
 // a reservation already, it returns that one, wherever it is.
-func (l *Ledger) Reserve(ctx context.Context, r Reservation, planLimit int32) (Reservation, error) {
-	var charged Reservation
-	err := l.update(ctx, r.Project, func(book Book) (*edit, error) {
+func (l *Ledger) Reserve(ctx context.Context, r accounting.Reservation, planLimit int32) (accounting.Reservation, error) {
+	var charged accounting.Reservation
+	err := l.update(ctx, r.Project, func(book accounting.Book) (*edit, error) {
 		var exists bool
 		if charged, exists = book.Reservations[r.Service.UID]; exists {
 			return nil, nil
@@ -79,7 +91,7 @@ func (l *Ledger) Reserve(ctx context.Context, r Reservation, planLimit int32) (R
 
 // Resize changes the capacity that a service is charged. Only growth can be refused.
 func (l *Ledger) Resize(ctx context.Context, project v1alpha1.Incarnation, service types.UID, size v1alpha1.ServiceSize) error {
-	return l.update(ctx, project, func(book Book) (*edit, error) {
+	return l.update(ctx, project, func(book accounting.Book) (*edit, error) {
 		r, exists := book.Reservations[service]
 		if !exists {
 			return nil, ErrNotReserved
@@ -96,22 +108,22 @@ func (l *Ledger) Resize(ctx context.Context, project v1alpha1.Incarnation, servi
 	})
 }
 
-// Restore charges at least r, room or no room: it is for an instance that exists already.
-func (l *Ledger) Restore(ctx context.Context, r Reservation) error {
-	return l.update(ctx, r.Project, func(book Book) (*edit, error) {
+// Restore charges at least r, even if the plane has no room. It is for an instance that exists already.
+func (l *Ledger) Restore(ctx context.Context, r accounting.Reservation) error {
+	return l.update(ctx, r.Project, func(book accounting.Book) (*edit, error) {
 		current := book.Reservations[r.Service.UID].Reserved
-		if Covers(current, r.Reserved) {
+		if accounting.Covers(current, r.Reserved) {
 			return nil, nil
 		}
 		restored := r
-		restored.Reserved = Envelope(current, r.Reserved)
+		restored.Reserved = accounting.Envelope(current, r.Reserved)
 		return putReservation(restored), nil
 	})
 }
 
 // Release frees all that a service is charged. The caller has recorded why.
 func (l *Ledger) Release(ctx context.Context, project v1alpha1.Incarnation, service types.UID) error {
-	return l.update(ctx, project, func(book Book) (*edit, error) {
+	return l.update(ctx, project, func(book accounting.Book) (*edit, error) {
 		if _, exists := book.Reservations[service]; !exists {
 			return nil, nil
 		}
@@ -120,8 +132,8 @@ func (l *Ledger) Release(ctx context.Context, project v1alpha1.Incarnation, serv
 }
 
 // SetInventory records what a plane has. With nil it has no inventory, and nothing on it can grow.
-func (l *Ledger) SetInventory(ctx context.Context, project v1alpha1.Incarnation, plane string, inventory *Inventory) error {
-	return l.update(ctx, project, func(book Book) (*edit, error) {
+func (l *Ledger) SetInventory(ctx context.Context, project v1alpha1.Incarnation, plane string, inventory *accounting.Inventory) error {
+	return l.update(ctx, project, func(book accounting.Book) (*edit, error) {
 		current, exists := book.Inventories[plane]
 		switch {
 		case inventory == nil && exists:
@@ -134,18 +146,18 @@ func (l *Ledger) SetInventory(ctx context.Context, project v1alpha1.Incarnation,
 	})
 }
 
-// edit puts a record, or deletes the key's.
+// edit writes a record under the key or, if put is nil, deletes the key.
 type edit struct {
 	key string
 	put *record
 }
 
-func putReservation(r Reservation) *edit {
+func putReservation(r accounting.Reservation) *edit {
 	return &edit{key: reservationsKey + string(r.Service.UID), put: &record{Version: formatVersion, Reservation: &r}}
 }
 
 // update commits decide's edit if the Book is still the one that decide saw, and otherwise decides again.
-func (l *Ledger) update(ctx context.Context, project v1alpha1.Incarnation, decide func(Book) (*edit, error)) error {
+func (l *Ledger) update(ctx context.Context, project v1alpha1.Incarnation, decide func(accounting.Book) (*edit, error)) error {
 	for {
 		book, revision, err := l.read(ctx, project.UID)
 		if err != nil {
@@ -153,6 +165,8 @@ func (l *Ledger) update(ctx context.Context, project v1alpha1.Incarnation, decid
 		}
 		change, err := decide(book)
 		if change == nil {
+			// The caller may have asked because its cached Book is out of date.
+			l.cache.forget(project.UID)
 			return err
 		}
 		if key := l.key(project.UID, change.key); slices.Contains(book.Unreadable, key) {
@@ -167,9 +181,9 @@ func (l *Ledger) update(ctx context.Context, project v1alpha1.Incarnation, decid
 	}
 }
 
-func (l *Ledger) commit(ctx context.Context, project types.UID, book Book, revision int64, change edit) (bool, error) {
-	key, guard := l.key(project, change.key), l.key(project, guardKey)
-	writes := []clientv3.Op{clientv3.OpDelete(key), clientv3.OpPut(guard, "")}
+func (l *Ledger) commit(ctx context.Context, project types.UID, book accounting.Book, revision int64, change edit) (bool, error) {
+	key, version := l.key(project, change.key), l.key(project, versionKey)
+	writes := []clientv3.Op{clientv3.OpDelete(key), clientv3.OpPut(version, "")}
 	if change.put != nil {
 		value, err := json.Marshal(change.put)
 		if err != nil {
@@ -178,12 +192,12 @@ func (l *Ledger) commit(ctx context.Context, project types.UID, book Book, revis
 		fairshare.ChargeWrite(ctx, len(value))
 		writes[0] = clientv3.OpPut(key, string(value))
 	} else if len(book.Reservations)+len(book.Inventories)+len(book.Unreadable) == 1 {
-		// A missing guard always stands for the same state, the empty Book, so it needs no revision.
-		writes[1] = clientv3.OpDelete(guard)
+		// A Book without a version key is always empty, so a comparison with "missing" is still exact.
+		writes[1] = clientv3.OpDelete(version)
 	}
 
 	reply, err := l.etcd.Txn(ctx).
-		If(l.leadership.Holds(), clientv3.Compare(clientv3.ModRevision(guard), "=", revision)).
+		If(l.leadership.Holds(), clientv3.Compare(clientv3.ModRevision(version), "=", revision)).
 		Then(writes...).
 		Else(clientv3.OpTxn([]clientv3.Cmp{l.leadership.Holds()}, nil, nil)).
 		Commit()
@@ -197,6 +211,7 @@ func (l *Ledger) commit(ctx context.Context, project types.UID, book Book, revis
 }
 
 func (l *Ledger) notify(project v1alpha1.Incarnation) {
+	l.cache.forget(project.UID)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, changed := range l.subscribers {

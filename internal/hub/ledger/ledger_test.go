@@ -10,6 +10,7 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/fairshare"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/storage/election"
 	"github.com/servicehub/servicehub/internal/hub/storage/etcdtest"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -143,12 +144,12 @@ func TestProjectsShareNoBook(t *testing.T) {
 }
 
 func TestUnverifiedInstancesTakeCapacity(t *testing.T) {
-	inventory := Inventory{Workers: []Workers{{Count: 1, CPUMillis: 4000, MemoryBytes: 1 << 40}}, StorageBudgets: map[string]int64{"standard": 1 << 40}}
+	inventory := accounting.Inventory{Workers: []accounting.Workers{{Count: 1, CPUMillis: 4000, MemoryBytes: 1 << 40}}, StorageBudgets: map[string]int64{"standard": 1 << 40}}
 	hasRoom := func(count int32, cpu string) bool {
 		inventory.UnverifiedCount, inventory.Unverified = count, []v1alpha1.ServiceSize{apitest.Size(1, cpu, "1Gi", "1Gi")}
-		return Book{Inventories: map[string]Inventory{apitest.Plane: inventory}}.HasRoom(apitest.Placement("db")) == nil
+		return accounting.Book{Inventories: map[string]accounting.Inventory{apitest.Plane: inventory}}.HasRoom(apitest.Placement("db")) == nil
 	}
-	if !hasRoom(1, "3") || hasRoom(1, "3100m") || hasRoom(MaxUnverified+1, "1") {
+	if !hasRoom(1, "3") || hasRoom(1, "3100m") || hasRoom(accounting.MaxUnverified+1, "1") {
 		t.Error("one CPU must fit beside three of four, but neither beside more nor beside instances that were not counted")
 	}
 }
@@ -162,4 +163,19 @@ func TestAWriteIsChargedToWhoeverPaysForIt(t *testing.T) {
 	if budgets.Wait(project.Name) == 0 {
 		t.Error("two reservations cost less than 100 bytes")
 	}
+}
+
+const gi = 1 << 30
+
+var size = apitest.Size
+
+func reservation(name string, reserved v1alpha1.ServiceSize) accounting.Reservation {
+	r := apitest.Placement(name)
+	r.Reserved = reserved
+	return r
+}
+
+// threeWorkers have 3 CPU and 8Gi each, and 100Gi of storage between them.
+func threeWorkers() accounting.Inventory {
+	return accounting.Inventory{Workers: []accounting.Workers{{Count: 3, CPUMillis: 3000, MemoryBytes: 8 * gi}}, StorageBudgets: map[string]int64{"standard": 100 * gi}}
 }

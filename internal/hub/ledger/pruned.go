@@ -12,24 +12,15 @@ import (
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// PrunedOperation is what the hub keeps of an operation that it has deleted, for as long as the
-// Project exists. A manifest in Git outlives any retention, and must not run when it is applied again.
-//
-// It is stored under <prefix>-operations/<Project>/<Project UID>/<digest of service UID and idempotency key>/<name>.
-type PrunedOperation struct {
-	Name string `json:"name"`
-	// Request is a digest of what the operation asked for.
-	Request string `json:"request"`
-	// Status has no conditions.
-	Status v1alpha1.ServiceOperationStatus `json:"status"`
-}
-
+// prunedRecord is stored under
+// <prefix>-operations/<Project>/<Project UID>/<digest of service UID and idempotency key>/<name>.
 type prunedRecord struct {
-	Version   int             `json:"version"`
-	Operation PrunedOperation `json:"operation"`
+	Version   int                        `json:"version"`
+	Operation accounting.PrunedOperation `json:"operation"`
 }
 
 // IdempotencyKey is an operation's key, with the service and the Project in which it is unique.
@@ -39,25 +30,25 @@ type IdempotencyKey struct {
 	Key     string
 }
 
-// PrunedOperations returns those that had the key. One that cannot be read has only its name.
-func (b Books) PrunedOperations(ctx context.Context, key IdempotencyKey) ([]PrunedOperation, error) {
+// PrunedOperations returns the pruned operations that had the key. Of an unreadable one, only the name is set.
+func (b Books) PrunedOperations(ctx context.Context, key IdempotencyKey) ([]accounting.PrunedOperation, error) {
 	reply, err := b.etcd.Get(ctx, b.prunedUnder(key), clientv3.WithPrefix())
 	if err != nil {
 		return nil, fmt.Errorf("reading the ledger: %w", err)
 	}
-	var all []PrunedOperation
+	var all []accounting.PrunedOperation
 	for _, stored := range reply.Kvs {
 		var r prunedRecord
 		if json.Unmarshal(stored.Value, &r) != nil || r.Version != formatVersion {
-			r.Operation = PrunedOperation{Name: path.Base(string(stored.Key))}
+			r.Operation = accounting.PrunedOperation{Name: path.Base(string(stored.Key))}
 		}
 		all = append(all, r.Operation)
 	}
 	return all, nil
 }
 
-// RememberOperation comes before the operation is deleted.
-func (l *Ledger) RememberOperation(ctx context.Context, key IdempotencyKey, operation PrunedOperation) error {
+// RememberOperation stores an operation's result. Call it before the operation is deleted.
+func (l *Ledger) RememberOperation(ctx context.Context, key IdempotencyKey, operation accounting.PrunedOperation) error {
 	value, err := json.Marshal(prunedRecord{Version: formatVersion, Operation: operation})
 	if err != nil {
 		return err
@@ -65,17 +56,17 @@ func (l *Ledger) RememberOperation(ctx context.Context, key IdempotencyKey, oper
 	return l.writeAsLeader(ctx, clientv3.OpPut(l.prunedUnder(key)+operation.Name, string(value)))
 }
 
-// ForgetOperation is for an operation that exists again, and so holds its key itself.
+// ForgetOperation removes the result of an operation that was created again, and so holds its key itself.
 func (l *Ledger) ForgetOperation(ctx context.Context, key IdempotencyKey, name string) error {
 	return l.writeAsLeader(ctx, clientv3.OpDelete(l.prunedUnder(key)+name))
 }
 
-// ForgetOperationsOf is for a Project that is gone.
+// ForgetOperationsOf removes the results of a Project that is gone.
 func (l *Ledger) ForgetOperationsOf(ctx context.Context, project v1alpha1.Incarnation) error {
 	return l.writeAsLeader(ctx, clientv3.OpDelete(l.prunedOf(project), clientv3.WithPrefix()))
 }
 
-// ProjectsWithPrunedOperations reads one key of each.
+// ProjectsWithPrunedOperations reads only one key of each Project, however many it has.
 func (b Books) ProjectsWithPrunedOperations(ctx context.Context) ([]v1alpha1.Incarnation, error) {
 	var projects []v1alpha1.Incarnation
 	root := b.prunedRoot()

@@ -23,6 +23,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/server/servertest"
 	"github.com/servicehub/servicehub/internal/hub/services/operation"
 	"github.com/servicehub/servicehub/internal/hub/storage/election"
@@ -196,7 +197,7 @@ func fullyPopulated(t *testing.T) stored {
 // inventoryHolder lets the library fill an Inventory, which is no API object.
 type inventoryHolder struct {
 	metav1.TypeMeta
-	Inventory ledger.Inventory
+	Inventory accounting.Inventory
 }
 
 func (h *inventoryHolder) DeepCopyObject() runtime.Object { return new(*h) }

@@ -21,7 +21,6 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/connector/signing"
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
-	"github.com/servicehub/servicehub/internal/hub/ledger/keeper"
 	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/hub/recovery"
 	"github.com/servicehub/servicehub/internal/hub/registrar"
@@ -198,7 +197,7 @@ func (c *controllers) runRegistrar(ctx context.Context, t term) {
 }
 
 func (c *controllers) runLedger(ctx context.Context, t term) {
-	keeper.Run(ctx, keeper.Config{
+	ledger.Run(ctx, ledger.Config{
 		Client:       c.client,
 		Cache:        c.cache,
 		Ledger:       t.ledger,

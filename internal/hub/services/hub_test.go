@@ -17,8 +17,8 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
-	"github.com/servicehub/servicehub/internal/hub/ledger/keeper"
 	"github.com/servicehub/servicehub/internal/hub/server/servertest"
 	"github.com/servicehub/servicehub/internal/hub/services"
 	"github.com/servicehub/servicehub/internal/hub/storage/election"
@@ -181,7 +181,7 @@ func (h *hub) startTerm(ctx context.Context, t *testing.T, f *fuse) *sync.WaitGr
 
 	running := &sync.WaitGroup{}
 	running.Go(func() {
-		keeper.Run(ctx, keeper.Config{Client: client, Cache: h.cache, Ledger: books, Connector: cluster, HubNamespace: servertest.HubNamespace})
+		ledger.Run(ctx, ledger.Config{Client: client, Cache: h.cache, Ledger: books, Connector: cluster, HubNamespace: servertest.HubNamespace})
 	})
 	running.Go(func() {
 		services.Run(ctx, services.Config{
@@ -220,7 +220,7 @@ func (h *hub) balanced(t *testing.T) error {
 		}
 		charge := book.Reservations[d.Spec.Service.UID].Reserved
 		if d.Status.Held() {
-			if held++; !ledger.Covers(charge, d.Spec.Reserved) || !ledger.Covers(d.Spec.Reserved, charge) {
+			if held++; !accounting.Covers(charge, d.Spec.Reserved) || !accounting.Covers(d.Spec.Reserved, charge) {
 				return fmt.Errorf("%s holds %v and is charged %v", d.Spec.Service.Name, d.Spec.Reserved, charge)
 			}
 		} else if h.tenant.get(d.Spec.Service.UID).exists && d.Status.Resolution == nil {

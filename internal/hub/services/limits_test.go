@@ -13,6 +13,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/server/servertest"
 	"github.com/servicehub/servicehub/internal/kubedc"
@@ -109,7 +110,7 @@ func TestThePrunedOperationsOfAProjectGoWithIt(t *testing.T) {
 	current := apitest.Placement("db").Project
 	for _, project := range []v1alpha1.Incarnation{current, {Name: current.Name, UID: "its-predecessor"}} {
 		for _, key := range []string{"a", "b"} {
-			check(t, h.ledger.RememberOperation(t.Context(), ledger.IdempotencyKey{Project: project, Key: key}, ledger.PrunedOperation{Name: "rotate"}))
+			check(t, h.ledger.RememberOperation(t.Context(), ledger.IdempotencyKey{Project: project, Key: key}, accounting.PrunedOperation{Name: "rotate"}))
 		}
 	}
 	h.converge(t, func() error {

@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
-	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -50,28 +50,28 @@ func (s *pass) place(ctx context.Context) error {
 }
 
 // reserve returns a *refusal.Refusal if the service must wait.
-func (s *pass) reserve(ctx context.Context, book ledger.Book) (ledger.Reservation, error) {
+func (s *pass) reserve(ctx context.Context, book accounting.Book) (accounting.Reservation, error) {
 	book, err := s.restoreCharges(ctx, s.project.UID, book)
 	if err != nil {
-		return ledger.Reservation{}, err
+		return accounting.Reservation{}, err
 	}
 	input := placementInput(s.Cache, s.Management, s.Service, s.project.UID, book)
 	wanted, refused := placement.Decide(input)
 	if refused != nil {
-		return ledger.Reservation{}, refused
+		return accounting.Reservation{}, refused
 	}
 	if _, done := s.readBacks.of(wanted.DataPlane, wanted.Generation); !done {
-		return ledger.Reservation{}, errNotReadBack
+		return accounting.Reservation{}, errNotReadBack
 	}
 
 	if refused := placement.RoomForObjects(input.PlaneObjects[wanted.DataPlane]+s.leftoverMessages(wanted.DataPlane), wanted.Cluster.Name); refused != nil {
 		s.revisitIn(leftoverRecheck)
-		return ledger.Reservation{}, refused
+		return accounting.Reservation{}, refused
 	}
 	if !slices.Contains(s.Service.Finalizers, v1alpha1.FinalizerPlacement) {
 		s.Service.Finalizers = append(s.Service.Finalizers, v1alpha1.FinalizerPlacement)
 		if err := s.updateService(ctx); err != nil {
-			return ledger.Reservation{}, err
+			return accounting.Reservation{}, err
 		}
 	}
 	return s.Ledger.Reserve(ctx, wanted, input.Catalog.Plan.Spec.MaxInstancesPerProject)
@@ -79,7 +79,7 @@ func (s *pass) reserve(ctx context.Context, book ledger.Book) (ledger.Reservatio
 
 // restoreCharges does not wait for the audit to find a charge that has gone missing, as when an
 // operator has removed an unreadable one. Until then its name and capacity would be free.
-func (s *pass) restoreCharges(ctx context.Context, project types.UID, book ledger.Book) (ledger.Book, error) {
+func (s *pass) restoreCharges(ctx context.Context, project types.UID, book accounting.Book) (accounting.Book, error) {
 	for _, cached := range s.Cache.Dispositions.By(controller.ByProject, s.Namespace) {
 		if _, charged := book.Reservations[cached.Spec.Service.UID]; charged || !cached.Status.Held() || cached.Spec.Project.UID != project || len(book.Unreadable) > 0 {
 			continue
@@ -111,7 +111,7 @@ func (s *pass) leftoverMessages(plane string) (count int) {
 	return count
 }
 
-func (s *pass) createDisposition(ctx context.Context, r ledger.Reservation, outcome v1alpha1.Outcome, cause string) error {
+func (s *pass) createDisposition(ctx context.Context, r accounting.Reservation, outcome v1alpha1.Outcome, cause string) error {
 	var err error
 	if s.Disposition, err = s.dispositions.Create(ctx, disposition.New(r, outcome, cause, s.Now), metav1.CreateOptions{}); err != nil {
 		return err

@@ -9,6 +9,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
@@ -65,7 +66,7 @@ func (p Predictor) predictRevision(service *v1alpha1.ManagedService) []metav1.Co
 }
 
 // placementInput gathers only what belongs to this incarnation of the Project.
-func placementInput(cache *controller.Cache, management Management, service *v1alpha1.ManagedService, project types.UID, book ledger.Book) placement.Input {
+func placementInput(cache *controller.Cache, management Management, service *v1alpha1.ManagedService, project types.UID, book accounting.Book) placement.Input {
 	input := placement.Input{
 		Service:              service,
 		Project:              v1alpha1.Incarnation{Name: service.Namespace, UID: project},

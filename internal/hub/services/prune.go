@@ -12,6 +12,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/services/operation"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -38,7 +39,7 @@ func (s *pass) prune(ctx context.Context, o *operation.Operation) error {
 }
 
 // prunedBefore returns the pruned operations that had a new operation's key.
-func (s *pass) prunedBefore(ctx context.Context, o *operation.Operation) ([]ledger.PrunedOperation, error) {
+func (s *pass) prunedBefore(ctx context.Context, o *operation.Operation) ([]accounting.PrunedOperation, error) {
 	if o.Status.ObservedGeneration > 0 {
 		return nil, nil
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/protocol"
@@ -196,8 +197,8 @@ func (s *pass) catchUp(ctx context.Context) error {
 		return nil
 	}
 
-	if !ledger.Covers(placement.Reserved, next.Configuration.Size) {
-		placement.Reserved = ledger.Envelope(placement.Reserved, next.Configuration.Size)
+	if !accounting.Covers(placement.Reserved, next.Configuration.Size) {
+		placement.Reserved = accounting.Envelope(placement.Reserved, next.Configuration.Size)
 		if err := s.Ledger.Restore(ctx, placement); err != nil {
 			return err
 		}

@@ -11,6 +11,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -113,7 +114,7 @@ func (s *pass) reviseUnder(ctx context.Context, current deployment.Spec, edition
 // applied the new size, the old one stays charged too.
 func (s *pass) grow(ctx context.Context, size v1alpha1.ServiceSize) error {
 	placement := s.Disposition.Spec
-	if ledger.Covers(placement.Reserved, size) {
+	if accounting.Covers(placement.Reserved, size) {
 		return nil
 	}
 	book, err := s.Ledger.Of(ctx, placement.Project.UID)
@@ -124,9 +125,9 @@ func (s *pass) grow(ctx context.Context, size v1alpha1.ServiceSize) error {
 		return err
 	}
 	if len(book.Unreadable) > 0 {
-		return ledger.Unreadable()
+		return accounting.Unreadable()
 	}
-	charge := ledger.Envelope(placement.Reserved, size)
+	charge := accounting.Envelope(placement.Reserved, size)
 	if err := s.Ledger.Resize(ctx, placement.Project, s.ID.UID, charge); err != nil {
 		return err
 	}

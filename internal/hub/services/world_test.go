@@ -14,6 +14,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/server/servertest"
 	"github.com/servicehub/servicehub/internal/hub/services/backup"
@@ -124,7 +125,7 @@ func (c *tenant) requireCharge(i protocol.Instruction) {
 	}
 	book, err := c.books.Of(ctx, apitest.ProjectUID)
 	size := v1alpha1.ServiceSize(i.Size)
-	if charge := book.Reservations[i.Instance.UID].Reserved; err != nil || !ledger.Covers(charge, size) {
+	if charge := book.Reservations[i.Instance.UID].Reserved; err != nil || !accounting.Covers(charge, size) {
 		c.t.Errorf("%s was dispatched at %v with the charge %v, %v", i.Instance.Name, size, charge, err)
 	}
 }

@@ -12,7 +12,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
-	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -56,7 +56,7 @@ type World struct {
 	// Operations are all those on the service.
 	Operations []*Operation
 	// Pruned are those that the hub has deleted and that had the operation's key. They matter only to a new operation.
-	Pruned []ledger.PrunedOperation
+	Pruned []accounting.PrunedOperation
 	// Restore is filled for a RestoreToNew.
 	Restore Restore
 	Now     time.Time

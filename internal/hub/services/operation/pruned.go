@@ -9,7 +9,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -24,10 +24,10 @@ func PruneAt(o *Operation, retention time.Duration) time.Time {
 }
 
 // Prune returns what to keep of a finished operation.
-func Prune(o *Operation) ledger.PrunedOperation {
+func Prune(o *Operation) accounting.PrunedOperation {
 	status := *o.Status.DeepCopy()
 	status.Conditions = nil
-	return ledger.PrunedOperation{Name: o.Name, Request: requestDigest(o), Status: status}
+	return accounting.PrunedOperation{Name: o.Name, Request: requestDigest(o), Status: status}
 }
 
 // requestDigest is stored, so every release must give a manifest the same one.
@@ -42,8 +42,8 @@ func requestDigest(o *Operation) string {
 }
 
 // earlierSelf finds the pruned operation that a new one repeats: it has the same name, key and request.
-func (w World) earlierSelf(o *Operation) *ledger.PrunedOperation {
-	i := slices.IndexFunc(w.Pruned, func(p ledger.PrunedOperation) bool { return p.Name == o.Name && p.Request == requestDigest(o) })
+func (w World) earlierSelf(o *Operation) *accounting.PrunedOperation {
+	i := slices.IndexFunc(w.Pruned, func(p accounting.PrunedOperation) bool { return p.Name == o.Name && p.Request == requestDigest(o) })
 	if i < 0 {
 		return nil
 	}
@@ -56,7 +56,7 @@ func Repeats(o *Operation, w World) bool {
 }
 
 // replay gives the earlier result, whatever that was, so that pruning changes nothing for whoever keeps the manifest applied.
-func replay(o *Operation, earlier ledger.PrunedOperation, now time.Time) v1alpha1.ServiceOperationStatus {
+func replay(o *Operation, earlier accounting.PrunedOperation, now time.Time) v1alpha1.ServiceOperationStatus {
 	status := *earlier.Status.DeepCopy()
 	status.ObservedGeneration = o.Generation
 	ready := readyCondition(status, now)

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
 )
@@ -17,7 +17,7 @@ func TestAPrunedOperationThatComesAgainNeverRuns(t *testing.T) {
 			earlier := s.o.DeepCopy()
 			earlier.Status = v1alpha1.ServiceOperationStatus{Phase: phase, Reason: "Earlier", CompletedAt: &metav1.Time{Time: s.Now}}
 			edit(earlier)
-			s.Pruned = []ledger.PrunedOperation{Prune(earlier)}
+			s.Pruned = []accounting.PrunedOperation{Prune(earlier)}
 		}
 	}
 	same, renamed := func(*Operation) {}, func(o *Operation) { o.Name = "another" }

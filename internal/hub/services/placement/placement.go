@@ -11,7 +11,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
-	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -46,19 +46,19 @@ type Input struct {
 	// Planes, Dispositions and Book are the Project's own.
 	Planes       []*v1alpha1.ServiceDataPlane
 	Dispositions int
-	Book         ledger.Book
+	Book         accounting.Book
 	// PlaneObjects counts the messages of the held placements on each plane.
 	PlaneObjects map[string]int
 }
 
 // Decide returns the reservation to ask the ledger for, or why there is none.
 // With the reason ReservationRejected it returns both.
-func Decide(in Input) (ledger.Reservation, *refusal.Refusal) {
+func Decide(in Input) (accounting.Reservation, *refusal.Refusal) {
 	spec := in.Service.Spec
 	service := v1alpha1.Incarnation{Name: in.Service.Name, UID: in.Service.UID}
 	config, refused := accept(in)
 	if refused != nil {
-		return ledger.Reservation{}, refused
+		return accounting.Reservation{}, refused
 	}
 
 	edition := in.Catalog.Edition()
@@ -70,12 +70,12 @@ func Decide(in Input) (ledger.Reservation, *refusal.Refusal) {
 		noPlane,
 		belowDispositionLimit(in.Dispositions),
 	); refused != nil {
-		return ledger.Reservation{}, refused
+		return accounting.Reservation{}, refused
 	}
 	if refused := RoomForObjects(in.PlaneObjects[plane.Name], plane.Spec.Source.Name); refused != nil {
-		return ledger.Reservation{}, refused
+		return accounting.Reservation{}, refused
 	}
-	reservation := ledger.Reservation{
+	reservation := accounting.Reservation{
 		Project:           in.Project,
 		Service:           service,
 		Plan:              spec.PlanRef.Name,

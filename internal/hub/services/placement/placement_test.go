@@ -11,7 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
-	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
@@ -26,10 +26,10 @@ func placeable(t *testing.T) Input {
 		Cluster:              observed.Present,
 		ClusterUID:           apitest.ClusterUID,
 		Planes:               []*plane{apitest.ActivePlane()},
-		Book: ledger.Book{
-			Reservations: map[types.UID]ledger.Reservation{},
-			Inventories: map[string]ledger.Inventory{apitest.Plane: {
-				Workers: []ledger.Workers{{Count: 3, CPUMillis: 3000, MemoryBytes: 8 << 30}}, StorageBudgets: map[string]int64{"standard": 100 << 30},
+		Book: accounting.Book{
+			Reservations: map[types.UID]accounting.Reservation{},
+			Inventories: map[string]accounting.Inventory{apitest.Plane: {
+				Workers: []accounting.Workers{{Count: 3, CPUMillis: 3000, MemoryBytes: 8 << 30}}, StorageBudgets: map[string]int64{"standard": 100 << 30},
 			}},
 		},
 	}

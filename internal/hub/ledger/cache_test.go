@@ -1,4 +1,4 @@
-package keeper
+package ledger
 
 import (
 	"context"
@@ -7,18 +7,18 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 )
 
 func TestABookIsReadAgainOnlyAfterAChangeOrAFailure(t *testing.T) {
-	var books recentBooks
+	var books bookCache
 	for _, step := range []struct {
 		name   string
 		before func()
 		during func() error
 		reads  bool
 	}{
-		{name: "the first visit", reads: true, during: func() error { return errors.New("no answer") }},
+		{name: "the first read", reads: true, during: func() error { return errors.New("no answer") }},
 		{name: "after a failure", reads: true, during: func() error { books.forget("a"); return nil }},
 		{name: "after a change during the read", reads: true},
 		{name: "after no change"},
@@ -27,11 +27,11 @@ func TestABookIsReadAgainOnlyAfterAChangeOrAFailure(t *testing.T) {
 		{name: "after an audit", before: books.forgetAll, reads: true},
 	} {
 		read := false
-		books.read = func(context.Context, types.UID) (_ ledger.Book, err error) {
+		books.read = func(context.Context, types.UID) (_ accounting.Book, err error) {
 			if read = true; step.during != nil {
 				err = step.during()
 			}
-			return ledger.Book{}, err
+			return accounting.Book{}, err
 		}
 		if step.before != nil {
 			step.before()

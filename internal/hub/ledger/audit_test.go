@@ -1,4 +1,4 @@
-package keeper_test
+package ledger_test
 
 import (
 	"testing"
@@ -9,7 +9,6 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/ledger"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
-	"github.com/servicehub/servicehub/internal/hub/ledger/keeper"
 	"github.com/servicehub/servicehub/internal/hub/server/servertest"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
@@ -18,7 +17,7 @@ import (
 func TestASuspectIsJudgedByWhatIsStoredNow(t *testing.T) {
 	server := servertest.Start(t)
 	books := ledger.New(ledger.NewBooks(server.Etcd, "/ledger"), server.Leadership(t))
-	config := keeper.Config{Client: server.Client, Ledger: books, HubNamespace: servertest.HubNamespace}
+	config := ledger.Config{Client: server.Client, Ledger: books, HubNamespace: servertest.HubNamespace}
 	dispositions := server.Client.ServicesV1alpha1().ServiceDispositions(servertest.HubNamespace)
 
 	// stored has no outcome if there is no disposition.
@@ -46,7 +45,7 @@ func TestASuspectIsJudgedByWhatIsStoredNow(t *testing.T) {
 				apitest.Check(t, err)
 			}
 
-			drifted, err := keeper.FreeOrphan(ctx, config, suspect)
+			drifted, err := ledger.FreeOrphan(ctx, config, suspect)
 			apitest.Check(t, err)
 
 			book, err := books.Of(ctx, suspect.Project.UID)

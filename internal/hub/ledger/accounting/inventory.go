@@ -1,4 +1,4 @@
-package ledger
+package accounting
 
 import (
 	"cmp"
@@ -61,7 +61,7 @@ func (i Inventory) total() amounts {
 	return total
 }
 
-// less never goes below zero: an inventory can shrink under its reservations.
+// less subtracts b, and stops at zero: an inventory can shrink to less than is reserved.
 func (a amounts) less(b amounts) amounts {
 	left := amounts{
 		cpuMillis:    max(a.cpuMillis-b.cpuMillis, 0),

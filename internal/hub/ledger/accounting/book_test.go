@@ -1,9 +1,11 @@
-package ledger
+package accounting
 
 import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -29,7 +31,7 @@ func threeWorkers() Inventory {
 }
 
 func bookOf(inventory Inventory, held ...v1alpha1.ServiceSize) Book {
-	book := emptyBook()
+	book := Book{Reservations: map[types.UID]Reservation{}, Inventories: map[string]Inventory{}}
 	book.Inventories[apitest.Plane] = inventory
 	for i, reserved := range held {
 		r := reservation(fmt.Sprint("held-", i), reserved)
@@ -57,7 +59,7 @@ func TestCapacityRules(t *testing.T) {
 		"CPU is summed":                            {bookOf(threeWorkers(), size(3, "3", "1Gi", "1Gi")), reservation("db", small), "has 0 CPU free"},
 		"memory is summed":                         {bookOf(threeWorkers(), size(3, "1", "8Gi", "1Gi")), reservation("db", small), "has 0 of memory free"},
 		"storage counts each instance":             {bookOf(threeWorkers()), reservation("db", size(2, "1", "1Gi", "51Gi")), "needs 102Gi"},
-		"no inventory":                             {emptyBook(), reservation("db", small), "no inventory"},
+		"no inventory":                             {Book{Reservations: map[types.UID]Reservation{}, Inventories: map[string]Inventory{}}, reservation("db", small), "no inventory"},
 		"no usable worker":                         {bookOf(Inventory{StorageBudgets: threeWorkers().StorageBudgets}), reservation("db", small), "0 CPU free"},
 		"no budget: storage is unknown":            {bookOf(budgets(nil)), reservation("db", small), "no storage budget"},
 		"no budget: growth of CPU is refused too":  {bookOf(budgets(nil), small), reservation("held-0", size(1, "2", "1Gi", "10Gi")), "no storage budget"},

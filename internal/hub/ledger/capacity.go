@@ -1,4 +1,4 @@
-package keeper
+package ledger
 
 import (
 	"context"
@@ -12,57 +12,56 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
-	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// wake passes over a plane that is not the registrar's, unless it is going and may leave an inventory behind.
-func (k *keeper) wake(plane *v1alpha1.ServiceDataPlane) {
+// enqueue skips a plane that the registrar does not manage, unless the plane is being deleted and may leave an inventory behind.
+func (r *reconciler) enqueue(plane *v1alpha1.ServiceDataPlane) {
 	if plane == nil || (!slices.Contains(plane.Finalizers, v1alpha1.FinalizerRegistration) && plane.DeletionTimestamp == nil) {
 		return
 	}
 	source := plane.Spec.Source
-	k.planes.Add(planeKey{project: v1alpha1.Incarnation{Name: source.Namespace, UID: source.ProjectUID}, name: plane.Name})
+	r.planes.Add(planeKey{project: v1alpha1.Incarnation{Name: source.Namespace, UID: source.ProjectUID}, name: plane.Name})
 }
 
-func (k *keeper) reconcilePlane(ctx context.Context, key planeKey) (time.Duration, error) {
-	plane := k.Cache.Planes.Get("", key.name)
+func (r *reconciler) reconcilePlane(ctx context.Context, key planeKey) (time.Duration, error) {
+	plane := r.Cache.Planes.Get("", key.name)
 	if plane == nil {
-		return 0, k.Ledger.SetInventory(ctx, key.project, key.name, nil)
+		return 0, r.Ledger.SetInventory(ctx, key.project, key.name, nil)
 	}
-	book, err := k.books.of(ctx, key.project.UID)
+	book, err := r.Ledger.Cached(ctx, key.project.UID)
 	if err != nil {
 		return 0, err
 	}
 
-	var recorded *ledger.Inventory
+	var recorded *accounting.Inventory
 	if inventory, exists := book.Inventories[key.name]; exists {
 		recorded = &inventory
 	}
-	seen := k.Connector.Plane(key.name)
-	seen.Unverified = k.withoutDisposition(seen.Unverified, key.name)
+	seen := r.Connector.Plane(key.name)
+	seen.Unverified = r.withoutDisposition(seen.Unverified, key.name)
 	if next := nextInventory(recorded, plane, seen); !equality.Semantic.DeepEqual(next, recorded) {
-		defer k.books.forget(key.project.UID)
-		// The write brings this plane back, to show the new capacity.
-		return 0, k.Ledger.SetInventory(ctx, key.project, key.name, next)
+		// The write enqueues this plane again, and that reconcile shows the new capacity.
+		return 0, r.Ledger.SetInventory(ctx, key.project, key.name, next)
 	}
-	return 0, k.showCapacity(ctx, plane, book.Capacity(key.name), recorded)
+	return 0, r.showCapacity(ctx, plane, book.Capacity(key.name), recorded)
 }
 
 // withoutDisposition leaves out what the hub knows, such as a retained instance whose instruction has a retired key.
-func (k *keeper) withoutDisposition(instances []remote.UnverifiedInstance, plane string) []remote.UnverifiedInstance {
+func (r *reconciler) withoutDisposition(instances []remote.UnverifiedInstance, plane string) []remote.UnverifiedInstance {
 	return slices.DeleteFunc(slices.Clone(instances), func(instance remote.UnverifiedInstance) bool {
-		d := k.Cache.Dispositions.Get(k.HubNamespace, disposition.Name(instance.UID))
+		d := r.Cache.Dispositions.Get(r.HubNamespace, disposition.Name(instance.UID))
 		return d != nil && d.Spec.DataPlane == plane
 	})
 }
 
 // nextInventory keeps the recorded workers while nothing is known, as after a
 // change of leader, and drops them when the runner's report is known to lack them.
-func nextInventory(recorded *ledger.Inventory, plane *v1alpha1.ServiceDataPlane, seen remote.PlaneObservation) *ledger.Inventory {
-	next := &ledger.Inventory{StorageBudgets: map[string]int64{}}
+func nextInventory(recorded *accounting.Inventory, plane *v1alpha1.ServiceDataPlane, seen remote.PlaneObservation) *accounting.Inventory {
+	next := &accounting.Inventory{StorageBudgets: map[string]int64{}}
 	for _, budget := range plane.Spec.StorageBudgets {
 		next.StorageBudgets[budget.Class] = budget.Size.Value()
 	}
@@ -71,11 +70,11 @@ func nextInventory(recorded *ledger.Inventory, plane *v1alpha1.ServiceDataPlane,
 	switch {
 	case seen.Report != nil && seen.Report.Nodes != nil:
 		for _, shape := range seen.Report.Nodes.Inventory {
-			next.Workers = append(next.Workers, ledger.Workers{Count: shape.Count, CPUMillis: shape.CPUMillis, MemoryBytes: shape.MemoryBytes})
+			next.Workers = append(next.Workers, accounting.Workers{Count: shape.Count, CPUMillis: shape.CPUMillis, MemoryBytes: shape.MemoryBytes})
 		}
 		next.UnverifiedCount = int32(len(seen.Unverified))
-		for _, instance := range seen.Unverified[:min(len(seen.Unverified), ledger.MaxUnverified)] {
-			// The name of any other class would be the tenant's text.
+		for _, instance := range seen.Unverified[:min(len(seen.Unverified), accounting.MaxUnverified)] {
+			// A class name that no budget has is tenant-supplied text, and must not be stored.
 			if _, budgeted := next.StorageBudgets[instance.Size.StorageClass]; !budgeted {
 				instance.Size.StorageClass = ""
 			}
@@ -90,7 +89,7 @@ func nextInventory(recorded *ledger.Inventory, plane *v1alpha1.ServiceDataPlane,
 }
 
 // showCapacity writes the parts of a plane's status that are the ledger's.
-func (k *keeper) showCapacity(ctx context.Context, cached *v1alpha1.ServiceDataPlane, capacity *v1alpha1.Capacity, inventory *ledger.Inventory) error {
+func (r *reconciler) showCapacity(ctx context.Context, cached *v1alpha1.ServiceDataPlane, capacity *v1alpha1.Capacity, inventory *accounting.Inventory) error {
 	condition := metav1.Condition{
 		Type: v1alpha1.ConditionCapacityInventoryReady, ObservedGeneration: cached.Generation,
 		Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonInventoryRecorded, Message: "The ledger has an inventory of the workers.",
@@ -104,15 +103,15 @@ func (k *keeper) showCapacity(ctx context.Context, cached *v1alpha1.ServiceDataP
 	plane.Status.Capacity = capacity
 	meta.SetStatusCondition(&plane.Status.Conditions, condition)
 	meta.SetStatusCondition(&plane.Status.Conditions, instructionsVerified(inventory, cached.Generation))
-	// The registrar's first write comes first: a status without a phase would show in the view.
+	// Wait for the registrar's first write, or the view would show a status without a phase.
 	if plane.Status.Registration.Phase == "" || equality.Semantic.DeepEqual(plane.Status, cached.Status) {
 		return nil
 	}
-	_, err := k.Client.ServicesV1alpha1().ServiceDataPlanes().UpdateStatus(ctx, plane, metav1.UpdateOptions{})
+	_, err := r.Client.ServicesV1alpha1().ServiceDataPlanes().UpdateStatus(ctx, plane, metav1.UpdateOptions{})
 	return apiresult.IgnoreNotFound(err)
 }
 
-func instructionsVerified(inventory *ledger.Inventory, generation int64) metav1.Condition {
+func instructionsVerified(inventory *accounting.Inventory, generation int64) metav1.Condition {
 	condition := metav1.Condition{Type: v1alpha1.ConditionInstructionsVerified, ObservedGeneration: generation}
 	switch {
 	case inventory == nil:

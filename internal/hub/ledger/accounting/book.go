@@ -1,9 +1,8 @@
-// Package ledger accounts for names, plan slots and capacity.
+// Package accounting holds the ledger's rules for names, plan slots and capacity. It is pure.
 //
 // A plane belongs to one Project, so everything that a reservation competes for
-// is in that Project's Book. The rules are pure functions of a Book, and every
-// change is one etcd transaction that fails if the Book or the leader has changed.
-package ledger
+// is in that Project's Book.
+package accounting
 
 import (
 	"cmp"
@@ -25,7 +24,8 @@ type Book struct {
 	Reservations map[types.UID]Reservation
 	// Inventories are keyed by the plane's name.
 	Inventories map[string]Inventory
-	// Unreadable are the etcd keys of the records that cannot be read. They may hold anything, so nothing grows while there is one.
+	// Unreadable are the etcd keys of the records that cannot be read. Such a record
+	// may hold any amount, so no reservation is made or grown while there is one.
 	Unreadable []string
 }
 
@@ -110,7 +110,7 @@ func coversStorage(held, wanted v1alpha1.ServiceSize) bool {
 	return held.Instances >= wanted.Instances && held.Storage.Cmp(wanted.Storage) >= 0 && held.StorageClass == wanted.StorageClass
 }
 
-// Envelope is the charge for a service on its way from one size to another.
+// Envelope is the larger of each amount. It is the charge while a service changes from one size to the other.
 func Envelope(from, to v1alpha1.ServiceSize) v1alpha1.ServiceSize {
 	to.Instances = max(from.Instances, to.Instances)
 	if from.CPU.Cmp(to.CPU) > 0 {
