@@ -8,6 +8,7 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/component-base/cli"
 
+	_ "github.com/servicehub/servicehub/internal/family/shipped"
 	"github.com/servicehub/servicehub/internal/hub/server"
 )
 

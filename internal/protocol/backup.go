@@ -115,7 +115,7 @@ func (p *Publication) Find(key BackupKey) PublishedBackup {
 	return PublishedBackup{}
 }
 
-// NewPublication lists the first backups that a parser would accept, so that both sides arrive at one ID.
+// NewPublication applies the parser's rules to the backups, so that the runner and the hub compute the same ID.
 func NewPublication(backups []PublishedBackup) *Publication {
 	p := &Publication{Backups: backups}
 	p.vet()

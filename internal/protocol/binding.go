@@ -11,24 +11,11 @@ import (
 // MaxBindings bounds the bindings of one instance, so that its instruction fits in a message.
 const MaxBindings = 64
 
-// Role is a database role, by the name that the API gives it.
+// maxRoles bounds the credentials in one record.
+const maxRoles = 8
+
+// Role is one of a family's logins, by the name that the API gives it.
 type Role string
-
-// The roles of an instance.
-const (
-	RoleOwner    Role = "owner"
-	RoleReadonly Role = "readonly"
-)
-
-func (r Role) valid() bool { return r == RoleOwner || r == RoleReadonly }
-
-// RoleSecret is the Secret in the instance's namespace that holds a role's password.
-func (i Instance) RoleSecret(role Role) string {
-	if role == RoleOwner {
-		return i.EngineName() + "-app"
-	}
-	return i.EngineName() + "-" + string(role)
-}
 
 // Binding asks for a role's credentials in a Secret.
 type Binding struct {
@@ -39,17 +26,17 @@ type Binding struct {
 	Secret    string    `json:"secret"`
 }
 
-// ID changes with every field, so that the status of an earlier version of a binding answers for no other.
+// ID changes when any field does, so the status of a binding from before an edit is never taken for the current one.
 func (b Binding) ID() string { return digest(mustMarshal(b)) }
 
-// ReservedNamespace reports whether a namespace belongs to Kubernetes, the runner or an engine's operator.
-func ReservedNamespace(name string) bool {
-	return strings.HasPrefix(name, "kube-") || name == "cnpg-system"
+// SystemNamespace reports whether a namespace belongs to Kubernetes or the runner.
+func SystemNamespace(name string) bool {
+	return strings.HasPrefix(name, "kube-")
 }
 
 func validateBindings(bindings []Binding) error {
 	invalid := func(b Binding) bool {
-		return !IsUID(b.UID) || !b.Role.valid() || !isLabel(b.Namespace) || ReservedNamespace(b.Namespace) || !isSubdomain(b.Secret)
+		return !IsUID(b.UID) || !isLabel(string(b.Role)) || !isLabel(b.Namespace) || SystemNamespace(b.Namespace) || !isSubdomain(b.Secret)
 	}
 	if len(bindings) > MaxBindings || slices.ContainsFunc(bindings, invalid) {
 		return errors.New("the bindings are too many, or one is not valid")
@@ -96,7 +83,7 @@ func (s InstanceStatus) Binding(b Binding) (BindingStatus, bool) {
 }
 
 func (s *InstanceStatus) vetBindings() {
-	s.Credentials = keep(s.Credentials, 2, func(c Credential) bool { return c.Role.valid() && within(maxCount, c.Version) })
+	s.Credentials = keep(s.Credentials, maxRoles, func(c Credential) bool { return isLabel(string(c.Role)) && within(maxCount, c.Version) })
 	for i := range s.Credentials {
 		s.Credentials[i].Fingerprint = matchOrEmpty(digestPattern, s.Credentials[i].Fingerprint)
 	}

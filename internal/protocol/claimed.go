@@ -17,8 +17,8 @@ const (
 // quantityPattern has no room for an exponent that would take long to parse.
 var quantityPattern = regexp.MustCompile(`^[0-9]{1,18}(\.[0-9]{1,9})?([munkMGTP]|[KMGTP]i|e-?[0-9]{1,2})?$`)
 
-// ClaimedSize reads the size from an instruction whose signature is not verified. It is
-// the tenant's word, fit only to be charged to the tenant, and zero unless it is well-formed.
+// ClaimedSize reads the size from an instruction whose signature is not verified. The tenant may
+// have forged it, so use it only to charge that tenant. It is zero unless it is well-formed.
 func ClaimedSize(payload string) Size {
 	var c struct {
 		jwt.RegisteredClaims

@@ -26,7 +26,7 @@ const (
 	ActionDelete Action = "Delete"
 )
 
-// Instruction is the hub's current wish for one instance. Detach and Delete
+// Instruction is the desired state of one instance. Detach and Delete
 // need only Action, Sequence and Instance.
 type Instruction struct {
 	Action Action `json:"action"`
@@ -48,10 +48,10 @@ type Instruction struct {
 	Restore *Restore `json:"restore,omitempty"`
 
 	// Provisioned says that the hub has seen a revision applied. The runner then never creates the
-	// engine again, even if it has lost its own record. It is set under an unchanged sequence.
+	// engine again, even if it has lost its own record. Setting it does not raise the sequence.
 	Provisioned bool `json:"provisioned,omitempty"`
 
-	// The next three change with the sequence, under one revision.
+	// A change to the next three fields raises the sequence and leaves the revision as it is.
 	Bindings []Binding `json:"bindings,omitempty"`
 	// CredentialVersions holds the roles whose password should be past version 1.
 	CredentialVersions map[Role]int64 `json:"credentialVersions,omitempty"`

@@ -5,7 +5,8 @@
 // signed instructions; the runner writes everything else.
 //
 // The tenant administers that cluster, so the parsers return only values of a
-// strict shape. Free text comes out of them in a Note and nowhere else.
+// strict shape. Free text comes out of them in a Note and nowhere else. Roles and
+// backup IDs are checked only as identifiers here; package family narrows them.
 package protocol
 
 import (

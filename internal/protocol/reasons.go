@@ -94,8 +94,8 @@ const (
 
 type reasonSet []Reason
 
-// Each field has a set of its own, so that a runner cannot dress a failed
-// probe as, say, a deletion.
+// Each field has a set of its own, so that a runner cannot give, say, a failed
+// probe the reason of a deletion.
 var (
 	probeReasons = reasonSet{
 		ReasonUnreachable, ReasonCertificateUntrusted, ReasonServerError, ReasonEndpointSliceMissing,

@@ -107,8 +107,8 @@ func (e *Engine) vet() bool {
 	return within(maxCount, e.ReadyInstances, e.Primary) && e.StorageBytes >= 0
 }
 
-// vet refuses an unknown outcome, where it would forgive an unknown reason:
-// the hub releases capacity on the outcome.
+// vet accepts an unknown reason but not an unknown outcome, because the hub
+// decides by the outcome whether to release the reservation.
 func (r *Receipt) vet() bool {
 	r.Reason = receiptReasons.required(r.Reason)
 	r.FinalBackupID = matchOrEmpty(backupIDPattern, r.FinalBackupID)

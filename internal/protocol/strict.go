@@ -20,8 +20,9 @@ const (
 var (
 	uidPattern = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 	// A version has no pre-release or build part, since either could carry words.
-	versionPattern  = regexp.MustCompile(`^[0-9]{1,6}(\.[0-9]{1,6}){0,2}$`)
-	backupIDPattern = regexp.MustCompile(`^[0-9]{8}T[0-9]{6}$`)
+	versionPattern = regexp.MustCompile(`^[0-9]{1,6}(\.[0-9]{1,6}){0,2}$`)
+	// backupIDPattern is the outer bound. Each family has a narrower pattern of its own.
+	backupIDPattern = regexp.MustCompile(`^[A-Za-z0-9]{1,32}([.-][A-Za-z0-9]{1,32}){0,4}$`)
 	digestPattern   = regexp.MustCompile(`^[0-9a-f]{16}$`)
 )
 
@@ -54,20 +55,10 @@ func keep[T any](items []T, limit int, ok func(T) bool) []T {
 	return kept
 }
 
-// plausibleTime returns t in whole UTC seconds, or zero if no clock shows it.
+// plausibleTime returns t in whole UTC seconds, or zero if it is not between the years 2000 and 2200.
 func plausibleTime(t time.Time) time.Time {
 	if t = t.UTC(); t.Year() < 2000 || t.Year() > 2200 {
 		return time.Time{}
 	}
 	return t.Truncate(time.Second)
-}
-
-var imageVersionPattern = regexp.MustCompile(`:([0-9]+(?:\.[0-9]+)?)[^:/@]*(?:@.*)?$`)
-
-// ImageVersion returns the release that an image's tag starts with, such as 17.6, or nothing.
-func ImageVersion(image string) string {
-	if match := imageVersionPattern.FindStringSubmatch(image); match != nil {
-		return match[1]
-	}
-	return ""
 }

@@ -54,8 +54,8 @@ func (t Trust) HeartbeatInterval() time.Duration { return t.HeartbeatTimeout / 4
 // ProbeInterval is the time between two rounds of probes.
 func (t Trust) ProbeInterval() time.Duration { return t.HeartbeatTimeout / 2 }
 
-// ConfigID identifies the question that a report answers. A key rotation does
-// not change it.
+// ConfigID is a digest of the audience and the Config. A report repeats it, to show
+// which Config it was made for. A key rotation does not change it.
 func (t Trust) ConfigID() string {
 	return digest(append([]byte(t.Audience.String()), mustMarshal(t.Config)...))
 }
@@ -96,7 +96,7 @@ func (p Pin) Admits(a Audience) bool {
 	return a.Generation >= p.Audience.Generation
 }
 
-// ParsePin reads a KindPin payload. The plane name in it is the tenant's word:
+// ParsePin reads a KindPin payload. The plane name in it is tenant-supplied:
 // compare it, and do not show it.
 func ParsePin(payload string) (Pin, error) {
 	return decode(payload, func(p *Pin) bool { return p.Audience.valid() })

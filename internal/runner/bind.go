@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -26,120 +27,121 @@ type secretRef struct {
 
 // bind makes the delivered Secrets match a revision. A Secret keeps its password
 // until the engine has taken the next one.
-func (p *pass) bind(ctx context.Context, bindings []protocol.Binding) error {
-	adapter, err := p.adapter()
+func (s *reconcileState) bind(ctx context.Context, bindings []protocol.Binding) error {
+	adapter, err := s.adapter()
 	if err != nil {
 		return nil //nolint:nilerr // The record says that the adapter is missing.
 	}
-	logins, err := adapter.Logins(ctx, p.rec.Instance)
-	p.retryLater(err)
-	p.rec.Credentials = takenCredentials(p.rec.InstanceStatus, logins)
+	logins, err := adapter.Logins(ctx, s.rec.Instance)
+	s.retryLater(err)
+	s.rec.Credentials = takenCredentials(s.rec, logins)
 
 	var wanted []secretRef
 	for _, b := range bindings {
 		ref := secretRef{b.Namespace, b.Secret}
-		if wanted = append(wanted, ref); !slices.Contains(p.rec.Secrets, ref) {
-			p.rec.Secrets = append(p.rec.Secrets, ref)
+		if wanted = append(wanted, ref); !slices.Contains(s.rec.Secrets, ref) {
+			s.rec.Secrets = append(s.rec.Secrets, ref)
 		}
 	}
-	if err := p.file.save(ctx, p.rec); err != nil {
+	if err := s.file.save(ctx, s.rec); err != nil {
 		return err
 	}
-	p.retryLater(p.unbind(ctx, wanted))
+	s.retryLater(s.unbind(ctx, wanted))
 
 	var statuses []protocol.BindingStatus
 	for _, b := range bindings {
-		status, known := p.rec.Binding(b)
+		status, known := s.rec.Binding(b)
 		if login, ok := logins[b.Role]; ok {
-			status = p.deliver(ctx, b, login)
+			status = s.deliver(ctx, b, login)
 		} else if !known {
 			status = protocol.BindingStatus{ID: b.ID(), Delivered: protocol.Failed(protocol.ReasonPasswordPending)}
 		}
-		p.unsettled = p.unsettled || !status.Delivered.OK
+		s.retrySoon = s.retrySoon || !status.Delivered.OK
 		statuses = append(statuses, status)
 	}
-	p.rec.Bindings = statuses
+	s.rec.Bindings = statuses
 	return nil
 }
 
-func takenCredentials(before protocol.InstanceStatus, logins map[protocol.Role]Login) (taken []protocol.Credential) {
-	for _, role := range []protocol.Role{protocol.RoleOwner, protocol.RoleReadonly} {
-		if login, ok := logins[role]; ok {
+// takenCredentials keeps a role's last credential until the engine has taken the next password.
+func takenCredentials(before record, logins map[protocol.Role]family.Login) (taken []protocol.Credential) {
+	for _, role := range family.Named(before.Instance.Family).Roles {
+		if login, ok := logins[role.Name]; ok {
 			taken = append(taken, login.Credential)
-		} else if last := before.Credential(role); last.Version > 0 {
+		} else if last := before.Credential(role.Name); last.Version > 0 {
 			taken = append(taken, last)
 		}
 	}
 	return taken
 }
 
-func (p *pass) deliver(ctx context.Context, b protocol.Binding, login Login) protocol.BindingStatus {
-	if err := p.writeSecret(ctx, b, login); err != nil {
-		problem := problemOf(err, protocol.ReasonApplyFailed)
-		p.note(problem)
+func (s *reconcileState) deliver(ctx context.Context, b protocol.Binding, login family.Login) protocol.BindingStatus {
+	if err := s.writeSecret(ctx, b, login); err != nil {
+		problem := family.ProblemOf(err, protocol.ReasonApplyFailed)
+		s.note(problem)
 		return protocol.BindingStatus{ID: b.ID(), Delivered: protocol.Failed(problem.Reason)}
 	}
 	return protocol.BindingStatus{ID: b.ID(), Delivered: protocol.Passed(), Version: login.Version}
 }
 
-func (p *pass) writeSecret(ctx context.Context, b protocol.Binding, login Login) error {
-	secrets := p.client.CoreV1().Secrets(b.Namespace)
+func (s *reconcileState) writeSecret(ctx context.Context, b protocol.Binding, login family.Login) error {
+	secrets := s.client.CoreV1().Secrets(b.Namespace)
 	held, err := secrets.Get(ctx, b.Secret, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
-		if err := p.checkConsumer(ctx, b.Namespace); err != nil {
+		if err := s.checkConsumer(ctx, b.Namespace); err != nil {
 			return err
 		}
-		empty := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: b.Secret, Labels: Labels(p.rec.Instance)}, Type: corev1.SecretTypeOpaque}
-		_, err = secrets.Create(ctx, filled(empty, b, login), metav1.CreateOptions{FieldManager: FieldManager})
+		empty := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: b.Secret, Labels: family.Labels(s.rec.Instance)}, Type: corev1.SecretTypeOpaque}
+		_, err = secrets.Create(ctx, filled(empty, b, login), metav1.CreateOptions{FieldManager: family.FieldManager})
 		return err
 	case err != nil:
 		return err
-	case !p.delivered(held):
-		return &Problem{Reason: protocol.ReasonSecretConflict}
+	case !s.delivered(held):
+		return &family.Problem{Reason: protocol.ReasonSecretConflict}
 	}
 	next := filled(held.DeepCopy(), b, login)
 	if !maps.EqualFunc(next.Data, held.Data, bytes.Equal) || !maps.Equal(next.Labels, held.Labels) || !maps.Equal(next.Annotations, held.Annotations) {
-		_, err = secrets.Update(ctx, next, metav1.UpdateOptions{FieldManager: FieldManager})
+		_, err = secrets.Update(ctx, next, metav1.UpdateOptions{FieldManager: family.FieldManager})
 	}
 	return err
 }
 
-func filled(secret *corev1.Secret, b protocol.Binding, login Login) *corev1.Secret {
+func filled(secret *corev1.Secret, b protocol.Binding, login family.Login) *corev1.Secret {
 	metav1.SetMetaDataLabel(&secret.ObjectMeta, bindingLabel, string(b.UID))
-	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, CredentialVersionAnnotation, strconv.FormatInt(login.Version, 10))
+	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, family.CredentialVersionAnnotation, strconv.FormatInt(login.Version, 10))
 	if secret.Data = login.ReadWrite; b.ReadOnly {
 		secret.Data = login.ReadOnly
 	}
 	return secret
 }
 
-func (p *pass) delivered(secret *corev1.Secret) bool {
-	return secret.Labels[protocol.InstanceLabel] == string(p.uid) && secret.Labels[bindingLabel] != ""
+func (s *reconcileState) delivered(secret *corev1.Secret) bool {
+	return secret.Labels[protocol.InstanceLabel] == string(s.uid) && secret.Labels[bindingLabel] != ""
 }
 
-// checkConsumer keeps bindings out of instances' namespaces, where a Secret's name means something to an engine.
-func (p *pass) checkConsumer(ctx context.Context, name string) error {
-	namespace, err := p.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
+// checkConsumer keeps bindings out of the namespaces of instances and operators, where an engine might take the Secret for one of its own.
+func (s *reconcileState) checkConsumer(ctx context.Context, name string) error {
+	namespace, err := s.client.CoreV1().Namespaces().Get(ctx, name, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err), err == nil && namespace.DeletionTimestamp != nil:
-		return &Problem{Reason: protocol.ReasonNamespaceMissing}
-	case err == nil && namespace.Labels[protocol.InstanceLabel] != "":
-		return &Problem{Reason: protocol.ReasonNamespaceConflict}
+		return &family.Problem{Reason: protocol.ReasonNamespaceMissing}
+	case err == nil && (namespace.Labels[protocol.InstanceLabel] != "" || family.ReservedNamespace(name)):
+		return &family.Problem{Reason: protocol.ReasonNamespaceConflict}
 	}
 	return err
 }
 
 // unbind deletes the Secrets that the runner delivered, except those to keep.
-func (p *pass) unbind(ctx context.Context, keep []secretRef) error {
+func (s *reconcileState) unbind(ctx context.Context, keep []secretRef) error {
 	var errs []error
-	p.rec.Secrets = slices.DeleteFunc(slices.Clone(p.rec.Secrets), func(ref secretRef) bool {
+	s.rec.Secrets = slices.DeleteFunc(slices.Clone(s.rec.Secrets), func(ref secretRef) bool {
 		if slices.Contains(keep, ref) {
 			return false
 		}
-		secrets := p.client.CoreV1().Secrets(ref.Namespace)
+		secrets := s.client.CoreV1().Secrets(ref.Namespace)
 		held, err := secrets.Get(ctx, ref.Name, metav1.GetOptions{})
-		if err == nil && p.delivered(held) {
+		if err == nil && s.delivered(held) {
 			err = secrets.Delete(ctx, ref.Name, *metav1.NewRVDeletionPrecondition(held.ResourceVersion))
 		}
 		if err != nil && !apierrors.IsNotFound(err) {
@@ -152,9 +154,9 @@ func (p *pass) unbind(ctx context.Context, keep []secretRef) error {
 }
 
 // retryLater notes a failure that does not hold up the instruction.
-func (p *pass) retryLater(err error) {
+func (s *reconcileState) retryLater(err error) {
 	if err != nil {
-		p.unsettled = true
-		p.note(problemOf(err, protocol.ReasonReadFailed))
+		s.retrySoon = true
+		s.note(family.ProblemOf(err, protocol.ReasonReadFailed))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -34,7 +35,7 @@ type pod struct {
 	requests amount
 	// managed pods belong to an instance, which the hub's ledger already charges.
 	managed bool
-	trouble *Problem
+	trouble *family.Problem
 }
 
 func newClusterView(client kubernetes.Interface, changed func()) (*clusterView, error) {
@@ -48,7 +49,7 @@ func newClusterView(client kubernetes.Interface, changed func()) (*clusterView, 
 		if err := informer.SetTransform(condense); err != nil {
 			return nil, err
 		}
-		if _, err := informer.AddEventHandler(OnChange(func(metav1.Object) { changed() })); err != nil {
+		if _, err := informer.AddEventHandler(family.OnChange(func(metav1.Object) { changed() })); err != nil {
 			return nil, err
 		}
 	}
@@ -62,7 +63,7 @@ func (v *clusterView) summarise() (protocol.Nodes, []protocol.Note) {
 }
 
 // trouble returns why the first troubled pod in a namespace does not run, or nil.
-func (v *clusterView) trouble(namespace string) *Problem {
+func (v *clusterView) trouble(namespace string) *family.Problem {
 	items, _ := v.pods.GetIndexer().ByIndex(cache.NamespaceIndex, namespace) // the index exists
 	pods := slices.DeleteFunc(typed[*pod](items), func(p *pod) bool { return p.trouble == nil })
 	if len(pods) == 0 {
@@ -122,10 +123,10 @@ func condensePod(p *corev1.Pod) *pod {
 	return c
 }
 
-func troubleOf(status *corev1.PodStatus) *Problem {
+func troubleOf(status *corev1.PodStatus) *family.Problem {
 	for _, c := range status.Conditions {
 		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
-			return &Problem{Reason: protocol.ReasonUnschedulable, Detail: c.Message}
+			return &family.Problem{Reason: protocol.ReasonUnschedulable, Detail: c.Message}
 		}
 	}
 	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
@@ -134,9 +135,9 @@ func troubleOf(status *corev1.PodStatus) *Problem {
 		}
 		switch c.State.Waiting.Reason {
 		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName":
-			return &Problem{Reason: protocol.ReasonImagePullFailing, Detail: c.State.Waiting.Message}
+			return &family.Problem{Reason: protocol.ReasonImagePullFailing, Detail: c.State.Waiting.Message}
 		case "CrashLoopBackOff":
-			return &Problem{Reason: protocol.ReasonCrashLooping, Detail: c.State.Waiting.Message}
+			return &family.Problem{Reason: protocol.ReasonCrashLooping, Detail: c.State.Waiting.Message}
 		}
 	}
 	return nil

@@ -10,109 +10,110 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
 var errGrantReplaced = errors.New("the deletion grant was replaced")
 
 // end takes a Detach or a Delete one step further. An error says what it waits for.
-func (p *pass) end(ctx context.Context, i protocol.Instruction, namespace namespaceState) error {
-	switch step, outcome, reason := nextEnding(p.rec, i, namespace); step {
+func (s *reconcileState) end(ctx context.Context, i protocol.Instruction, namespace namespaceState) error {
+	switch step, outcome, reason := nextEnding(s.rec, i, namespace); step {
 	case endWithReceipt:
-		return p.finish(ctx, i, namespace, outcome, reason)
+		return s.finish(ctx, i, namespace, outcome, reason)
 	case endAfterBackup:
-		return p.backUpAndDestroy(ctx, i)
+		return s.backUpAndDestroy(ctx, i)
 	case endByDestroying:
-		return p.destroy(ctx, i)
+		return s.destroy(ctx, i)
 	default:
-		return &Problem{Reason: protocol.ReasonNamespaceTerminating}
+		return &family.Problem{Reason: protocol.ReasonNamespaceTerminating}
 	}
 }
 
-func (p *pass) backUpAndDestroy(ctx context.Context, grant protocol.Instruction) error {
-	if p.rec.BackupDeadline.IsZero() {
-		p.rec.BackupDeadline = time.Now().Add(p.finalBackupTimeout).UTC()
+func (s *reconcileState) backUpAndDestroy(ctx context.Context, grant protocol.Instruction) error {
+	if s.rec.BackupDeadline.IsZero() {
+		s.rec.BackupDeadline = time.Now().Add(s.finalBackupTimeout).UTC()
 	}
-	adapter, err := p.adapter()
+	adapter, err := s.adapter()
 	if err == nil {
 		attempt, cancel := context.WithTimeout(ctx, requestTimeout)
 		defer cancel()
-		switch p.rec.BackupID, err = adapter.FinalBackup(attempt, p.rec.Instance, grant.Sequence); {
+		switch s.rec.BackupID, err = adapter.FinalBackup(attempt, s.rec.Instance, grant.Sequence); {
 		case err == nil && !grant.AwaitRecord:
-			return p.destroy(ctx, grant)
+			return s.destroy(ctx, grant)
 		case err == nil:
-			p.retryLater(p.publishBackups(ctx))
-			err = &Problem{Reason: protocol.ReasonFinalBackupUnrecorded}
+			s.retryLater(s.publishBackups(ctx))
+			err = &family.Problem{Reason: protocol.ReasonFinalBackupUnrecorded}
 		}
 	}
-	problem := problemOf(err, protocol.ReasonApplyFailed)
-	switch step, reason := afterBackup(p.rec, problem.Reason, time.Now()); step {
+	problem := family.ProblemOf(err, protocol.ReasonApplyFailed)
+	switch step, reason := afterBackup(s.rec, problem.Reason, time.Now()); step {
 	case endByDestroying:
-		return p.destroy(ctx, grant)
+		return s.destroy(ctx, grant)
 	case endWithReceipt:
-		p.note(problem)
-		return p.finish(ctx, grant, namespaceOwned, protocol.OutcomeRetained, reason)
+		s.note(problem)
+		return s.finish(ctx, grant, namespaceOwned, protocol.OutcomeRetained, reason)
 	default:
 		return err
 	}
 }
 
 // destroy is the only place where the runner deletes data.
-func (p *pass) destroy(ctx context.Context, grant protocol.Instruction) error {
+func (s *reconcileState) destroy(ctx context.Context, grant protocol.Instruction) error {
 	// This is the last chance to list the backups, which stay in the bucket. The hub must learn of a final one.
-	if err := p.publishBackups(ctx); err != nil && grant.FinalBackup {
+	if err := s.publishBackups(ctx); err != nil && grant.FinalBackup {
 		return err
 	}
-	p.rec.Destroying = grant.Sequence
-	if err := p.file.save(ctx, p.rec); err != nil {
+	s.rec.Destroying = grant.Sequence
+	if err := s.file.save(ctx, s.rec); err != nil {
 		return err
 	}
 	// The cache may not have seen the Detach that cancels this grant.
-	ref := protocol.Ref{Kind: protocol.KindInstruction, Instance: p.uid}
-	current, err := p.client.CoreV1().ConfigMaps(protocol.Namespace).Get(ctx, ref.Name(), metav1.GetOptions{})
+	ref := protocol.Ref{Kind: protocol.KindInstruction, Instance: s.uid}
+	current, err := s.client.CoreV1().ConfigMaps(protocol.Namespace).Get(ctx, ref.Name(), metav1.GetOptions{})
 	if err != nil {
 		return fmt.Errorf("confirm the deletion grant: %w", err)
 	}
-	if current.Data[protocol.PayloadKey] != p.token {
+	if current.Data[protocol.PayloadKey] != s.token {
 		return errGrantReplaced
 	}
-	klog.InfoS("Deleting an instance's namespace", "instance", p.uid, "namespace", p.rec.Instance.Namespace)
-	options := metav1.NewPreconditionDeleteOptions(string(p.rec.NamespaceUID))
-	if err := p.client.CoreV1().Namespaces().Delete(ctx, p.rec.Instance.Namespace, *options); err != nil && !apierrors.IsNotFound(err) {
+	klog.InfoS("Deleting an instance's namespace", "instance", s.uid, "namespace", s.rec.Instance.Namespace)
+	options := metav1.NewPreconditionDeleteOptions(string(s.rec.NamespaceUID))
+	if err := s.client.CoreV1().Namespaces().Delete(ctx, s.rec.Instance.Namespace, *options); err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("delete the namespace: %w", err)
 	}
-	return &Problem{Reason: protocol.ReasonNamespaceTerminating}
+	return &family.Problem{Reason: protocol.ReasonNamespaceTerminating}
 }
 
 // finish leaves the bindings' Secrets of a retained instance in place: its applications go on using it.
-func (p *pass) finish(ctx context.Context, i protocol.Instruction, namespace namespaceState, outcome protocol.Outcome, reason protocol.Reason) error {
-	if err := p.closePublication(ctx, namespace); err != nil {
+func (s *reconcileState) finish(ctx context.Context, i protocol.Instruction, namespace namespaceState, outcome protocol.Outcome, reason protocol.Reason) error {
+	if err := s.closePublication(ctx, namespace); err != nil {
 		return err
 	}
 	if outcome != protocol.OutcomeRetained {
-		// A Secret that cannot be removed opens nothing any more.
-		p.retryLater(p.unbind(ctx, nil))
-		p.rec.RestoreCredentialActive = false
+		// The instance is gone, so a Secret that cannot be removed does no harm and must not hold up the receipt.
+		s.retryLater(s.unbind(ctx, nil))
+		s.rec.RestoreCredentialActive = false
 	}
-	p.rec.Bindings = nil
-	p.writeReceipt(i, outcome, reason)
-	if publication := p.rec.Publication; publication != nil && publication.Closed {
-		p.rec.Receipt.Publication = publication.ID()
+	s.rec.Bindings = nil
+	s.writeReceipt(i, outcome, reason)
+	if publication := s.rec.Publication; publication != nil && publication.Closed {
+		s.rec.Receipt.Publication = publication.ID()
 	}
 	return nil
 }
 
-func (p *pass) writeReceipt(i protocol.Instruction, outcome protocol.Outcome, reason protocol.Reason) {
-	// A later instruction must get the same answer for a namespace that is gone,
-	// and must not take a cancelled grant for a begun one.
-	p.rec.Destroying = 0
+func (s *reconcileState) writeReceipt(i protocol.Instruction, outcome protocol.Outcome, reason protocol.Reason) {
+	// Destroying stays set only after a destruction. A later instruction then gets the same
+	// receipt for a destroyed instance, and a cancelled grant does not count as begun.
+	s.rec.Destroying = 0
 	if outcome == protocol.OutcomeDestroyed {
-		p.rec.Destroying = i.Sequence
+		s.rec.Destroying = i.Sequence
 	}
-	p.rec.Receipt = &protocol.Receipt{
+	s.rec.Receipt = &protocol.Receipt{
 		Sequence: i.Sequence, Action: i.Action, Outcome: outcome, Reason: reason,
-		FinalBackupID: p.rec.BackupID, At: time.Now().UTC().Truncate(time.Second),
+		FinalBackupID: s.rec.BackupID, At: time.Now().UTC().Truncate(time.Second),
 	}
-	klog.InfoS("Ended an instance", "instance", p.uid, "outcome", outcome, "reason", reason)
-	p.metrics.receipts.WithLabelValues(string(outcome)).Inc()
+	klog.InfoS("Ended an instance", "instance", s.uid, "outcome", outcome, "reason", reason)
+	s.metrics.receipts.WithLabelValues(string(outcome)).Inc()
 }

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -20,7 +21,7 @@ import (
 func probeURL(ctx context.Context, url string) error {
 	status, err := reach(ctx, url, nil)
 	if err == nil && (status >= http.StatusInternalServerError || status == http.StatusProxyAuthRequired) {
-		return &Problem{Reason: protocol.ReasonServerError, Detail: "HTTP status " + strconv.Itoa(status)}
+		return &family.Problem{Reason: protocol.ReasonServerError, Detail: "HTTP status " + strconv.Itoa(status)}
 	}
 	return err
 }
@@ -30,7 +31,7 @@ func probeURL(ctx context.Context, url string) error {
 func (p *prober) probeInClusterAPI(ctx context.Context) error {
 	slice, err := p.client.DiscoveryV1().EndpointSlices(metav1.NamespaceDefault).Get(ctx, "kubernetes", metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
-		return &Problem{Reason: protocol.ReasonEndpointSliceMissing}
+		return &family.Problem{Reason: protocol.ReasonEndpointSliceMissing}
 	} else if err != nil {
 		return err
 	}
@@ -51,7 +52,7 @@ func (p *prober) probeInClusterAPI(ctx context.Context) error {
 		}
 	}
 	if len(addresses) == 0 {
-		return &Problem{Reason: protocol.ReasonEndpointSliceMissing, Detail: "it has no address"}
+		return &family.Problem{Reason: protocol.ReasonEndpointSliceMissing, Detail: "it has no address"}
 	}
 	for _, address := range addresses {
 		if _, err := reach(ctx, "https://"+address+"/livez", tlsConfig); err != nil {
@@ -74,7 +75,7 @@ func reach(ctx context.Context, url string, tlsConfig *tls.Config) (status int, 
 	defer transport.CloseIdleConnections()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
 	if err != nil {
-		return 0, &Problem{Reason: protocol.ReasonUnreachable, Detail: err.Error()}
+		return 0, &family.Problem{Reason: protocol.ReasonUnreachable, Detail: err.Error()}
 	}
 	response, err := transport.RoundTrip(request)
 	if err == nil {
@@ -89,5 +90,5 @@ func reach(ctx context.Context, url string, tlsConfig *tls.Config) (status int, 
 	for inner := err; inner != nil; inner = errors.Unwrap(inner) {
 		err = inner
 	}
-	return 0, &Problem{Reason: reason, Detail: request.URL.Host + ": " + err.Error()}
+	return 0, &family.Problem{Reason: reason, Detail: request.URL.Host + ": " + err.Error()}
 }

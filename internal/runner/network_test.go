@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"testing"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -35,7 +36,7 @@ func TestAURLProbePassesOnAnyAnswerButAServerError(t *testing.T) {
 		c.start(server)
 		var got protocol.Reason
 		if err := probeURL(t.Context(), server.URL); err != nil {
-			got = problemOf(err, protocol.ReasonUnrecognized).Reason
+			got = family.ProblemOf(err, protocol.ReasonUnrecognized).Reason
 		}
 		if got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)

@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/program/version"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
@@ -26,7 +27,7 @@ const (
 type prober struct {
 	client   kubernetes.Interface
 	config   *rest.Config
-	adapters map[string]Adapter
+	adapters map[string]family.Adapter
 	metrics  *metrics
 }
 
@@ -61,7 +62,7 @@ func (r *round) start(ctx context.Context, probe, target string, result *protoco
 				return
 			}
 		}
-		problem := problemOf(err, protocol.ReasonReadFailed)
+		problem := family.ProblemOf(err, protocol.ReasonReadFailed)
 		*result = protocol.Failed(problem.Reason)
 		r.metrics.probeFailures.WithLabelValues(probe, string(problem.Reason)).Inc()
 		r.mu.Lock()
@@ -80,7 +81,7 @@ func (p *prober) probe(ctx context.Context, trust protocol.Trust) findings {
 	}}
 	r := round{metrics: p.metrics}
 	for i, name := range config.Families {
-		test := func(context.Context) error { return &Problem{Reason: protocol.ReasonAdapterMissing} }
+		test := func(context.Context) error { return &family.Problem{Reason: protocol.ReasonAdapterMissing} }
 		f.Families[i].Name = name
 		if adapter := p.adapters[name]; adapter != nil {
 			f.Families[i].AdapterVersion, test = adapter.Version(), adapter.ProbeAdmission

@@ -17,7 +17,8 @@ import (
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-const memoKey = "memo"
+// privateDataKey holds the private part of a record. The name is stored in tenant clusters.
+const privateDataKey = "memo"
 
 // recordFile is a record's ConfigMap. Each write is conditional on the last
 // read, so two runners that overlap in a rollout cannot lose a fence.
@@ -42,7 +43,7 @@ func openRecord(ctx context.Context, configMaps typedcorev1.ConfigMapInterface, 
 		return nil, record{}, fmt.Errorf("read the record of a newer runner: %w", err)
 	}
 	if err == nil {
-		err = json.Unmarshal([]byte(stored.Data[memoKey]), &rec.memo)
+		err = json.Unmarshal([]byte(stored.Data[privateDataKey]), &rec.private)
 	}
 	if err != nil {
 		// Whoever damaged the record could as well have deleted it.
@@ -53,12 +54,12 @@ func openRecord(ctx context.Context, configMaps typedcorev1.ConfigMapInterface, 
 }
 
 func (f *recordFile) save(ctx context.Context, rec record) error {
-	private, err := json.Marshal(rec.memo)
+	encoded, err := json.Marshal(rec.private)
 	if err != nil {
 		return err
 	}
 	next := f.ref.ConfigMap(protocol.Encode(rec.InstanceStatus))
-	next.Data[memoKey] = string(private)
+	next.Data[privateDataKey] = string(encoded)
 	switch {
 	case f.stored == nil:
 		next, err = f.configMaps.Create(ctx, next, metav1.CreateOptions{})

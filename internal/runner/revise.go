@@ -10,30 +10,22 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/klog/v2"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-// Labels returns the labels of every object that belongs to an instance.
-func Labels(instance protocol.Instance) map[string]string {
-	return map[string]string{
-		protocol.InstanceLabel:            string(instance.UID),
-		"services.kube-dc.com/family":     instance.Family,
-		"services.kube-dc.com/managed-by": FieldManager,
-	}
-}
-
 // readNamespace recognises the runner's namespace by its label and, from the
 // first sight on, by its UID.
-func (p *pass) readNamespace(ctx context.Context) (namespaceState, error) {
-	namespace, err := p.client.CoreV1().Namespaces().Get(ctx, p.rec.Instance.Namespace, metav1.GetOptions{})
+func (s *reconcileState) readNamespace(ctx context.Context) (namespaceState, error) {
+	namespace, err := s.client.CoreV1().Namespaces().Get(ctx, s.rec.Instance.Namespace, metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return namespaceAbsent, nil
 	case err != nil:
 		return 0, fmt.Errorf("read the namespace: %w", err)
-	case p.rec.NamespaceUID == "" && namespace.Labels[protocol.InstanceLabel] == string(p.uid):
-		p.rec.NamespaceUID = namespace.UID
-	case p.rec.NamespaceUID != namespace.UID:
+	case s.rec.NamespaceUID == "" && namespace.Labels[protocol.InstanceLabel] == string(s.uid):
+		s.rec.NamespaceUID = namespace.UID
+	case s.rec.NamespaceUID != namespace.UID:
 		return namespaceForeign, nil
 	}
 	if namespace.DeletionTimestamp != nil {
@@ -43,43 +35,43 @@ func (p *pass) readNamespace(ctx context.Context) (namespaceState, error) {
 }
 
 // revise applies a revision, and returns the namespace's state afterwards.
-func (p *pass) revise(ctx context.Context, revision protocol.Instruction, namespace namespaceState) (namespaceState, error) {
-	adapter, err := p.adapter()
+func (s *reconcileState) revise(ctx context.Context, revision protocol.Instruction, namespace namespaceState) (namespaceState, error) {
+	adapter, err := s.adapter()
 	switch {
 	case err != nil:
 		return namespace, err
 	case namespace == namespaceForeign:
-		return namespace, &Problem{Reason: protocol.ReasonNamespaceConflict}
+		return namespace, &family.Problem{Reason: protocol.ReasonNamespaceConflict}
 	case namespace == namespaceTerminating:
-		return namespace, &Problem{Reason: protocol.ReasonNamespaceTerminating}
-	case namespace == namespaceAbsent && p.rec.everApplied():
-		return namespace, &Problem{Reason: protocol.ReasonNamespaceMissing}
+		return namespace, &family.Problem{Reason: protocol.ReasonNamespaceTerminating}
+	case namespace == namespaceAbsent && s.rec.everApplied():
+		return namespace, &family.Problem{Reason: protocol.ReasonNamespaceMissing}
 	case namespace == namespaceAbsent:
-		if err := p.createNamespace(ctx); err != nil {
+		if err := s.createNamespace(ctx); err != nil {
 			return namespace, err
 		}
 	}
-	if p.rec.AppliedSequence == revision.Sequence {
-		p.repair(ctx, adapter, revision)
+	if s.rec.AppliedSequence == revision.Sequence {
+		s.repair(ctx, adapter, revision)
 		return namespaceOwned, nil
 	}
-	if err := p.apply(ctx, adapter, revision); err != nil {
+	if err := s.apply(ctx, adapter, revision); err != nil {
 		return namespaceOwned, err
 	}
-	p.rec.AppliedSequence, p.rec.AppliedRevision = revision.Sequence, revision.Revision
+	s.rec.AppliedSequence, s.rec.AppliedRevision = revision.Sequence, revision.Revision
 	return namespaceOwned, nil
 }
 
-func (p *pass) createNamespace(ctx context.Context) error {
-	// A predecessor that was deleted before it held an engine must not make the
-	// new namespace look foreign after a crash.
-	p.rec.NamespaceUID = ""
-	if err := p.file.save(ctx, p.rec); err != nil {
+func (s *reconcileState) createNamespace(ctx context.Context) error {
+	// An earlier namespace may have been deleted before it held an engine. Forget its UID
+	// first, or after a crash the new namespace would be taken for somebody else's.
+	s.rec.NamespaceUID = ""
+	if err := s.file.save(ctx, s.rec); err != nil {
 		return err
 	}
-	instance, labels := p.rec.Instance, Labels(p.rec.Instance)
+	instance, labels := s.rec.Instance, family.Labels(s.rec.Instance)
 	labels[protocol.BackupGuardLabel] = "true"
-	created, err := p.client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
+	created, err := s.client.CoreV1().Namespaces().Create(ctx, &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{
 		Name:   instance.Namespace,
 		Labels: labels,
 		Annotations: map[string]string{
@@ -90,64 +82,64 @@ func (p *pass) createNamespace(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("create the namespace: %w", err)
 	}
-	p.rec.NamespaceUID = created.UID
+	s.rec.NamespaceUID = created.UID
 	return nil
 }
 
 // repair applies the current revision again now and then, to undo edits and to
 // pass on new bucket keys. The revision stays applied if that fails.
-func (p *pass) repair(ctx context.Context, adapter Adapter, revision protocol.Instruction) {
-	last, _ := p.repaired.Load(p.uid)
-	if at, ok := last.(time.Time); ok && time.Since(at) < p.trust.HeartbeatTimeout {
+func (s *reconcileState) repair(ctx context.Context, adapter family.Adapter, revision protocol.Instruction) {
+	last, _ := s.repaired.Load(s.uid)
+	if at, ok := last.(time.Time); ok && time.Since(at) < s.trust.HeartbeatTimeout {
 		return
 	}
-	if err := p.apply(ctx, adapter, revision); err != nil {
-		klog.ErrorS(err, "Cannot re-apply a revision", "instance", p.uid)
-		p.metrics.reconcileErrors.Inc()
+	if err := s.apply(ctx, adapter, revision); err != nil {
+		klog.ErrorS(err, "Cannot re-apply a revision", "instance", s.uid)
+		s.metrics.reconcileErrors.Inc()
 	}
 }
 
-func (p *pass) apply(ctx context.Context, adapter Adapter, revision protocol.Instruction) error {
+func (s *reconcileState) apply(ctx context.Context, adapter family.Adapter, revision protocol.Instruction) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	p.repaired.Store(p.uid, time.Now())
+	s.repaired.Store(s.uid, time.Now())
 	if revision.Backup != nil {
 		backup := *revision.Backup
-		p.rec.memo, backup.RetentionDays = retain(p.rec.memo, backup.RetentionDays, time.Now())
+		s.rec.private, backup.RetentionDays = engineRetention(s.rec.private, backup.RetentionDays, time.Now())
 		revision.Backup = &backup
-		if err := p.copyBackupKeys(ctx); err != nil {
+		if err := s.copyBackupKeys(ctx); err != nil {
 			return err
 		}
 	}
 	if revision.Restore != nil {
-		if err := p.prepareRestore(ctx); err != nil {
+		if err := s.prepareRestore(ctx); err != nil {
 			return err
 		}
 	}
-	err := adapter.Apply(ctx, revision, !p.rec.everApplied())
+	err := adapter.Apply(ctx, revision, !s.rec.everApplied())
 	if err == nil && revision.Backup != nil {
-		p.rec.Bucket = revision.Backup.Bucket
+		s.rec.Bucket = revision.Backup.Bucket
 	}
 	return err
 }
 
-func (p *pass) backupKeysName() string {
-	return protocol.Ref{Kind: protocol.KindBackupKeys, Instance: p.uid}.Name()
+func (s *reconcileState) backupKeysName() string {
+	return protocol.Ref{Kind: protocol.KindBackupKeys, Instance: s.uid}.Name()
 }
 
-func (p *pass) copyBackupKeys(ctx context.Context) error {
-	keys, err := p.deliveredKeys(ctx, protocol.AccessKeyIDKey, protocol.SecretAccessKeyKey, protocol.ReasonBackupKeysMissing)
+func (s *reconcileState) copyBackupKeys(ctx context.Context) error {
+	keys, err := s.deliveredKeys(ctx, protocol.AccessKeyIDKey, protocol.SecretAccessKeyKey, protocol.ReasonBackupKeysMissing)
 	if err != nil {
 		return err
 	}
-	if err := p.keepRecoveryCredential(ctx, keys); err != nil {
+	if err := s.keepRecoveryCredential(ctx, keys); err != nil {
 		return err
 	}
-	return p.giveKeys(ctx, BackupKeysSecret, keys)
+	return s.giveKeys(ctx, family.BackupKeysSecret, keys)
 }
 
 // dropBackupKeys removes the hub's delivery. A retained instance keeps its own
 // copy, and goes on backing up.
-func (p *pass) dropBackupKeys(ctx context.Context) error {
-	return p.deleteSecret(ctx, protocol.Namespace, p.backupKeysName())
+func (s *reconcileState) dropBackupKeys(ctx context.Context) error {
+	return s.deleteSecret(ctx, protocol.Namespace, s.backupKeysName())
 }

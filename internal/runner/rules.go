@@ -15,18 +15,18 @@ import (
 // record is all that the runner knows about an instance.
 type record struct {
 	protocol.InstanceStatus
-	memo
+	private
 }
 
-// memo is the part of a record that the hub does not read. It never holds the
+// private is the part of a record that the hub does not read. It never holds the
 // instruction, because only a signature may authorise an effect.
-type memo struct {
+type private struct {
 	// Instance is fixed by the first accepted instruction.
 	Instance protocol.Instance `json:"instance,omitzero"`
 	// Action and Revision belong to AcceptedSequence.
 	Action   protocol.Action `json:"action,omitempty"`
 	Revision int64           `json:"revision,omitempty"`
-	// Provisioned is the hub's word that a revision was applied, which a record that was lost and made anew does not show.
+	// Provisioned means that the hub has seen a revision applied. It tells a rebuilt record from that of a new instance.
 	Provisioned bool `json:"provisioned,omitempty"`
 	// NamespaceUID tells the runner's namespace from a later one of the same name.
 	NamespaceUID types.UID `json:"namespaceUID,omitempty"`
@@ -55,9 +55,9 @@ func (r record) everApplied() bool {
 
 const day = 24 * time.Hour
 
-// retain returns the retention to give the engine. It has one for the whole
-// archive, so a shorter one must wait until the backups that were promised more have expired.
-func retain(m memo, askedDays int32, now time.Time) (memo, int32) {
+// engineRetention returns the retention to give the engine. An engine has one retention for its whole
+// archive, so a shorter one takes effect only when the backups taken under the longer one have expired.
+func engineRetention(m private, askedDays int32, now time.Time) (private, int32) {
 	if until := now.Add(time.Duration(m.AskedDays) * day).UTC(); askedDays < m.AskedDays && until.After(m.PromisedUntil) {
 		m.PromisedUntil = until
 	}
@@ -68,9 +68,9 @@ func retain(m memo, askedDays int32, now time.Time) (memo, int32) {
 	return m, askedDays
 }
 
-// admit decides on the instruction in the cluster. It returns the instruction
+// accept decides on the instruction in the cluster. It returns the instruction
 // to act on, or nil, and the record to store first.
-func admit(rec record, uid types.UID, payload string, trust protocol.Trust) (record, *protocol.Instruction) {
+func accept(rec record, uid types.UID, payload string, trust protocol.Trust) (record, *protocol.Instruction) {
 	signed, err := protocol.Verify(payload, trust.Keys)
 	if rec.Refused = refusalOf(rec, uid, signed, err, trust.Audience); rec.Refused != "" {
 		return rec, nil
@@ -180,7 +180,8 @@ func afterBackup(rec record, state protocol.Reason, now time.Time) (ending, prot
 }
 
 // vanished returns the record of a retained instance whose namespace the tenant
-// has deleted. Its messages can then be collected. The hub releases nothing on this: it reads the namespace itself.
+// has deleted, so that its messages can be collected. The hub does not rely on this
+// record to release the reservation: it reads the namespace itself.
 func vanished(rec record, now time.Time) record {
 	receipt := *rec.Receipt
 	receipt.Outcome, receipt.Reason, receipt.At = protocol.OutcomeDestroyed, protocol.ReasonNamespaceMissing, now.UTC().Truncate(time.Second)

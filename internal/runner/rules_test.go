@@ -49,8 +49,8 @@ func token(t *testing.T, action protocol.Action, sequence int64, edits ...func(*
 
 func TestWhichInstructionsTheRunnerRefuses(t *testing.T) {
 	const revise, detach, destroy = protocol.ActionRevision, protocol.ActionDetach, protocol.ActionDelete
-	running, _ := admit(record{}, testUID, token(t, revise, 5), testTrust)
-	detached, _ := admit(running, testUID, token(t, detach, 7), testTrust)
+	running, _ := accept(record{}, testUID, token(t, revise, 5), testTrust)
+	detached, _ := accept(running, testUID, token(t, detach, 7), testTrust)
 	for name, c := range map[string]struct {
 		rec     record
 		payload string
@@ -73,11 +73,11 @@ func TestWhichInstructionsTheRunnerRefuses(t *testing.T) {
 			s.Instance.UID = "99999999-2222-3333-4444-555555555555"
 		}), protocol.ReasonInstructionInvalid},
 	} {
-		got, instruction := admit(c.rec, testUID, c.payload, testTrust)
+		got, instruction := accept(c.rec, testUID, c.payload, testTrust)
 		if got.Refused != c.want || (instruction == nil) != (c.want != "") {
 			t.Errorf("%s: refused as %q with instruction %v, want %q", name, got.Refused, instruction, c.want)
 		}
-		if c.want != "" && (!cmp.Equal(got.memo, c.rec.memo) || got.AcceptedSequence != c.rec.AcceptedSequence || got.Fenced != c.rec.Fenced) {
+		if c.want != "" && (!cmp.Equal(got.private, c.rec.private) || got.AcceptedSequence != c.rec.AcceptedSequence || got.Fenced != c.rec.Fenced) {
 			t.Errorf("%s: the refusal changed the record to %+v", name, got)
 		}
 	}
@@ -92,7 +92,7 @@ func TestHowAnInstanceEnds(t *testing.T) {
 	detach := protocol.Instruction{Action: protocol.ActionDetach, Sequence: 9}
 	grant := protocol.Instruction{Action: protocol.ActionDelete, Sequence: 9}
 	snapshot := protocol.Instruction{Action: protocol.ActionDelete, Sequence: 9, FinalBackup: true}
-	destroying := func(sequence int64) record { return record{memo: memo{NamespaceUID: "ns", Destroying: sequence}} }
+	destroying := func(sequence int64) record { return record{private: private{NamespaceUID: "ns", Destroying: sequence}} }
 	never, applied := record{}, destroying(0)
 	nothing := result{endWithReceipt, protocol.OutcomeNothingApplied, protocol.ReasonNeverApplied}
 	deleted := result{endWithReceipt, protocol.OutcomeDestroyed, protocol.ReasonDeleted}
@@ -144,12 +144,12 @@ func TestNothingThatWasAppliedIsDestroyedWithoutItsFinalBackup(t *testing.T) {
 		{1, protocol.ReasonEngineMissing, time.Second, endWithReceipt, protocol.ReasonFinalBackupUnavailable},
 		{0, protocol.ReasonEngineMissing, time.Second, endByDestroying, ""},
 	} {
-		rec := record{protocol.InstanceStatus{AppliedSequence: c.applied}, memo{BackupDeadline: now.Add(c.left)}}
+		rec := record{protocol.InstanceStatus{AppliedSequence: c.applied}, private{BackupDeadline: now.Add(c.left)}}
 		if step, reason := afterBackup(rec, c.state, now); step != c.step || reason != c.reason {
 			t.Errorf("%+v: got %v, %q", c, step, reason)
 		}
 	}
-	if step, _ := afterBackup(record{memo: memo{Provisioned: true}}, protocol.ReasonEngineMissing, now); step != endWithReceipt {
+	if step, _ := afterBackup(record{private: private{Provisioned: true}}, protocol.ReasonEngineMissing, now); step != endWithReceipt {
 		t.Errorf("an instance that only the hub knows to have run takes the step %v", step)
 	}
 }
@@ -179,7 +179,7 @@ func TestARetainedInstanceThatVanishedIsCollectedInTime(t *testing.T) {
 	now := time.Now()
 	retained := record{
 		protocol.InstanceStatus{AcceptedSequence: 2, Fenced: true, Receipt: &protocol.Receipt{Sequence: 2, Outcome: protocol.OutcomeRetained}},
-		memo{NamespaceUID: "ns", RetentionDays: 60},
+		private{NamespaceUID: "ns", RetentionDays: 60},
 	}
 	gone := vanished(retained, now)
 	if !gone.Fenced || collectable(gone, now.Add(60*day)) || !collectable(gone, now.Add(62*day)) {
@@ -191,13 +191,13 @@ func TestARetainedInstanceThatVanishedIsCollectedInTime(t *testing.T) {
 }
 
 func TestAShorterRetentionWaitsForTheBackupsThatWerePromisedMore(t *testing.T) {
-	var m memo
+	var m private
 	start := time.Now()
 	for _, step := range []struct{ day, asked, want int32 }{
 		{0, 7, 7}, {1, 30, 30}, {10, 20, 30}, {39, 5, 30}, {58, 5, 30}, {59, 5, 5}, {60, 90, 90},
 	} {
 		var got int32
-		if m, got = retain(m, step.asked, start.Add(time.Duration(step.day)*day)); got != step.want {
+		if m, got = engineRetention(m, step.asked, start.Add(time.Duration(step.day)*day)); got != step.want {
 			t.Errorf("%+v: got %d", step, got)
 		}
 	}
@@ -206,7 +206,7 @@ func TestAShorterRetentionWaitsForTheBackupsThatWerePromisedMore(t *testing.T) {
 func TestAFinalBackupIsNotTakenIntoAnotherBucketThanTheHubs(t *testing.T) {
 	grant := protocol.Instruction{Action: protocol.ActionDelete, Sequence: 3, FinalBackup: true, Backup: &protocol.Backup{Bucket: "new"}}
 	for bucket, want := range map[string]ending{"new": endAfterBackup, "old": endWithReceipt} {
-		if step, outcome, _ := nextEnding(record{memo: memo{Bucket: bucket}}, grant, namespaceOwned); step != want || outcome == protocol.OutcomeDestroyed {
+		if step, outcome, _ := nextEnding(record{private: private{Bucket: bucket}}, grant, namespaceOwned); step != want || outcome == protocol.OutcomeDestroyed {
 			t.Errorf("with the engine on the %s bucket: got %v, %q", bucket, step, outcome)
 		}
 	}

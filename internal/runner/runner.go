@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,66 +23,67 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
 const (
-	workers        = 4
-	requestTimeout = 30 * time.Second
-	firstRetry     = 250 * time.Millisecond
+	workersPerFamily = 4
+	requestTimeout   = 30 * time.Second
+	firstRetry       = 250 * time.Millisecond
 )
-
-// Options configures a Runner.
-type Options struct {
-	Adapters []Adapter
-	// FinalBackupTimeout is how long a deletion waits for its backup before it
-	// retains the instance.
-	FinalBackupTimeout time.Duration
-}
 
 // Runner serves one tenant cluster.
 type Runner struct {
 	client             kubernetes.Interface
-	adapters           map[string]Adapter
+	adapters           map[string]family.Adapter
 	finalBackupTimeout time.Duration
-	metrics            *metrics
-	prober             *prober
+	// familyWorkers keeps a family whose adapter hangs from occupying the workers of the others.
+	familyWorkers map[string]*semaphore.Weighted
+	metrics       *metrics
+	prober        *prober
 
 	messages cache.SharedIndexInformer
 	cluster  *clusterView
 	queue    workqueue.TypedRateLimitingInterface[types.UID]
 
-	trustChanged, reportDue signal
+	trustChanged, reportDue trigger
 	// repaired holds the time of each instance's last apply, as a time.Time.
 	repaired sync.Map
 }
 
-// New prepares a runner for the cluster that config reaches.
-func New(config *rest.Config, o Options) (*Runner, error) {
+// New prepares a runner for the cluster that config reaches, with an adapter for each registered family.
+// A deletion waits finalBackupTimeout for its backup, and then retains the instance.
+func New(config *rest.Config, finalBackupTimeout time.Duration) (*Runner, error) {
 	client, err := kubernetes.NewForConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("make a client: %w", err)
 	}
 	r := &Runner{
 		client:             client,
-		adapters:           map[string]Adapter{},
-		finalBackupTimeout: o.FinalBackupTimeout,
+		adapters:           map[string]family.Adapter{},
+		familyWorkers:      map[string]*semaphore.Weighted{},
+		finalBackupTimeout: finalBackupTimeout,
 		metrics:            newMetrics(),
-		trustChanged:       newSignal(),
-		reportDue:          newSignal(),
+		trustChanged:       newTrigger(),
+		reportDue:          newTrigger(),
 		queue: workqueue.NewTypedRateLimitingQueue(
 			workqueue.NewTypedItemExponentialFailureRateLimiter[types.UID](firstRetry, time.Minute)),
 		messages: coreinformers.NewFilteredConfigMapInformer(client, protocol.Namespace, 0, nil,
 			func(o *metav1.ListOptions) { o.LabelSelector = protocol.KindLabel }),
 	}
-	for _, adapter := range o.Adapters {
-		r.adapters[adapter.Family()] = adapter
+	for _, f := range family.All() {
+		adapter, err := f.NewAdapter(config)
+		if err != nil {
+			return nil, fmt.Errorf("make the adapter for %s: %w", f.Name, err)
+		}
+		r.adapters[f.Name], r.familyWorkers[f.Name] = isolated{adapter}, semaphore.NewWeighted(workersPerFamily)
 	}
 	r.prober = &prober{client: client, config: config, adapters: r.adapters, metrics: r.metrics}
 	if r.cluster, err = newClusterView(client, r.reportDue.raise); err != nil {
 		return nil, err
 	}
-	if _, err := r.messages.AddEventHandler(OnChange(r.messageChanged)); err != nil {
+	if _, err := r.messages.AddEventHandler(family.OnChange(r.messageChanged)); err != nil {
 		return nil, err
 	}
 	return r, nil
@@ -101,27 +103,13 @@ func (r *Runner) Run(ctx context.Context) {
 	if !cache.WaitForCacheSync(ctx.Done(), r.messages.HasSynced) {
 		return
 	}
-	for range workers {
+	for range workersPerFamily * len(r.adapters) {
 		tasks.Go(func() {
-			for r.workOnce(ctx) {
+			for r.reconcileNext(ctx) {
 			}
 		})
 	}
 	r.followTrust(ctx)
-}
-
-// OnChange returns an informer handler that treats additions, updates and
-// deletions alike.
-func OnChange(changed func(metav1.Object)) cache.ResourceEventHandler {
-	handle := func(o any) {
-		if tombstone, ok := o.(cache.DeletedFinalStateUnknown); ok {
-			o = tombstone.Obj
-		}
-		if object, ok := o.(metav1.Object); ok {
-			changed(object)
-		}
-	}
-	return cache.ResourceEventHandlerFuncs{AddFunc: handle, UpdateFunc: func(_, o any) { handle(o) }, DeleteFunc: handle}
 }
 
 func (r *Runner) messageChanged(o metav1.Object) {
@@ -158,12 +146,12 @@ func (r *Runner) publish(ctx context.Context, kind protocol.Kind, payload string
 	return err
 }
 
-// signal wakes one loop, however often it was raised.
-type signal chan struct{}
+// trigger wakes one loop, however often it was raised.
+type trigger chan struct{}
 
-func newSignal() signal { return make(signal, 1) }
+func newTrigger() trigger { return make(trigger, 1) }
 
-func (s signal) raise() {
+func (s trigger) raise() {
 	select {
 	case s <- struct{}{}:
 	default:

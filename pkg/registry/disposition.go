@@ -2,7 +2,9 @@ package registry
 
 import (
 	"fmt"
+	"strings"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -66,10 +68,15 @@ func stepsToRelease(d *record) []v1alpha1.Blocker {
 		return nil
 	}
 	cluster, namespace := d.Spec.Cluster.Name, d.Spec.InstanceNamespace
+	// A disposition does not record its family, so the hint names the tool of each.
+	var copyOut []string
+	for _, f := range family.All() {
+		copyOut = append(copyOut, f.Advice.CopyOut)
+	}
 	steps := []v1alpha1.Blocker{{
 		Reason: "DataMayRemain",
-		Hint: fmt.Sprintf("The instance may still run in namespace %s of cluster %s. First copy out the data that you need, with pg_dump for PostgreSQL.",
-			namespace, cluster),
+		Hint: fmt.Sprintf("The instance may still run in namespace %s of cluster %s. First copy out the data that you need, with %s.",
+			namespace, cluster, strings.Join(copyOut, " or ")),
 	}}
 	if d.Status.Outcome == v1alpha1.OutcomeRemoteOutcomeUnknown {
 		steps = append(steps, v1alpha1.Blocker{

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/artifacts"
+	_ "github.com/servicehub/servicehub/internal/family/shipped"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 

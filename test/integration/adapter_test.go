@@ -14,6 +14,7 @@ import (
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 func (i *rigInstance) deliverKeys(secret string) {
@@ -91,7 +92,7 @@ func testNoStaleHealth(t *testing.T, rig *runnerRig) {
 	defer records.Stop()
 	next := i.revision(3)
 	next.Image = "postgresql:17.7"
-	next.Bindings = []protocol.Binding{{UID: uuid.NewUUID(), Role: protocol.RoleOwner, Namespace: metav1.NamespaceDefault, Secret: i.Namespace}}
+	next.Bindings = []protocol.Binding{{UID: uuid.NewUUID(), Role: v1alpha1.RoleOwner, Namespace: metav1.NamespaceDefault, Secret: i.Namespace}}
 	i.send(next)
 	for event := range records.ResultChan() {
 		record, ok := event.Object.(*corev1.ConfigMap)

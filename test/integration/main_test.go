@@ -34,6 +34,7 @@ var (
 )
 
 func TestMain(m *testing.M) {
+	runAsProgram()
 	if err := setUp(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/sets"
 
-	"github.com/servicehub/servicehub/internal/runner"
+	families "github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
@@ -83,7 +83,7 @@ func (r *backupRig) restoresAfterTheSource(t *testing.T) {
 		source, _ := sources[0].(kube.Fields)
 		check(t, expectEqual(first.Status.Recovery.ArchivePath, archiveOf(&kube.Object{Object: kube.Fields{"spec": kube.Fields{"backup": source}}})))
 		eventually(t, "the source's keys are taken back", func() error {
-			_, err := r.cluster.tenant.kube.CoreV1().Secrets(target.Status.InstanceNamespace).Get(t.Context(), runner.RestoreKeysSecret, metav1.GetOptions{})
+			_, err := r.cluster.tenant.kube.CoreV1().Secrets(target.Status.InstanceNamespace).Get(t.Context(), families.RestoreKeysSecret, metav1.GetOptions{})
 			return expectEqual(true, apierrors.IsNotFound(err))
 		})
 	}

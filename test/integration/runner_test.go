@@ -8,8 +8,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	families "github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
-	"github.com/servicehub/servicehub/internal/runner"
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 )
@@ -51,7 +51,7 @@ func testRevisionMakesDatabase(t *testing.T, rig *runnerRig) {
 	schedule, err := rig.tenant.objects.Get(t.Context(), crds.ScheduledBackup, i.Namespace, i.EngineName())
 	check(t, err)
 	check(t, expectEqual("0 0 2 * * *", kube.String(schedule, "spec", "schedule")))
-	keys, err := rig.tenant.kube.CoreV1().Secrets(i.Namespace).Get(t.Context(), runner.BackupKeysSecret, metav1.GetOptions{})
+	keys, err := rig.tenant.kube.CoreV1().Secrets(i.Namespace).Get(t.Context(), families.BackupKeysSecret, metav1.GetOptions{})
 	check(t, err)
 	check(t, expectEqual("secret", string(keys.Data[protocol.SecretAccessKeyKey])))
 
@@ -114,7 +114,7 @@ func testDetach(t *testing.T, rig *runnerRig) {
 	i.expectNamespace(corev1.NamespaceActive)
 	check(t, expectEqual(before.GetUID(), i.engine().GetUID()))
 	check(t, expectEqual(before.Object["spec"], i.engine().Object["spec"]))
-	_, err := rig.tenant.kube.CoreV1().Secrets(i.Namespace).Get(t.Context(), runner.BackupKeysSecret, metav1.GetOptions{})
+	_, err := rig.tenant.kube.CoreV1().Secrets(i.Namespace).Get(t.Context(), families.BackupKeysSecret, metav1.GetOptions{})
 	check(t, err)
 }
 

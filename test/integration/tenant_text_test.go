@@ -185,9 +185,9 @@ func TestTextFromALyingRunnerOrAPIServerReachesOnlyTheReport(t *testing.T) {
 	p.bind(t, "app", "orders", v1alpha1.RoleOwner, consumerNamespace)
 	bound, err := p.admin.hub.ServiceBindings(p.name).Get(t.Context(), "app", metav1.GetOptions{})
 	check(t, err)
-	delivery := protocol.Binding{UID: bound.UID, Role: protocol.RoleOwner, Namespace: consumerNamespace, Secret: "app"}
+	delivery := protocol.Binding{UID: bound.UID, Role: v1alpha1.RoleOwner, Namespace: consumerNamespace, Secret: "app"}
 	status.Bindings = []protocol.BindingStatus{{ID: delivery.ID(), Delivered: protocol.Failed(tenantWord)}, {ID: tenantWord}}
-	status.Credentials = []protocol.Credential{{Role: protocol.RoleOwner, Version: 1, Fingerprint: tenantWord}, {Role: tenantWord, Version: 1}}
+	status.Credentials = []protocol.Credential{{Role: v1alpha1.RoleOwner, Version: 1, Fingerprint: tenantWord}, {Role: tenantWord, Version: 1}}
 	status.Publication = &protocol.Publication{Backups: []protocol.PublishedBackup{
 		{Key: tenantWord, Phase: protocol.BackupRunning}, {Key: "final-1", Phase: tenantWord}, {Key: "final-2", Phase: protocol.BackupRunning, ID: tenantWord},
 	}}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -15,17 +14,31 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// acknowledgeBackups writes a ServiceBackup for each backup that the runner
-// publishes. It comes before the outcome, after which nobody reads the publication.
-func (s *pass) acknowledgeBackups(ctx context.Context) (err error) {
+// syncBackups keeps the service's ServiceBackups true, also after the service has gone, and returns the newest completed one.
+// It runs before the outcome is recorded, because the hub stops reading the runner's publication then.
+func syncBackups(ctx context.Context, s *scope) (*v1alpha1.BackupSummary, error) {
+	if err := acknowledgeBackups(ctx, s); err != nil {
+		return nil, err
+	}
+	records := slices.DeleteFunc(s.Cache.Backups.By(controller.ByService, string(s.ID.UID)), func(b *v1alpha1.ServiceBackup) bool {
+		return b.Namespace != s.Namespace || b.Spec.ServiceRef.Name != s.ID.Name
+	})
+	if len(records) > 0 {
+		refreshBackups(ctx, s, records)
+	}
+	return backup.Newest(records), nil
+}
+
+// acknowledgeBackups writes a ServiceBackup for each backup that the runner publishes, and lists those in the deployment's status.
+func acknowledgeBackups(ctx context.Context, s *scope) error {
 	publication := s.Instance.Status.Publication
-	if !s.live() || s.Deployment == nil || publication == nil {
+	if !s.Active() || s.Deployment == nil || publication == nil {
 		return nil
 	}
 	var acknowledged []string
 	for _, published := range publication.Backups {
 		known := slices.Contains(s.Deployment.Status.AcknowledgedBackups, string(published.Key))
-		recorded, err := s.recordBackup(ctx, published, known)
+		recorded, err := recordBackup(ctx, s, published, known)
 		switch {
 		case apierrors.IsForbidden(err), apierrors.IsInvalid(err), apierrors.IsStoreReadError(err):
 			s.postpone(err)
@@ -36,18 +49,19 @@ func (s *pass) acknowledgeBackups(ctx context.Context) (err error) {
 			acknowledged = append(acknowledged, string(published.Key))
 		}
 	}
-	if !slices.Equal(acknowledged, s.Deployment.Status.AcknowledgedBackups) {
-		s.Deployment.Status.AcknowledgedBackups = acknowledged
-		s.Deployment, err = s.deployments.UpdateStatus(ctx, s.Deployment, metav1.UpdateOptions{})
+	if slices.Equal(acknowledged, s.Deployment.Status.AcknowledgedBackups) {
+		return nil
 	}
-	return err
+	return s.updateDeploymentStatus(ctx, func(status *v1alpha1.ServiceDeploymentStatus) { status.AcknowledgedBackups = acknowledged })
 }
 
-// recordBackup does not bring back a record that was acknowledged and has been pruned.
-func (s *pass) recordBackup(ctx context.Context, published protocol.PublishedBackup, acknowledged bool) (recorded bool, err error) {
-	client, spec, name := s.Client.ServicesV1alpha1().ServiceBackups(s.Namespace), s.Deployment.Spec, backup.Name(s.ID, published.Key)
+// recordBackup creates or updates one record. A record that was acknowledged and is gone has been pruned, and is not created again.
+func recordBackup(ctx context.Context, s *scope, published protocol.PublishedBackup, acknowledged bool) (recorded bool, err error) {
+	client, spec, name := s.api.ServiceBackups(s.Namespace), s.Deployment.Spec, backup.Name(s.ID, published.Key)
 	stored := s.Cache.Backups.Get(s.Namespace, name)
-	if stored == nil || !backup.Finished(stored.Status) {
+	// An ending placement gets no second chance to update a record that the cache has yet to show.
+	pruned := stored == nil && acknowledged && s.Running()
+	if !pruned && (stored == nil || !backup.Finished(stored.Status)) {
 		if stored, err = found(client.Get(ctx, name, metav1.GetOptions{})); err != nil {
 			return false, err
 		}
@@ -55,25 +69,61 @@ func (s *pass) recordBackup(ctx context.Context, published protocol.PublishedBac
 
 	if stored == nil {
 		record := backup.New(published, spec, s.Disposition.Spec, s.Now)
-		if acknowledged || s.Service == nil || s.project.DeletedAt != nil || spec.Bucket == "" || backup.Expired(record.Status, s.Now) {
+		if acknowledged || s.Service == nil || s.ProjectDeletedAt != nil || spec.Bucket == "" || backup.Expired(record.Status, s.Now) {
 			return false, nil
 		}
-		backup.Judge(record, s.backupSource(), s.Now)
+		backup.SetRestorable(record, backupSource(s), s.Now)
 		_, err = client.Create(ctx, record, metav1.CreateOptions{})
 		return err == nil, err
 	}
-	if stored.Spec.ServiceUID != s.ID.UID {
-		return false, nil
+	if own := stored.Spec.ServiceUID == s.ID.UID; !own || backup.Finished(stored.Status) {
+		return own, nil
 	}
-	next := stored.DeepCopy()
-	if backup.Advance(&next.Status, published, backup.Retention(spec), s.Now); !equality.Semantic.DeepEqual(next.Status, stored.Status) {
-		backup.Judge(next, s.backupSource(), s.Now)
-		_, err = found(client.UpdateStatus(ctx, next, metav1.UpdateOptions{}))
-	}
-	return true, err
+	return true, apiresult.IgnoreNotFound(update(ctx, &stored, client.UpdateStatus, func(b *v1alpha1.ServiceBackup) {
+		backup.Advance(&b.Status, published, backup.Retention(spec), s.Now)
+		backup.SetRestorable(b, backupSource(s), s.Now)
+	}))
 }
 
-func (s *pass) backupSource() backup.Source {
+// refreshBackups deletes expired and surplus records, and keeps the condition Restorable of the others current.
+func refreshBackups(ctx context.Context, s *scope, records []*v1alpha1.ServiceBackup) {
+	client, source := s.api.ServiceBackups(s.Namespace), backupSource(s)
+	surplus := backup.Surplus(records, s.Cache.Backups.By(controller.ByNamespace, s.Namespace))
+	for _, record := range records {
+		if backup.Expired(record.Status, s.Now) || slices.Contains(surplus, record) {
+			s.postpone(apiresult.IgnoreNotFound(client.Delete(ctx, record.Name, *metav1.NewRVDeletionPrecondition(record.ResourceVersion))))
+			continue
+		}
+		s.postpone(apiresult.IgnoreNotFound(update(ctx, &record, client.UpdateStatus, func(b *v1alpha1.ServiceBackup) {
+			if why := whyUnfinishable(s, b); why != "" {
+				backup.Fail(&b.Status, why, s.Now)
+			}
+			backup.SetRestorable(b, source, s.Now)
+		})))
+		if until := record.Status.Recovery.RetainUntil; until != nil {
+			s.requeueIn(until.Sub(s.Now))
+		}
+	}
+}
+
+// whyUnfinishable is empty for a finished backup, and while the hub may still see the backup finish.
+func whyUnfinishable(s *scope, record *v1alpha1.ServiceBackup) string {
+	publication := s.Instance.Status.Publication
+	isRecord := func(b protocol.PublishedBackup) bool { return backup.Name(s.ID, b.Key) == record.Name }
+	switch {
+	case backup.Finished(record.Status):
+		return ""
+	case !s.Active():
+		return "The placement ended before the backup had finished."
+	case publication != nil && !slices.ContainsFunc(publication.Backups, isRecord):
+		return "The backup was removed from the cluster before it had finished."
+	default:
+		return ""
+	}
+}
+
+// backupSource describes what has become of the service, its cluster and its bucket claim.
+func backupSource(s *scope) backup.Source {
 	source := backup.Source{Disposition: s.Disposition}
 	if s.Disposition != nil {
 		source.Plane = s.Cache.Planes.Get("", s.Disposition.Spec.DataPlane)
@@ -84,64 +134,4 @@ func (s *pass) backupSource() backup.Source {
 		source.ClaimCreated, source.Claim = claim.Created, presence
 	}
 	return source
-}
-
-// keepBackups keeps the records true, also after their service has gone, and prunes them.
-func (s *pass) keepBackups(ctx context.Context) error {
-	records := slices.DeleteFunc(s.Cache.Backups.By(controller.ByService, string(s.ID.UID)), func(b *v1alpha1.ServiceBackup) bool {
-		return b.Namespace != s.Namespace || b.Spec.ServiceRef.Name != s.ID.Name
-	})
-	if s.LastBackup = backup.Newest(records); len(records) == 0 {
-		return nil
-	}
-	client, source := s.Client.ServicesV1alpha1().ServiceBackups(s.Namespace), s.backupSource()
-	surplus := backup.Surplus(records, s.Cache.Backups.By(controller.ByNamespace, s.Namespace))
-	for _, record := range records {
-		if backup.Expired(record.Status, s.Now) || slices.Contains(surplus, record) {
-			s.postpone(apiresult.IgnoreNotFound(client.Delete(ctx, record.Name, *metav1.NewRVDeletionPrecondition(record.ResourceVersion))))
-			continue
-		}
-		next := record.DeepCopy()
-		if why := s.whyUnfinishable(record); why != "" {
-			backup.Fail(&next.Status, why, s.Now)
-		}
-		if backup.Judge(next, source, s.Now); !equality.Semantic.DeepEqual(next.Status, record.Status) {
-			_, err := client.UpdateStatus(ctx, next, metav1.UpdateOptions{})
-			s.postpone(apiresult.IgnoreNotFound(err))
-		}
-		if until := next.Status.Recovery.RetainUntil; until != nil {
-			s.revisitIn(until.Sub(s.Now))
-		}
-	}
-	return nil
-}
-
-// whyUnfinishable is empty while the hub may still see the backup finish.
-func (s *pass) whyUnfinishable(record *v1alpha1.ServiceBackup) string {
-	publication := s.Instance.Status.Publication
-	isRecord := func(b protocol.PublishedBackup) bool { return backup.Name(s.ID, b.Key) == record.Name }
-	switch {
-	case backup.Finished(record.Status):
-		return ""
-	case !s.live():
-		return "The placement ended before the backup had finished."
-	case publication != nil && !slices.ContainsFunc(publication.Backups, isRecord):
-		return "The backup was removed from the cluster before it had finished."
-	default:
-		return ""
-	}
-}
-
-// adoptBackupMethod moves a service to its bundle's method when an operator lets it adopt the catalog.
-func (s *pass) adoptBackupMethod(ctx context.Context) error {
-	if !s.takesWork() || !wantsAdoption(s.Service) {
-		return nil
-	}
-	next := s.Deployment.Spec
-	bundle, err := found(s.Client.ServicesV1alpha1().ServiceFamilyBundles().Get(ctx, next.Catalog.Class.Family, metav1.GetOptions{}))
-	if err != nil || bundle == nil {
-		return err
-	}
-	next.BackupMethod = bundle.Spec.BackupMethod
-	return s.amend(ctx, next)
 }

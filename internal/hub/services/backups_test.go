@@ -19,9 +19,7 @@ func TestAFinalBackupIsRecordedThroughCrashesAndPrunedWhenItExpires(t *testing.T
 	h.request(t, "rotate", service, v1alpha1.OperationRotateCredentials, nil)
 	h.converge(t, h.operationsEnd(t, map[string]int{v1alpha1.ReasonCompleted: 1}))
 	check(t, h.services().Delete(ctx, "db", metav1.DeleteOptions{}))
-	if !h.lead(t, enoughTerms, 1, h.isGone(t, "db")) {
-		t.Fatal(h.isGone(t, "db")())
-	}
+	h.crashUntil(t, h.isGone(t, "db"))
 	records, err := backups.List(ctx, metav1.ListOptions{})
 	if err != nil || len(records.Items) != 1 || records.Items[0].Spec.Origin != v1alpha1.BackupFinal {
 		t.Fatalf("want the final backup's record, got %+v, %v", records, err)

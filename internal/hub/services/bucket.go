@@ -14,7 +14,8 @@ import (
 	"github.com/servicehub/servicehub/internal/kubedc"
 )
 
-// A claim's Secret is not watched, so it is read again: soon while it is missing, and slowly for a rotated key.
+// The hub does not watch a bucket claim's Secret. It reads the Secret again at these
+// intervals: the short one while it is missing, the long one to find a rotated key.
 const (
 	missingBucketInterval = 15 * time.Second
 	bucketInterval        = 10 * time.Minute
@@ -22,56 +23,61 @@ const (
 
 const bucketWorkers = 2
 
-// bucketRead is a placement's last successful read of its bucket, which takes three requests. It is never changed.
+// bucket is the Project's bucket for a service's backups. Its name and keys are set only if it is Present.
+type bucket struct {
+	presence observed.Presence
+	name     string
+	keys     *remote.BackupKeys
+}
+
+// bucketRead caches a placement's last successful read of its bucket, which takes three requests. It is immutable.
 type bucketRead struct {
 	bucket    kubedc.Bucket
 	claimName string
 	claimUID  types.UID
-	// annotations are the service's. Changing any is how a user asks for a new read.
+	// annotations are the service's. A user asks for a new read by changing any of them.
 	annotations map[string]string
 }
 
-// readBucket returns the bucket's name, or nothing. A service runs without its bucket, and its status says so.
-func (s *pass) readBucket(ctx context.Context, claimName string) string {
+// readBucket returns no error, because a service runs without its bucket. Its status says what is missing.
+func (s *scope) readBucket(ctx context.Context, claimName string) bucket {
 	// A claim that is absent or unreadable is not Bound.
 	claim, _ := s.Management.BucketClaim(s.Namespace, claimName)
 	read := s.lastBucketRead(s.key)
 	if read == nil || !claim.Bound || claim.UID != read.claimUID || !maps.Equal(read.annotations, s.Service.Annotations) {
-		bucket, presence, err := s.Management.ReadBucket(ctx, s.Namespace, claimName)
+		current, presence, err := s.Management.ReadBucket(ctx, s.Namespace, claimName)
 		if err != nil {
 			klog.V(2).InfoS("Cannot read the bucket claim", "project", s.Namespace, "err", err)
 		}
 		if presence != observed.Present {
 			s.buckets.Delete(s.key)
-			s.BucketClaim, s.keys = presence, nil
-			s.revisitIn(missingBucketInterval)
-			return ""
+			s.requeueIn(missingBucketInterval)
+			return bucket{presence: presence}
 		}
-		read = &bucketRead{bucket: bucket, claimName: claimName, claimUID: claim.UID, annotations: maps.Clone(s.Service.Annotations)}
+		read = &bucketRead{bucket: current, claimName: claimName, claimUID: claim.UID, annotations: maps.Clone(s.Service.Annotations)}
 		s.buckets.Store(s.key, read)
-		// At random, or all that one failover has read would come due together.
+		// The first check comes at a random time. Otherwise all buckets would be checked at once after a failover.
 		s.bucketChecks.AddAfter(s.key, rand.N(bucketInterval))
 	}
-	s.BucketClaim, s.keys = observed.Present, &remote.BackupKeys{AccessKeyID: read.bucket.AccessKeyID, SecretAccessKey: read.bucket.SecretAccessKey}
-	return read.bucket.Name
+	return bucket{observed.Present, read.bucket.Name, &remote.BackupKeys{AccessKeyID: read.bucket.AccessKeyID, SecretAccessKey: read.bucket.SecretAccessKey}}
 }
 
-// checkBucket wakes a placement whose bucket is no longer as it was read.
-func (p *placer) checkBucket(ctx context.Context, k key) (time.Duration, error) {
-	read := p.lastBucketRead(k)
+// checkBucket enqueues a placement whose bucket has changed since it was read.
+func (r *reconciler) checkBucket(ctx context.Context, k key) (time.Duration, error) {
+	read := r.lastBucketRead(k)
 	if read == nil {
 		return 0, nil
 	}
-	// After an error the pass reads again, and reports it.
-	if bucket, presence, _ := p.Management.ReadBucket(ctx, k.Namespace, read.claimName); presence != observed.Present || bucket != read.bucket {
-		p.buckets.CompareAndDelete(k, read)
-		p.loop.Add(k)
+	// An error counts as a change. The reconcile then reads again, and logs it.
+	if current, presence, _ := r.Management.ReadBucket(ctx, k.Namespace, read.claimName); presence != observed.Present || current != read.bucket {
+		r.buckets.CompareAndDelete(k, read)
+		r.loop.Add(k)
 	}
 	return bucketInterval, nil
 }
 
-func (p *placer) lastBucketRead(k key) *bucketRead {
-	stored, _ := p.buckets.Load(k)
+func (r *reconciler) lastBucketRead(k key) *bucketRead {
+	stored, _ := r.buckets.Load(k)
 	read, _ := stored.(*bucketRead)
 	return read
 }

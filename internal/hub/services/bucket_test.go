@@ -7,7 +7,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
-	"github.com/servicehub/servicehub/internal/hub/services/status"
+	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -31,60 +31,58 @@ func (m *oneBucket) ReadBucket(context.Context, string, string) (kubedc.Bucket, 
 }
 
 // withReadBucket returns a term that has read the key "old", which has since become "new".
-func withReadBucket(t *testing.T) (*placer, *oneBucket) {
+func withReadBucket(t *testing.T) (*reconciler, *oneBucket) {
 	cluster := &oneBucket{claim: kubedc.BucketClaim{Bound: true}, key: "old"}
-	term := &placer{Config: Config{Management: cluster}}
+	term := &reconciler{Config: Config{Management: cluster}}
 	term.bucketChecks = controller.NewLoop("", term.checkBucket)
-	newPass(term).readBucket(t.Context(), "claim")
+	emptyScope(term).readBucket(t.Context(), "claim")
 	cluster.key = "new"
 	return term, cluster
 }
 
-func newPass(term *placer) *pass {
-	return &pass{placer: term, Input: status.Input{Service: &v1alpha1.ManagedService{}}}
+func emptyScope(term *reconciler) *scope {
+	return &scope{reconciler: term, State: placement.State{Service: &v1alpha1.ManagedService{}}}
 }
 
-func TestAPassReadsItsBucketAgainOnlyForAReason(t *testing.T) {
+func TestAReconcileReadsItsBucketAgainOnlyForAReason(t *testing.T) {
 	for name, c := range map[string]struct {
-		change  func(*pass, *oneBucket)
-		key     string
-		revisit time.Duration
+		change       func(*scope, *oneBucket)
+		key          string
+		requeueAfter time.Duration
 	}{
-		"none":                      {func(*pass, *oneBucket) {}, "old", 0},
-		"the service was annotated": {func(s *pass, _ *oneBucket) { s.Service.Annotations = map[string]string{"a": "b"} }, "new", 0},
-		"it is another placement":   {func(s *pass, _ *oneBucket) { s.Namespace = "other" }, "new", 0},
-		"it is another claim":       {func(_ *pass, m *oneBucket) { m.claim.UID = "new" }, "new", 0},
-		"the claim is not Bound":    {func(_ *pass, m *oneBucket) { m.claim.Bound = false }, "", missingBucketInterval},
+		"none":                      {func(*scope, *oneBucket) {}, "old", 0},
+		"the service was annotated": {func(s *scope, _ *oneBucket) { s.Service.Annotations = map[string]string{"a": "b"} }, "new", 0},
+		"it is another placement":   {func(s *scope, _ *oneBucket) { s.Namespace = "other" }, "new", 0},
+		"it is another claim":       {func(_ *scope, m *oneBucket) { m.claim.UID = "new" }, "new", 0},
+		"the claim is not Bound":    {func(_ *scope, m *oneBucket) { m.claim.Bound = false }, "", missingBucketInterval},
 	} {
 		term, cluster := withReadBucket(t)
-		s := newPass(term)
+		s := emptyScope(term)
 		c.change(s, cluster)
 		var key string
-		if s.readBucket(t.Context(), "claim"); s.keys != nil {
-			key = s.keys.SecretAccessKey
+		if keys := s.readBucket(t.Context(), "claim").keys; keys != nil {
+			key = keys.SecretAccessKey
 		}
-		if key != c.key || s.revisit != c.revisit {
-			t.Errorf("%s: got the key %q and a revisit in %s, want %q and %s", name, key, s.revisit, c.key, c.revisit)
+		if key != c.key || s.requeueAfter != c.requeueAfter {
+			t.Errorf("%s: got the key %q and a requeue in %s, want %q and %s", name, key, s.requeueAfter, c.key, c.requeueAfter)
 		}
 	}
 }
 
-func TestTheSlowCheckBringsARotatedKeyToAPass(t *testing.T) {
+func TestTheSlowCheckBringsARotatedKeyToAReconcile(t *testing.T) {
 	term, _ := withReadBucket(t)
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
 	var got string
 	term.loop = controller.NewLoop("", func(ctx context.Context, _ key) (time.Duration, error) {
 		defer stop()
-		s := newPass(term)
-		s.readBucket(ctx, "claim")
-		got = s.keys.SecretAccessKey
+		got = emptyScope(term).readBucket(ctx, "claim").keys.SecretAccessKey
 		return 0, nil
 	})
 	if again, err := term.checkBucket(ctx, key{}); again != bucketInterval || err != nil {
 		t.Errorf("the next check is in %s, after %v", again, err)
 	}
 	if term.loop.Run(ctx, 1); got != "new" {
-		t.Errorf("the woken pass has the key %q", got)
+		t.Errorf("the next reconcile has the key %q", got)
 	}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned"
 )
 
-// runCatalog keeps the status of classes and plans. There are few, so any change visits them all.
+// runCatalog keeps the status of classes and plans. There are few, so any change reconciles them all.
 func runCatalog(ctx context.Context, client versioned.Interface, cache *controller.Cache) {
 	loop := controller.NewLoop("catalog", func(ctx context.Context, _ struct{}) (time.Duration, error) {
 		return 0, errors.Join(reportClasses(ctx, client, cache), reportPlans(ctx, client, cache))

@@ -54,12 +54,6 @@ func (h *hub) hasOutcome(t *testing.T, service types.UID, want v1alpha1.Outcome)
 
 func TestCrashesAfterEveryWriteConverge(t *testing.T) {
 	h := newHub(t)
-	crashUntil := func(goal func() error) {
-		t.Helper()
-		if !h.lead(t, enoughTerms, 1, goal) {
-			t.Fatal(goal())
-		}
-	}
 	for name, c := range map[string]struct {
 		policy v1alpha1.DeletionPolicy
 		want   v1alpha1.Outcome
@@ -69,9 +63,9 @@ func TestCrashesAfterEveryWriteConverge(t *testing.T) {
 		"delete":   {v1alpha1.DeletionDelete, v1alpha1.OutcomeDestroyed},
 	} {
 		service := h.create(t, name, c.policy)
-		crashUntil(h.isReady(t, name, 1))
+		h.crashUntil(t, h.isReady(t, name, 1))
 		check(t, h.services().Delete(t.Context(), name, metav1.DeleteOptions{}))
-		crashUntil(h.isGone(t, name))
+		h.crashUntil(t, h.isGone(t, name))
 		check(t, h.hasOutcome(t, service.UID, c.want)())
 		if exists := h.tenant.get(service.UID).exists; exists != (c.want == v1alpha1.OutcomeRetained) {
 			t.Errorf("%s: the instance exists: %t", name, exists)
@@ -121,16 +115,14 @@ func TestAdoptedGrowthIsChargedBeforeItIsSentAndShrinkingAfter(t *testing.T) {
 			fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}}}`, v1alpha1.AnnotationAdoptCatalog), metav1.PatchOptions{})
 		check(t, errors.Join(planErr, err))
 
-		settled := func() error {
+		resized := func() error {
 			d, err := h.disposition(t, service.UID)
 			if err != nil || !d.Spec.Reserved.CPU.Equal(resource.MustParse(cpu)) {
 				return cmp.Or(err, fmt.Errorf("%s CPU is reserved", d.Spec.Reserved.CPU.String()))
 			}
 			return h.isReady(t, "db", int64(i+2))()
 		}
-		if !h.lead(t, enoughTerms, 1, settled) {
-			t.Fatal(settled())
-		}
+		h.crashUntil(t, resized)
 	}
 }
 
@@ -171,14 +163,13 @@ func TestOnlyReleasedDispositionsAreCollected(t *testing.T) {
 func TestAForgottenInstanceIsHeldOnceThoughTheHubCrashes(t *testing.T) {
 	h := newHub(t)
 	placement := apitest.Placement("forgotten")
-	h.tenant.instances[placement.Service.UID] = &instance{exists: true, held: protocol.Instruction{
+	forgotten := &instance{exists: true, done: true, held: protocol.Instruction{
 		Action: protocol.ActionRevision, Sequence: 1, Revision: 1, Size: protocol.Size(placement.Reserved),
 		Instance: protocol.Instance{UID: placement.Service.UID, Name: "forgotten", Namespace: placement.InstanceNamespace, Plan: placement.Plan},
 	}}
+	h.tenant.change(func() { h.tenant.instances[placement.Service.UID] = forgotten })
 	held := h.hasOutcome(t, placement.Service.UID, v1alpha1.OutcomeRemoteOutcomeUnknown)
-	if !h.lead(t, enoughTerms, 1, held) {
-		t.Fatal(held())
-	}
+	h.crashUntil(t, held)
 
 	// The cluster keeps the instruction after the disposition has been resolved and collected.
 	d, err := h.disposition(t, placement.Service.UID)

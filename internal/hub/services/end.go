@@ -1,154 +1,101 @@
 package services
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// recordOutcome writes what the evidence shows. Nothing is released before that is stored.
-func (s *pass) recordOutcome(ctx context.Context) error {
-	if s.Disposition == nil || !s.Disposition.Status.Held() {
-		return nil
-	}
-	evidence, err := s.evidence(ctx)
-	if err != nil {
-		return err
-	}
-	next := disposition.Advance(s.Disposition.Status, evidence, s.Now)
-	if next.Outcome == s.Disposition.Status.Outcome {
-		return nil
-	}
-
-	if next.Outcome == v1alpha1.OutcomeRetained {
-		next.NamespaceRelease = s.decideRelease()
-	}
-	s.Disposition.Status = next
-	if s.Disposition, err = s.dispositions.UpdateStatus(ctx, s.Disposition, metav1.UpdateOptions{}); err != nil {
-		return err
-	}
-	s.Events.Eventf(s.Disposition, corev1.EventTypeNormal, string(next.Outcome), "Service %s/%s: %s", s.Namespace, s.ID.Name, next.Cause)
-	s.announceSkippedRelease()
-	return nil
+// endingJob records the detach or the deletion grant of a placement that must end.
+// Such a placement's service, Project and plane are always read uncached.
+type endingJob struct {
+	*scope
+	bucket bucket
 }
 
-func (s *pass) evidence(ctx context.Context) (disposition.Evidence, error) {
-	evidence := disposition.Evidence{Cancelled: s.circumstances().Cause(), Receipt: s.Instance.Status.Receipt}
-	if s.fenced() {
-		evidence.Namespace = s.Instance.Namespace
+// run returns what a requested destruction waits for, if anything.
+func (j *endingJob) run(ctx context.Context) (*refusal.Refusal, error) {
+	if !j.Dispatched() {
+		return nil, nil
 	}
-	if s.Deployment != nil {
-		evidence.Asked = s.Deployment.Spec.Deletion
-	}
-	switch {
-	case s.registrationOver():
-		evidence.Lost = disposition.CausePlaneLost
-	case s.dispatched() && s.Deployment == nil:
-		evidence.Lost = disposition.CauseRecordLost
-	}
-
+	inputs := j.EndInputs()
 	var err error
-	if binding := s.Disposition.Spec.Binding; s.Management.Bound(s.Namespace, binding) == observed.Absent {
-		evidence.Source, err = s.Management.ReadBound(ctx, s.Namespace, binding)
+	if inputs.NoFinalBackup, err = j.prepareFinalBackup(ctx); err != nil {
+		return nil, err
 	}
-	return evidence, err
+	next, held := deployment.End(j.Deployment.Spec, inputs, j.Now)
+	if next.Sequence != j.Deployment.Spec.Sequence {
+		if err := j.writeDeployment(ctx, next); err != nil {
+			return nil, err
+		}
+		j.warnOfRetention(*next.Deletion)
+	}
+	unconfirmed, err := j.confirmFinalBackup(ctx)
+	return cmp.Or(unconfirmed, held), err
 }
 
-// end records a detach or a deletion grant. The service, its Project and the
-// plane were read uncached in this pass, and the write is conditional.
-func (s *pass) end(ctx context.Context) error {
-	if !s.live() || !s.dispatched() {
-		return nil
-	}
-	circumstances := s.circumstances()
-	var err error
-	if circumstances.NoFinalBackup, err = s.prepareFinalBackup(ctx); err != nil {
-		return err
-	}
-	var next deployment.Spec
-	if next, s.DeletionHeld = deployment.End(s.Deployment.Spec, circumstances, s.Now); next.Sequence == s.Deployment.Spec.Sequence {
-		return nil
-	}
-	if err := s.writeDeployment(ctx, next); err != nil {
-		return err
-	}
-
+func (j *endingJob) warnOfRetention(deletion v1alpha1.DeploymentDeletion) {
 	// A terminating namespace takes no Events, so these go on the disposition too.
 	warn := func(reason, message string) {
-		s.Events.Event(s.Disposition, corev1.EventTypeWarning, reason, message)
-		if s.Service != nil && s.project.DeletedAt == nil {
-			s.Events.Event(s.Service, corev1.EventTypeWarning, reason, message)
+		j.Events.Event(j.Disposition, corev1.EventTypeWarning, reason, message)
+		if j.Service != nil && j.ProjectDeletedAt == nil {
+			j.Events.Event(j.Service, corev1.EventTypeWarning, reason, message)
 		}
 	}
-	if next.Deletion.Cause == disposition.CauseProjectDeleted {
+	if deletion.Cause == disposition.CauseProjectDeleted {
 		warn(v1alpha1.ReasonProjectDeleted, "The Project is being deleted; the instance is detached and keeps its data")
 	}
-	if s.Service != nil && next.Deletion.Policy != s.Service.Spec.DeletionPolicy {
-		warn(v1alpha1.ReasonDeletionPolicyDowngraded, string(s.Service.Spec.DeletionPolicy)+" became Retain: "+next.Deletion.Cause)
+	if j.Service != nil && deletion.Policy != j.Service.Spec.DeletionPolicy {
+		warn(v1alpha1.ReasonDeletionPolicyDowngraded, string(j.Service.Spec.DeletionPolicy)+" became Retain: "+deletion.Cause)
 	}
-	return nil
 }
 
-// release removes what a recorded outcome no longer needs.
-func (s *pass) release(ctx context.Context) error {
-	if s.live() {
-		return nil
-	}
-	if s.Deployment != nil {
-		if err := s.deployments.Delete(ctx, s.Deployment.Name, *metav1.NewRVDeletionPrecondition(s.Deployment.ResourceVersion)); err != nil {
-			return err
-		}
-		s.Deployment = nil
-	}
-	if s.Disposition == nil || s.Disposition.Status.Held() {
-		return nil
-	}
-	return s.Ledger.Release(ctx, s.Disposition.Spec.Project, s.ID.UID)
-}
-
-// finalize lets a deleted service go once its outcome is recorded. A terminating
-// Project waits for that no longer than the receipt window; the disposition stays.
-func (s *pass) finalize(ctx context.Context) error {
-	if s.Service == nil || s.Service.DeletionTimestamp == nil || !slices.Contains(s.Service.Finalizers, v1alpha1.FinalizerPlacement) {
-		return nil
-	}
-	if s.live() {
-		if s.project.DeletedAt == nil {
-			return nil
-		}
-		if wait := s.project.DeletedAt.Add(s.ReceiptWindow).Sub(s.Now); wait > 0 {
-			s.revisitIn(wait)
-			return nil
-		}
-	}
-	s.Service.Finalizers = slices.DeleteFunc(s.Service.Finalizers, func(f string) bool { return f == v1alpha1.FinalizerPlacement })
-	return s.updateService(ctx)
-}
-
-// collect runs last: by now a released disposition has no deployment and no charge.
-func (s *pass) collect(ctx context.Context) error {
-	if s.Disposition == nil {
-		return nil
+// removeEnded lets a deleted service go, and deletes a disposition whose retention has ended.
+// It runs last, when a released disposition has neither a deployment nor a charge.
+func removeEnded(ctx context.Context, s *scope) error {
+	if err := removeFinalizer(ctx, s); err != nil || s.Disposition == nil {
+		return err
 	}
 	at, collectable := disposition.CollectableAt(s.Disposition.Status, s.RecordRetention)
 	if !collectable {
 		return nil
 	}
 	if wait := at.Sub(s.Now); wait > 0 {
-		s.revisitIn(wait)
+		s.requeueIn(wait)
 		return nil
 	}
-	if s.dispatched() && s.Disposition.Status.Outcome != v1alpha1.OutcomeSourceDestroyed {
+	if s.Dispatched() && s.Disposition.Status.Outcome != v1alpha1.OutcomeSourceDestroyed {
 		if err := s.Ledger.MarkCollected(ctx, s.ID.UID); err != nil {
 			return err
 		}
 	}
-	return s.dispositions.Delete(ctx, s.Disposition.Name, *metav1.NewRVDeletionPrecondition(s.Disposition.ResourceVersion))
+	return s.api.ServiceDispositions(s.HubNamespace).Delete(ctx, s.Disposition.Name, *metav1.NewRVDeletionPrecondition(s.Disposition.ResourceVersion))
+}
+
+// removeFinalizer waits for a deleted service's outcome. In a terminating Project it waits
+// only for the receipt window; the disposition outlives the service and gets its outcome later.
+func removeFinalizer(ctx context.Context, s *scope) error {
+	if s.Service == nil || s.Service.DeletionTimestamp == nil {
+		return nil
+	}
+	if s.Active() {
+		if s.ProjectDeletedAt == nil {
+			return nil
+		}
+		if wait := s.ProjectDeletedAt.Add(s.ReceiptWindow).Sub(s.Now); wait > 0 {
+			s.requeueIn(wait)
+			return nil
+		}
+	}
+	return s.updateService(ctx, func(service *v1alpha1.ManagedService) {
+		service.Finalizers = slices.DeleteFunc(service.Finalizers, func(f string) bool { return f == v1alpha1.FinalizerPlacement })
+	})
 }

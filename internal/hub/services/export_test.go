@@ -2,19 +2,27 @@ package services
 
 import (
 	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 // CanAwaitReadBack tells whether a new term would leave a service's placement alone.
 func CanAwaitReadBack(c Config, s *v1alpha1.ManagedService, readBackDone bool) bool {
-	p := &placer{Config: c}
+	r := &reconciler{Config: c}
 	if readBackDone {
-		p.readBacks.Store(s.Status.DataPlane, readBack{generation: c.Cache.Planes.Get("", s.Status.DataPlane).Status.Registration.Generation})
+		r.readBacks.Store(s.Status.DataPlane, readBack{generation: c.Cache.Planes.Get("", s.Status.DataPlane).Status.Registration.Generation})
 	}
-	return p.canAwaitReadBack(keyOf(s))
+	return r.canAwaitReadBack(keyOf(s))
 }
 
-// IsUrgent tells which lane a service's placement would join.
+// IsUrgent tells whether a service's placement would be queued with priority.
 func IsUrgent(cache *controller.Cache, s *v1alpha1.ManagedService) bool {
-	return (&placer{Config: Config{Cache: cache}}).isUrgent(keyOf(s))
+	return (&reconciler{Config: Config{Cache: cache}}).isUrgent(keyOf(s))
+}
+
+// ReadsCached tells whether a reconcile would trust the caches, after one that has left the placement in that state.
+func ReadsCached(c Config, last placement.State) bool {
+	s := (&reconciler{Config: c}).newScope(keyOf(last.Service))
+	s.lastSeen.Store(s.key, versionsOf(last))
+	return s.readCached()
 }

@@ -10,7 +10,6 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
-	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/backup"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/protocol"
@@ -22,92 +21,82 @@ import (
 // only once that backup has a ServiceBackup that can be restored.
 
 const (
-	// finalBackupRecheck paces the look at a quota or policy, whose change signals nothing to the hub.
+	// finalBackupRecheck is how often a refused ServiceBackup is tried again. Nothing signals that a quota or policy has changed.
 	finalBackupRecheck = 5 * time.Second
 	// clockSkew is allowed between the hub and the management cluster.
 	clockSkew = time.Minute
 )
 
-// prepareFinalBackup says why the first instruction must wait. That one fences the
-// instance for good, so it is withheld while its backup is bound to be of no use.
-func (s *pass) prepareFinalBackup(ctx context.Context) (*refusal.Refusal, error) {
-	spec := s.Deployment.Spec
-	if !s.mayDestroy() || s.Service.Spec.DeletionPolicy != v1alpha1.DeletionSnapshotAndDelete || spec.Deletion != nil || spec.Configuration.Backup == nil {
+// prepareFinalBackup says why the first instruction must wait. That instruction fences
+// the instance for good, so it is not sent while its backup is certain to be of no use.
+func (j *endingJob) prepareFinalBackup(ctx context.Context) (*refusal.Refusal, error) {
+	spec := j.Deployment.Spec
+	if !j.MayDestroy() || j.Service.Spec.DeletionPolicy != v1alpha1.DeletionSnapshotAndDelete || spec.Deletion != nil || spec.Configuration.Backup == nil {
 		return nil, nil
 	}
 	claim := spec.Catalog.Plan.Backup.ObjectBucketClaimName
-	bucket := s.readBucket(ctx, claim)
-	if bucket == "" {
+	if j.bucket = j.readBucket(ctx, claim); j.bucket.name == "" {
 		return holdDeletion("%s: the final backup needs the ObjectBucketClaim %s, which is missing or not Bound. Create it", v1alpha1.ReasonBucketClaimMissing, claim), nil
 	}
-	// A new claim has new keys, which the runner gives to the engine with a revision.
-	if was := meta.FindStatusCondition(s.Service.Status.Conditions, v1alpha1.ConditionBackupReady); bucket != spec.Bucket ||
-		(was != nil && was.Reason == v1alpha1.ReasonBucketClaimMissing && s.Instance.Status.AppliedRevision == spec.Revision) {
-		spec.Bucket, spec.Sequence, spec.Revision = bucket, spec.Sequence+1, spec.Revision+1
-		if err := s.writeDeployment(ctx, spec); err != nil {
+	// A claim that was created again has new keys, and the engine gets those only with a new revision.
+	runner, was := j.Instance.Status, meta.FindStatusCondition(j.Service.Status.Conditions, v1alpha1.ConditionBackupReady)
+	claimReturned := was != nil && was.Reason == v1alpha1.ReasonBucketClaimMissing && runner.AppliedRevision == spec.Revision
+	if j.bucket.name != spec.Bucket || claimReturned {
+		spec.Bucket, spec.Sequence, spec.Revision = j.bucket.name, spec.Sequence+1, spec.Revision+1
+		if err := j.writeDeployment(ctx, spec); err != nil {
 			return nil, err
 		}
 	}
-	if runner := s.Instance.Status; 0 < runner.AppliedRevision && runner.AppliedRevision < spec.Revision && runner.Refused == "" &&
-		(runner.Waiting == "" || runner.Waiting == protocol.ReasonBackupKeysMissing) {
+	behind := 0 < runner.AppliedRevision && runner.AppliedRevision < spec.Revision
+	stuck := runner.Refused != "" || (runner.Waiting != "" && runner.Waiting != protocol.ReasonBackupKeysMissing)
+	if behind && !stuck {
 		return holdDeletion("The final backup starts once the runner has applied the newest settings. Wait"), nil
 	}
 
-	trial := protocol.PublishedBackup{Key: protocol.FinalBackup(spec.Sequence + 1), Phase: protocol.BackupPending}
-	_, err := s.Client.ServicesV1alpha1().ServiceBackups(s.Namespace).Create(ctx,
-		backup.New(trial, spec, s.Disposition.Spec, s.Now), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
+	trial := backup.New(protocol.PublishedBackup{Key: protocol.FinalBackup(spec.Sequence + 1), Phase: protocol.BackupPending}, spec, j.Disposition.Spec, j.Now)
+	_, err := j.api.ServiceBackups(j.Namespace).Create(ctx, trial, metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}})
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) {
-		return s.recordRefused(), nil
+		return j.recordRefused(), nil
 	}
 	return nil, err
 }
 
-// confirmFinalBackup records the second instruction. It reads the record and the bucket claim uncached.
-func (s *pass) confirmFinalBackup(ctx context.Context) error {
-	if !s.live() || s.Deployment == nil || !deployment.AwaitsFinalBackup(s.Deployment.Spec) || !s.mayDestroy() {
-		return nil
+// confirmFinalBackup records the second instruction, or says why that must wait. It reads the backup's record and the bucket claim uncached.
+func (j *endingJob) confirmFinalBackup(ctx context.Context) (*refusal.Refusal, error) {
+	spec := *j.Deployment.Spec.DeepCopy()
+	final := protocol.FinalBackup(spec.Sequence)
+	if !deployment.AwaitsFinalBackup(spec) || !j.MayDestroy() || j.Instance.Status.Publication.Find(final).Phase != protocol.BackupCompleted {
+		return nil, nil
 	}
-	spec := *s.Deployment.Spec.DeepCopy()
-	key := protocol.FinalBackup(spec.Sequence)
-	if s.Instance.Status.Publication.Find(key).Phase != protocol.BackupCompleted {
-		return nil
-	}
-	record, err := found(s.Client.ServicesV1alpha1().ServiceBackups(s.Namespace).Get(ctx, backup.Name(s.ID, key), metav1.GetOptions{}))
+	record, err := found(j.api.ServiceBackups(j.Namespace).Get(ctx, backup.Name(j.ID, final), metav1.GetOptions{}))
 	if err != nil {
-		return err
+		return nil, err
 	}
-	if record == nil || record.Spec.ServiceUID != s.ID.UID {
-		s.DeletionHeld = s.recordRefused()
-		return nil
+	if record == nil || record.Spec.ServiceUID != j.ID.UID {
+		return j.recordRefused(), nil
 	}
-	bucket, presence, err := s.Management.ReadBucket(ctx, s.Namespace, spec.Catalog.Plan.Backup.ObjectBucketClaimName)
+	current, presence, err := j.Management.ReadBucket(ctx, j.Namespace, spec.Catalog.Plan.Backup.ObjectBucketClaimName)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	source := s.backupSource()
-	if presence != observed.Present || bucket.Name != spec.Bucket || source.ClaimCreated.After(spec.Deletion.At.Add(clockSkew)) {
+	source := backupSource(j.scope)
+	if presence != observed.Present || current.Name != spec.Bucket || source.ClaimCreated.After(spec.Deletion.At.Add(clockSkew)) {
 		source.Claim = observed.Absent
 	}
-	if refused := backup.Unrestorable(record, source, s.Now); refused != nil {
-		s.revisitIn(missingBucketInterval)
-		s.DeletionHeld = holdDeletion("The final backup cannot be restored, so nothing is destroyed. %s Wait for the runner to retain the instance", refused.Error())
-		return nil
+	if refused := backup.Unrestorable(record, source, j.Now); refused != nil {
+		j.requeueIn(missingBucketInterval)
+		return holdDeletion("The final backup cannot be restored, so nothing is destroyed. %s Wait for the runner to retain the instance", refused.Error()), nil
 	}
 	spec.Deletion.FinalBackup = record.Name
-	return s.writeDeployment(ctx, spec)
+	return nil, j.writeDeployment(ctx, spec)
 }
 
-// mayDestroy means that the tenant has deleted the service, and that its cluster takes instructions.
-func (s *pass) mayDestroy() bool {
-	return s.circumstances().Cause() == disposition.CauseServiceDeleted && s.planeActive() && s.Watched
-}
-
-func (s *pass) recordRefused() *refusal.Refusal {
-	s.revisitIn(finalBackupRecheck)
+func (j *endingJob) recordRefused() *refusal.Refusal {
+	j.requeueIn(finalBackupRecheck)
 	return holdDeletion("A quota or policy of the Project refuses the final backup's ServiceBackup, so nothing is destroyed. Allow one more")
 }
 
-// holdDeletion completes a message that ends in what the user can do.
+// holdDeletion takes a message that ends in what the user can do, and adds the alternative of Retain.
 func holdDeletion(format string, args ...any) *refusal.Refusal {
 	return refusal.New(v1alpha1.ReasonDeletionBlocked, format+", "+deployment.OrRetain, args...)
 }

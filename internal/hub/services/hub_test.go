@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -28,6 +29,8 @@ import (
 	"github.com/servicehub/servicehub/test/apitest"
 )
 
+const receiptWindow = time.Hour
+
 var (
 	check      = apitest.Check
 	errCrashed = errors.New("the hub has crashed")
@@ -38,6 +41,8 @@ type fuse struct {
 	mu    sync.Mutex
 	left  int
 	crash context.CancelFunc
+	// reads counts the uncached reads of the API and the ledger.
+	reads atomic.Int64
 }
 
 // write loses the answer to the last write, as a crash does.
@@ -62,6 +67,7 @@ type fusedTransport struct {
 
 func (t fusedTransport) RoundTrip(r *http.Request) (response *http.Response, err error) {
 	if r.Method == http.MethodGet || r.URL.Query().Has("dryRun") {
+		t.fuse.reads.Add(1)
 		return t.RoundTripper.RoundTrip(r)
 	}
 	err = t.fuse.write(func() (err error) {
@@ -77,6 +83,11 @@ func (t fusedTransport) RoundTrip(r *http.Request) (response *http.Response, err
 type fusedKV struct {
 	clientv3.KV
 	fuse *fuse
+}
+
+func (kv fusedKV) Get(ctx context.Context, key string, options ...clientv3.OpOption) (*clientv3.GetResponse, error) {
+	kv.fuse.reads.Add(1)
+	return kv.KV.Get(ctx, key, options...)
 }
 
 func (kv fusedKV) Txn(ctx context.Context) clientv3.Txn { return &fusedTxn{kv.KV.Txn(ctx), kv.fuse} }
@@ -117,7 +128,7 @@ func newHub(t *testing.T) *hub {
 	h := &hub{Server: server, api: api, cache: controller.NewCache(server.Stores), leadership: server.Leadership(t), retention: time.Hour}
 	h.operationRetention, h.management = time.Hour, management{}
 	h.ledger = ledger.New(ledger.NewBooks(server.Etcd, "/ledger"), h.leadership)
-	h.tenant = &tenant{t: t, hub: server, books: h.ledger.Books, instances: map[types.UID]*instance{}}
+	h.tenant = &tenant{t: t, hub: server, books: h.ledger.Books, work: make(chan struct{}, 1), instances: map[types.UID]*instance{}}
 
 	plan := apitest.Plan(t)
 	plan.Spec.MaxInstancesPerProject = 0
@@ -133,9 +144,10 @@ func newHub(t *testing.T) *hub {
 	_, err = api.ServiceDataPlanes().UpdateStatus(ctx, plane, metav1.UpdateOptions{})
 	check(t, err)
 
-	var caching sync.WaitGroup
-	caching.Go(func() { h.cache.Run(ctx) })
-	t.Cleanup(caching.Wait)
+	var background sync.WaitGroup
+	background.Go(func() { h.cache.Run(ctx) })
+	background.Go(func() { h.tenant.run(ctx) })
+	t.Cleanup(background.Wait)
 	<-h.cache.Synced()
 	return h
 }
@@ -171,6 +183,14 @@ func (h *hub) converge(t *testing.T, goal func() error) {
 	}
 }
 
+// crashUntil crashes the hub after every single write, until goal holds.
+func (h *hub) crashUntil(t *testing.T, goal func() error) {
+	t.Helper()
+	if !h.lead(t, enoughTerms, 1, goal) {
+		t.Fatal(goal())
+	}
+}
+
 func (h *hub) startTerm(ctx context.Context, t *testing.T, f *fuse) *sync.WaitGroup {
 	config := rest.CopyConfig(h.Config)
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return fusedTransport{next, f} })
@@ -178,6 +198,7 @@ func (h *hub) startTerm(ctx context.Context, t *testing.T, f *fuse) *sync.WaitGr
 	check(t, err)
 	books := ledger.New(ledger.NewBooks(fusedKV{h.Etcd, f}, "/ledger"), h.leadership)
 	cluster := &link{tenant: h.tenant, fuse: f, verified: map[types.UID]bool{}}
+	h.tenant.change(func() { h.tenant.link = cluster })
 
 	running := &sync.WaitGroup{}
 	running.Go(func() {
@@ -186,7 +207,7 @@ func (h *hub) startTerm(ctx context.Context, t *testing.T, f *fuse) *sync.WaitGr
 	running.Go(func() {
 		services.Run(ctx, services.Config{
 			Client: client, Cache: h.cache, Management: h.management, Connector: cluster, Ledger: books, Events: &record.FakeRecorder{},
-			HubNamespace: servertest.HubNamespace, ReceiptWindow: time.Minute, RecordRetention: h.retention, OperationRetention: h.operationRetention,
+			HubNamespace: servertest.HubNamespace, ReceiptWindow: receiptWindow, RecordRetention: h.retention, OperationRetention: h.operationRetention,
 		})
 	})
 	return running

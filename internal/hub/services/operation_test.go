@@ -79,9 +79,7 @@ func TestARepeatedRequestRunsOnceThroughCrashesAfterEveryWrite(t *testing.T) {
 		h.request(t, name, service, v1alpha1.OperationRotateCredentials, nil)
 	}
 	ended := h.operationsEnd(t, map[string]int{v1alpha1.ReasonCompleted: 1, v1alpha1.ReasonOperationConflict: 2})
-	if !h.lead(t, enoughTerms, 1, ended) {
-		t.Fatal(ended())
-	}
+	h.crashUntil(t, ended)
 	if taken := h.tenant.get(service.UID).status.Credentials; len(taken) != 1 || taken[0].Version != 2 {
 		t.Errorf("the passwords are at %+v, want one rotation", taken)
 	}

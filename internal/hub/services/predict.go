@@ -46,7 +46,7 @@ func (p Predictor) Predict(ctx context.Context, service *v1alpha1.ManagedService
 	}
 
 	input := placementInput(p.Cache, p.Management, service, project.UID, book)
-	// A create under the name of an existing service gets AlreadyExists, and needs no talk of a predecessor.
+	// A create under the name of an existing service fails with AlreadyExists. A warning about a predecessor would mislead.
 	if existing := p.Cache.Services.Get(service.Namespace, service.Name); existing != nil && existing.UID != service.UID {
 		return nil
 	}

@@ -19,65 +19,66 @@ import (
 
 const prunedSweepInterval = time.Hour
 
-// prune deletes a finished operation when its retention has ended, after it has stored its result in the ledger.
-func (s *pass) prune(ctx context.Context, o *operation.Operation) error {
-	if wait := operation.PruneAt(o, s.OperationRetention).Sub(s.Now); wait > 0 {
-		s.revisitIn(wait)
+// prune deletes a finished operation whose retention has ended. It first stores the result in the ledger.
+func (j *operationsJob) prune(ctx context.Context, o *operation.Operation) error {
+	if wait := operation.PruneAt(o, j.OperationRetention).Sub(j.Now); wait > 0 {
+		j.requeueIn(wait)
 		return nil
 	}
 	if o.DeletionTimestamp != nil {
 		return nil
 	}
-	key, err := s.idempotencyKey(ctx, o)
+	key, err := j.idempotencyKey(ctx, o)
 	if err != nil {
 		return err
 	}
-	if err := s.Ledger.RememberOperation(ctx, key, operation.Prune(o)); err != nil {
+	if err := j.Ledger.RememberOperation(ctx, key, operation.Prune(o)); err != nil {
 		return err
 	}
-	return apiresult.IgnoreNotFound(s.Client.ServicesV1alpha1().ServiceOperations(s.Namespace).Delete(ctx, o.Name, *metav1.NewPreconditionDeleteOptions(string(o.UID))))
+	return apiresult.IgnoreNotFound(j.api.ServiceOperations(j.Namespace).Delete(ctx, o.Name, *metav1.NewPreconditionDeleteOptions(string(o.UID))))
 }
 
-// prunedBefore returns the pruned operations that had a new operation's key.
-func (s *pass) prunedBefore(ctx context.Context, o *operation.Operation) ([]accounting.PrunedOperation, error) {
+// prunedWithKey returns the pruned operations that had a new operation's key.
+func (j *operationsJob) prunedWithKey(ctx context.Context, o *operation.Operation) ([]accounting.PrunedOperation, error) {
 	if o.Status.ObservedGeneration > 0 {
 		return nil, nil
 	}
-	key, err := s.idempotencyKey(ctx, o)
+	key, err := j.idempotencyKey(ctx, o)
 	if err != nil {
 		return nil, err
 	}
-	return s.Ledger.PrunedOperations(ctx, key)
+	return j.Ledger.PrunedOperations(ctx, key)
 }
 
-// replay hands the key back to the operation, so that a user who deletes it frees the key, as before it was pruned.
-func (s *pass) replay(ctx context.Context, i int, w operation.World) error {
-	o, err := s.storeOperation(ctx, i, operation.Next(s.operations[i], w))
+// replay gives an operation that was created again its pruned result, and removes that from the ledger.
+// The operation then holds its idempotency key itself, so deleting it frees the key.
+func (j *operationsJob) replay(ctx context.Context, i int, in operation.Inputs) error {
+	o := j.all[i]
+	if err := j.store(ctx, i, operation.Next(o, in)); err != nil {
+		return err
+	}
+	key, err := j.idempotencyKey(ctx, o)
 	if err != nil {
 		return err
 	}
-	key, err := s.idempotencyKey(ctx, o)
-	if err != nil {
-		return err
-	}
-	return s.Ledger.ForgetOperation(ctx, key, o.Name)
+	return j.Ledger.ForgetOperation(ctx, key, o.Name)
 }
 
 // idempotencyKey looks the Project up itself, because an operation outlives its service.
-func (s *pass) idempotencyKey(ctx context.Context, o *operation.Operation) (ledger.IdempotencyKey, error) {
-	project, presence, err := findProject(ctx, s.Management, s.Namespace)
+func (j *operationsJob) idempotencyKey(ctx context.Context, o *operation.Operation) (ledger.IdempotencyKey, error) {
+	project, presence, err := findProject(ctx, j.Management, j.Namespace)
 	if err == nil && presence != observed.Present {
-		err = fmt.Errorf("the Project %s does not exist", s.Namespace)
+		err = fmt.Errorf("the Project %s does not exist", j.Namespace)
 	}
-	return ledger.IdempotencyKey{Project: v1alpha1.Incarnation{Name: s.Namespace, UID: project.UID}, Service: s.ID.UID, Key: o.Spec.IdempotencyKey}, err
+	return ledger.IdempotencyKey{Project: v1alpha1.Incarnation{Name: j.Namespace, UID: project.UID}, Service: j.ID.UID, Key: o.Spec.IdempotencyKey}, err
 }
 
 // runPrunedSweep forgets the pruned operations of Projects that are gone.
-func (p *placer) runPrunedSweep(ctx context.Context) {
+func (r *reconciler) runPrunedSweep(ctx context.Context) {
 	loop := controller.NewLoop("pruned-operations", func(ctx context.Context, _ struct{}) (time.Duration, error) {
-		projects, err := p.Ledger.ProjectsWithPrunedOperations(ctx)
+		projects, err := r.Ledger.ProjectsWithPrunedOperations(ctx)
 		for _, project := range projects {
-			err = errors.Join(err, p.sweepProject(ctx, project))
+			err = errors.Join(err, r.sweepProject(ctx, project))
 		}
 		return prunedSweepInterval, err
 	})
@@ -85,12 +86,12 @@ func (p *placer) runPrunedSweep(ctx context.Context) {
 	loop.Run(ctx, 1)
 }
 
-func (p *placer) sweepProject(ctx context.Context, project v1alpha1.Incarnation) error {
-	if cached, _ := p.Management.Project(project.Name); cached.UID == project.UID {
+func (r *reconciler) sweepProject(ctx context.Context, project v1alpha1.Incarnation) error {
+	if cached, _ := r.Management.Project(project.Name); cached.UID == project.UID {
 		return nil
 	}
-	if current, _, err := p.Management.ReadProject(ctx, project.Name); err != nil || current.UID == project.UID {
+	if current, _, err := r.Management.ReadProject(ctx, project.Name); err != nil || current.UID == project.UID {
 		return err
 	}
-	return p.Ledger.ForgetOperationsOf(ctx, project)
+	return r.Ledger.ForgetOperationsOf(ctx, project)
 }

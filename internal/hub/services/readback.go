@@ -23,18 +23,18 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// After a restore of the hub's etcd, a cluster knows more than the hub. So
-// nothing is placed on a plane or sent to it until this term has read back the
-// hub's own signed instructions there, and accounted for each. No term outlasts
-// a restore, so once is enough for each instruction.
+// After a restore of the hub's etcd, a cluster knows more than the hub. So a leader
+// first reads back the hub's own signed instructions from a cluster, and makes sure
+// that each has a disposition. Until then it places nothing there and sends nothing.
+// A restore ends the term of leadership, so each term needs to do this only once.
 
 const (
 	readBackWorkers = 4
-	// reconnectTime is the start of a term, in which it reaches its clusters.
+	// reconnectTime is how long a new leader is given to connect to all clusters.
 	reconnectTime = time.Minute
 )
 
-// errNotReadBack ends a pass quietly. The read-back wakes it again.
+// errNotReadBack ends a reconcile without a retry. The read-back enqueues the placement again.
 var errNotReadBack = errors.New("the plane's instructions have not been read back")
 
 // readBacks holds a readBack for each plane's name.
@@ -42,62 +42,62 @@ type readBacks struct {
 	sync.Map
 }
 
-// readBack is what a cluster held when a generation first reached it in this term.
+// readBack is the instructions that a cluster held when this leader first reached it under a generation.
 type readBack struct {
 	generation   int64
 	instructions map[types.UID]protocol.Instruction
-	// unverified counts the instructions that could not be read back. They can be once their signing key has returned.
+	// unverified counts the instructions that no current key has signed. The plane is read back again when that number changes.
 	unverified int
 }
 
-func (r *readBacks) of(plane string, generation int64) (readBack, bool) {
-	stored, _ := r.Load(plane)
+func (all *readBacks) of(plane string, generation int64) (readBack, bool) {
+	stored, _ := all.Load(plane)
 	done, exists := stored.(readBack)
 	return done, exists && done.generation == generation
 }
 
-// canAwaitReadBack is true of a running placement that a new term has no news of
-// and nobody waits for. Visiting thousands of those would only delay their connections.
-func (p *placer) canAwaitReadBack(k key) bool {
-	if p.reconnected.Load() {
+// canAwaitReadBack lets a service with no pending request wait until its cluster has reconnected, for at most
+// reconnectTime. A new leader knows nothing new about it yet, and reconciling thousands would delay the connections.
+func (r *reconciler) canAwaitReadBack(k key) bool {
+	if r.reconnected.Load() {
 		return false
 	}
-	d, service := p.Cache.Dispositions.Get(p.HubNamespace, disposition.Name(k.ID.UID)), p.Cache.Services.Get(k.Namespace, k.ID.Name)
-	if d == nil || d.Status.Outcome != v1alpha1.OutcomeActive || service == nil || service.UID != k.ID.UID || p.isUrgent(k) {
+	d, service := r.Cache.Dispositions.Get(r.HubNamespace, disposition.Name(k.ID.UID)), r.Cache.Services.Get(k.Namespace, k.ID.Name)
+	if d == nil || d.Status.Outcome != v1alpha1.OutcomeActive || service == nil || service.UID != k.ID.UID || r.isUrgent(k) {
 		return false
 	}
-	plane := p.Cache.Planes.Get("", d.Spec.DataPlane)
-	_, done := p.readBacks.of(d.Spec.DataPlane, d.Spec.Generation)
+	plane := r.Cache.Planes.Get("", d.Spec.DataPlane)
+	_, done := r.readBacks.of(d.Spec.DataPlane, d.Spec.Generation)
 	return !done && plane != nil && plane.Status.Registration.Phase == v1alpha1.RegistrationActive && plane.Status.Ready &&
 		plane.Status.Registration.Generation == d.Spec.Generation
 }
 
-// endReconnectTime visits the placements whose read-back has not come.
-func (p *placer) endReconnectTime() {
-	p.reconnected.Store(true)
-	for _, d := range p.Cache.Dispositions.List() {
-		if _, done := p.readBacks.of(d.Spec.DataPlane, d.Spec.Generation); !done {
-			p.wakeHeld(d)
+// endReconnectTime enqueues the placements whose cluster has not been read back in time.
+func (r *reconciler) endReconnectTime() {
+	r.reconnected.Store(true)
+	for _, d := range r.Cache.Dispositions.List() {
+		if _, done := r.readBacks.of(d.Spec.DataPlane, d.Spec.Generation); !done {
+			r.enqueueHeld(d)
 		}
 	}
 }
 
-func (p *placer) runReadBack(ctx context.Context) {
-	defer time.AfterFunc(reconnectTime, p.endReconnectTime).Stop()
-	loop := controller.NewLoop("read-back", p.readBackPlane)
-	p.Connector.Subscribe(func(change remote.Change) {
+func (r *reconciler) runReadBack(ctx context.Context) {
+	defer time.AfterFunc(reconnectTime, r.endReconnectTime).Stop()
+	loop := controller.NewLoop("read-back", r.readBackPlane)
+	r.Connector.Subscribe(func(change remote.Change) {
 		if change.Instance == "" {
 			loop.Add(change.Plane)
 		}
 	})
-	p.Cache.Planes.OnChange(ctx, func(plane *v1alpha1.ServiceDataPlane) { loop.Add(plane.Name) })
+	r.Cache.Planes.OnChange(ctx, func(plane *v1alpha1.ServiceDataPlane) { loop.Add(plane.Name) })
 	loop.Run(ctx, readBackWorkers)
 }
 
-func (p *placer) readBackPlane(ctx context.Context, name string) (time.Duration, error) {
-	plane := p.Cache.Planes.Get("", name)
+func (r *reconciler) readBackPlane(ctx context.Context, name string) (time.Duration, error) {
+	plane := r.Cache.Planes.Get("", name)
 	if plane == nil || plane.Status.Registration.Binding == nil || plane.Status.Registration.Binding.KubeSystemUID == "" {
-		p.readBacks.Delete(name)
+		r.readBacks.Delete(name)
 		return 0, nil
 	}
 	registration, source := plane.Status.Registration, plane.Spec.Source
@@ -107,29 +107,29 @@ func (p *placer) readBackPlane(ctx context.Context, name string) (time.Duration,
 		DataPlane: name,
 		Binding:   *registration.Binding,
 	}
-	seen := p.Connector.Plane(name)
-	if last, done := p.readBacks.of(name, registration.Generation); (done && last.unverified == len(seen.Unverified)) || seen.Binding != bindingOf(here) {
+	seen := r.Connector.Plane(name)
+	if last, done := r.readBacks.of(name, registration.Generation); (done && last.unverified == len(seen.Unverified)) || seen.Binding != bindingOf(here) {
 		return 0, nil
 	}
-	instructions := p.Connector.Instructions(name)
+	instructions := r.Connector.Instructions(name)
 	if instructions == nil {
 		return 0, nil
 	}
 
 	done := readBack{generation: registration.Generation, instructions: map[types.UID]protocol.Instruction{}, unverified: len(seen.Unverified)}
 	for _, signed := range instructions {
-		if err := p.accountFor(ctx, placementOf(signed, here)); err != nil {
+		if err := r.accountFor(ctx, placementOf(signed, here)); err != nil {
 			return 0, err
 		}
 		done.instructions[signed.Instruction.Instance.UID] = signed.Instruction
 	}
 	if slices.ContainsFunc(instructions, func(s protocol.Signed) bool { return s.Audience.Generation > done.generation }) {
-		// The registrar moves the plane past that generation, which brings it here again.
+		// The registrar raises the plane's generation past that one, and its write enqueues the plane again.
 		return 0, nil
 	}
-	p.readBacks.Store(name, done)
-	p.wakeWaiting(here.Project.Name)
-	p.wakeHeld(p.Cache.Dispositions.By(controller.ByPlane, name)...)
+	r.readBacks.Store(name, done)
+	r.enqueueWaiting(here.Project.Name)
+	r.enqueueHeld(r.Cache.Dispositions.By(controller.ByPlane, name)...)
 	return 0, nil
 }
 
@@ -141,53 +141,51 @@ func placementOf(signed protocol.Signed, placement v1alpha1.ServiceDispositionSp
 	return placement
 }
 
-// accountFor holds an instance that the hub has forgotten. The disposition
-// comes first, because the audit would free a charge that has none.
-func (p *placer) accountFor(ctx context.Context, placement v1alpha1.ServiceDispositionSpec) error {
-	name, dispositions := disposition.Name(placement.Service.UID), p.Client.ServicesV1alpha1().ServiceDispositions(p.HubNamespace)
-	if cached := p.Cache.Dispositions.Get(p.HubNamespace, name); cached != nil && cached.Status.Cause != v1alpha1.ReasonHubRestored {
+// accountFor gives a disposition and a charge to an instance that the hub has forgotten.
+// The disposition comes first, because the audit would release a charge that has none.
+func (r *reconciler) accountFor(ctx context.Context, placement v1alpha1.ServiceDispositionSpec) error {
+	name, dispositions := disposition.Name(placement.Service.UID), r.Client.ServicesV1alpha1().ServiceDispositions(r.HubNamespace)
+	if cached := r.Cache.Dispositions.Get(r.HubNamespace, name); cached != nil && cached.Status.Cause != v1alpha1.ReasonHubRestored {
 		return nil
 	}
 	d, err := found(dispositions.Get(ctx, name, metav1.GetOptions{}))
 	if apierrors.IsStoreReadError(err) {
-		// It has a disposition, and the plane's other placements must not wait for that to be mended.
+		// The disposition exists. The plane's other placements must not wait until it is readable.
 		return nil
 	} else if err != nil {
 		return err
 	}
 	if d == nil {
-		if collected, err := p.Ledger.Collected(ctx, placement.Service.UID); collected || err != nil {
+		if collected, err := r.Ledger.Collected(ctx, placement.Service.UID); collected || err != nil {
 			return err
 		}
 		if d, err = dispositions.Create(ctx, disposition.Forgotten(placement, time.Now()), metav1.CreateOptions{}); err != nil {
 			return err
 		}
-		p.Events.Eventf(d, corev1.EventTypeWarning, v1alpha1.ReasonHubRestored,
+		r.Events.Eventf(d, corev1.EventTypeWarning, v1alpha1.ReasonHubRestored,
 			"Service %s/%s was placed after the snapshot. Its instance is left as it is", placement.Project.Name, placement.Service.Name)
 	}
 	if !d.Status.Unresolved() {
 		return nil
 	}
-	// An unreadable charge stops all growth in its Project, so it holds as much as a restored one.
-	if err := p.Ledger.Restore(ctx, d.Spec); !errors.Is(err, ledger.ErrUnreadable) {
+	// An unreadable charge need not be restored: it already stops all growth in its Project.
+	if err := r.Ledger.Restore(ctx, d.Spec); !errors.Is(err, ledger.ErrUnreadable) {
 		return err
 	}
 	return nil
 }
 
-// catchUp moves a deployment past what the cluster holds. What has grown there
-// exists already, and is charged whether or not there is room.
-func (s *pass) catchUp(ctx context.Context) error {
-	if !s.live() {
+// catchUp moves a deployment past an instruction that a restore of etcd has made the hub forget.
+// Whatever that instruction has grown exists already, so it is charged even if there is no room.
+func catchUp(ctx context.Context, s *scope) error {
+	if !s.Active() || !s.Watched || s.Deployment == nil {
 		return nil
 	}
-	placement := s.Disposition.Spec
-	read, done := s.readBacks.of(placement.DataPlane, placement.Generation)
-	if s.Watched = s.Watched && done; !s.Watched || s.Deployment == nil {
-		return nil
+	spec, next := s.Disposition.Spec, s.Deployment.Spec
+	read, done := s.readBacks.of(spec.DataPlane, spec.Generation)
+	if !done {
+		return errNotReadBack
 	}
-
-	next := s.Deployment.Spec
 	if held, exists := read.instructions[s.ID.UID]; exists {
 		next = deployment.CatchUp(next, held, ptr.Deref(s.Service, v1alpha1.ManagedService{}).Generation, s.Now)
 	} else if s.Instance.Delivered == 0 && s.Instance.Status.Receipt != nil {
@@ -197,12 +195,12 @@ func (s *pass) catchUp(ctx context.Context) error {
 		return nil
 	}
 
-	if !accounting.Covers(placement.Reserved, next.Configuration.Size) {
-		placement.Reserved = accounting.Envelope(placement.Reserved, next.Configuration.Size)
-		if err := s.Ledger.Restore(ctx, placement); err != nil {
+	if !accounting.Covers(spec.Reserved, next.Configuration.Size) {
+		spec.Reserved = accounting.Envelope(spec.Reserved, next.Configuration.Size)
+		if err := s.Ledger.Restore(ctx, spec); err != nil {
 			return err
 		}
-		if err := s.writeReserved(ctx, placement.Reserved); err != nil {
+		if err := s.writeReserved(ctx, spec.Reserved); err != nil {
 			return err
 		}
 	}

@@ -22,6 +22,14 @@ func New(reason, format string, args ...any) *Refusal {
 	return &Refusal{Reason: reason, Message: printable.Shorten(fmt.Sprintf(format, args...), maxMessageBytes)}
 }
 
+// Unless returns nil if ok holds, and else a new Refusal.
+func Unless(ok bool, reason, format string, args ...any) *Refusal {
+	if ok {
+		return nil
+	}
+	return New(reason, format, args...)
+}
+
 func (r *Refusal) Error() string {
 	return r.Reason + ": " + r.Message
 }

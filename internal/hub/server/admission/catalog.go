@@ -8,8 +8,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/warning"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
-	"github.com/servicehub/servicehub/pkg/apis/services/validation"
 )
 
 // checkPlan applies the rules that need the plan's class or the other plans.
@@ -22,17 +22,17 @@ func (p *Plugin) checkPlan(ctx context.Context, w write) error {
 
 	// GitOps may apply a plan before its class. The class's name is then the best guess at the
 	// family. An invalid plan that gets through this way accepts no service.
-	family := plan.Spec.ClassRef.Name
+	familyName := plan.Spec.ClassRef.Name
 	class, err := catalog.ManagedServiceClasses().Get(ctx, plan.Spec.ClassRef.Name, metav1.GetOptions{})
 	switch {
 	case err == nil:
-		family = class.Spec.Family
+		familyName = class.Spec.Family
 	case apierrors.IsNotFound(err):
-		warning.AddWarning(ctx, "", fmt.Sprintf("%s: the class %q does not exist yet", v1alpha1.ReasonClassNotVerified, family))
+		warning.AddWarning(ctx, "", fmt.Sprintf("%s: the class %q does not exist yet", v1alpha1.ReasonClassNotVerified, familyName))
 	default:
 		return err
 	}
-	if errs := validation.PlanForFamily(plan, family); len(errs) > 0 {
+	if errs := family.Named(familyName).ValidatePlan(plan); len(errs) > 0 {
 		return apierrors.NewInvalid(w.GetKind().GroupKind(), plan.Name, errs)
 	}
 

@@ -3,6 +3,7 @@ package backup
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
@@ -95,7 +97,7 @@ func TestRestorableSaysWhatStandsInTheWay(t *testing.T) {
 			source := Source{disposition.New(placement, v1alpha1.OutcomeActive, "", now), apitest.ActivePlane(), observed.Present, observed.Present, now}
 			for _, apply := range history {
 				apply(&record.Status, &source)
-				Judge(record, source, now)
+				SetRestorable(record, source, now)
 			}
 			got := meta.FindStatusCondition(record.Status.Conditions, v1alpha1.ConditionRestorable)
 			if got.Reason != reason || (got.Status == metav1.ConditionTrue) != (reason == v1alpha1.ReasonBackupAvailable) {
@@ -168,9 +170,19 @@ func TestOnlyACleanRetainDetachReleasesTheNamespace(t *testing.T) {
 				Runner: protocol.InstanceStatus{Publication: publication, Receipt: &protocol.Receipt{Publication: publication.ID()}},
 			}
 			change(&d)
-			if got := Release(d, now); got.Reason != reason || (got.State == v1alpha1.NamespaceReleasePending) != (reason == "") {
+			if got := NamespaceRelease(d, now); got.Reason != reason || (got.State == v1alpha1.NamespaceReleasePending) != (reason == "") {
 				t.Errorf("%q, case %d: got %+v", reason, i, got)
 			}
 		}
+	}
+}
+
+func TestABackupWithAnotherFormatOfIDSaysWhyItFailed(t *testing.T) {
+	spec, foreign := apitest.Deployment(t, "db"), completed("final-2", 0)
+	foreign.ID = "snapshot-7"
+	published := deployment.Family(spec).Publish([]protocol.PublishedBackup{foreign}).Backups[0]
+	got := New(published, spec, apitest.Placement("db"), now).Status.Backup
+	if got.Phase != v1alpha1.BackupFailed || !strings.Contains(got.Message, "without an ID") || !strings.HasSuffix(got.Message, "describe backups.postgresql.cnpg.io") {
+		t.Errorf("got %s: %s", got.Phase, got.Message)
 	}
 }

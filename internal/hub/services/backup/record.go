@@ -9,16 +9,15 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// defaultName is the name of a database, and of its owner, that the parameters leave out.
-const defaultName = "app"
-
-// Name is the name of a backup's record. Only an operation's key is unique beyond one incarnation of a service.
+// Name is the name of a backup's record. It includes the start of the service's UID, because a later
+// service of the same name can have the same keys. The key of a manual backup is unique by itself.
 func Name(service v1alpha1.Incarnation, key protocol.BackupKey) string {
 	name := service.Name + "-" + string(key)
 	if key.Origin() == protocol.OriginManual {
@@ -29,7 +28,7 @@ func Name(service v1alpha1.Incarnation, key protocol.BackupKey) string {
 
 // New returns the record of a backup that has just been published. All but its ID and times come from the hub's own records.
 func New(published protocol.PublishedBackup, spec deployment.Spec, placement v1alpha1.ServiceDispositionSpec, now time.Time) *v1alpha1.ServiceBackup {
-	values, _ := parameters.Parse(spec.Parameters)
+	f := deployment.Family(spec)
 	record := &v1alpha1.ServiceBackup{
 		ObjectMeta: metav1.ObjectMeta{Name: Name(placement.Service, published.Key), Namespace: placement.Project.Name},
 		Spec: v1alpha1.ServiceBackupSpec{
@@ -39,12 +38,15 @@ func New(published protocol.PublishedBackup, spec deployment.Spec, placement v1a
 		Status: v1alpha1.ServiceBackupStatus{
 			Backup: v1alpha1.BackupProgress{EngineMajor: spec.Configuration.EngineVersion},
 			Recovery: v1alpha1.BackupRecovery{
-				Family: spec.Catalog.Class.Family, Format: "barman-cloud",
+				Family: f.Name, Format: f.Backups.Format,
 				Endpoint: spec.Catalog.Plan.Backup.ObjectStoreEndpoint, ArchivePath: deployment.ArchivePath(spec),
-				EngineVersion: protocol.ImageVersion(spec.Configuration.Image),
-				Database:      values.Text("database", defaultName), Owner: values.Text("owner", defaultName),
+				EngineVersion: f.ImageVersion(spec.Configuration.Image),
 			},
 		},
+	}
+	if f.Backups.Record != nil {
+		values, _ := parameters.Parse(spec.Parameters)
+		f.Backups.Record(values, &record.Status.Recovery)
 	}
 	if record.Spec.Origin != v1alpha1.BackupOther {
 		record.Spec.BackupName = deployment.Instance(spec, placement).BackupName(published.Key)
@@ -53,7 +55,7 @@ func New(published protocol.PublishedBackup, spec deployment.Spec, placement v1a
 	return record
 }
 
-// Retention is the one in force.
+// Retention is how long the service's backups are kept: its own setting, or else the plan's.
 func Retention(spec deployment.Spec) time.Duration {
 	days := spec.Catalog.Plan.Backup.RetentionDays
 	if own := spec.Configuration.Backup; own != nil {
@@ -82,7 +84,11 @@ func Advance(status *v1alpha1.ServiceBackupStatus, published protocol.PublishedB
 		progress.CompletedAt = &metav1.Time{Time: published.CompletedAt}
 		status.Recovery.RetainUntil = &metav1.Time{Time: slices.MinFunc([]time.Time{published.CompletedAt, now}, time.Time.Compare).Add(retention)}
 	case protocol.BackupFailed:
-		Fail(status, "The backup failed. In the instance's namespace, run: kubectl describe backups.postgresql.cnpg.io", now)
+		problem := "The backup failed."
+		if published.ID == "" && !published.CompletedAt.IsZero() {
+			problem = "The backup ended without an ID that the hub can restore from."
+		}
+		Fail(status, problem+" In the instance's namespace, run: kubectl describe "+family.Named(status.Recovery.Family).Advice.BackupResource, now)
 	case protocol.BackupPending, protocol.BackupRunning:
 	}
 }

@@ -25,7 +25,7 @@ type Source struct {
 func Unrestorable(record *v1alpha1.ServiceBackup, source Source, now time.Time) *refusal.Refusal {
 	status, recorded := record.Status, record.CreationTimestamp
 	claimReplaced := !recorded.IsZero() && source.ClaimCreated.After(recorded.Time)
-	// What cannot be read keeps its last verdict.
+	// If the cluster or the claim cannot be read now, what was last found about it still holds.
 	last := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionRestorable)
 	gone := func(presence observed.Presence, reason string) bool {
 		return presence == observed.Absent || (presence == observed.Unreadable && last != nil && last.Reason == reason)
@@ -48,8 +48,8 @@ func Unrestorable(record *v1alpha1.ServiceBackup, source Source, now time.Time) 
 	}
 }
 
-// Judge sets the Restorable condition.
-func Judge(record *v1alpha1.ServiceBackup, source Source, now time.Time) {
+// SetRestorable sets the Restorable condition.
+func SetRestorable(record *v1alpha1.ServiceBackup, source Source, now time.Time) {
 	condition := metav1.Condition{
 		Type: v1alpha1.ConditionRestorable, LastTransitionTime: metav1.Time{Time: now},
 		Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonBackupAvailable, Message: "RestoreToNew can use the backup while its cluster answers.",

@@ -10,7 +10,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// A runner is the tenant's and can publish backups without end. These bound what it can make the hub store.
+// The tenant controls the runner, and can make it publish any number of backups. These limits bound what the hub stores.
 const (
 	maxServiceRecords = 1000
 	maxProjectRecords = 10_000

@@ -9,14 +9,17 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/family"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// World is what is known of the service that some bindings are for.
-type World struct {
+// Inputs are what is known of the service that some bindings are for.
+type Inputs struct {
 	// Service is the zero value if it does not exist. Replaced then says that another has its name.
 	Service  v1alpha1.Incarnation
 	Replaced bool
@@ -29,6 +32,21 @@ type World struct {
 	Now        time.Time
 }
 
+// InputsOf describes a placement. replaced says that its service is gone and another has the name.
+func InputsOf(s placement.State, replaced bool) Inputs {
+	in := Inputs{Replaced: replaced, Now: s.Now}
+	if s.Service != nil {
+		in.Service = v1alpha1.Incarnation{Name: s.Service.Name, UID: s.Service.UID}
+	}
+	if s.Active() && s.Deployment != nil && !s.Ending() {
+		in.Deployment = &s.Deployment.Spec
+	}
+	if s.Instance.StatusPresence == observed.Present {
+		in.Runner = &s.Instance.Status
+	}
+	return in
+}
+
 // Secrets are those that the runner should keep.
 type Secrets struct {
 	Bound []v1alpha1.DeployedBinding
@@ -37,13 +55,13 @@ type Secrets struct {
 }
 
 // kept are the Secrets that stay although none of the bindings asks for them.
-func (w World) kept(bindings []*v1alpha1.ServiceBinding) (secrets Secrets) {
-	if w.Deployment == nil {
+func (in Inputs) kept(bindings []*v1alpha1.ServiceBinding) (secrets Secrets) {
+	if in.Deployment == nil {
 		return secrets
 	}
-	secrets.Forgotten = slices.Clone(w.Deployment.ForgottenBindings)
-	for _, delivered := range w.Deployment.Bindings {
-		if w.Incomplete && !slices.ContainsFunc(bindings, func(b *v1alpha1.ServiceBinding) bool { return b.UID == delivered.UID }) {
+	secrets.Forgotten = slices.Clone(in.Deployment.ForgottenBindings)
+	for _, delivered := range in.Deployment.Bindings {
+		if in.Incomplete && !slices.ContainsFunc(bindings, func(b *v1alpha1.ServiceBinding) bool { return b.UID == delivered.UID }) {
 			secrets.Bound = append(secrets.Bound, delivered)
 		}
 	}
@@ -57,11 +75,11 @@ type Decision struct {
 }
 
 // Decide returns the Secrets that the runner should keep, and each binding's status.
-// One that is deployed already goes first, so that a newcomer takes nothing from it.
-func Decide(bindings []*v1alpha1.ServiceBinding, w World) (secrets Secrets, decisions []Decision) {
-	secrets = w.kept(bindings)
+// Bindings that are deployed already are decided first, so that a new one cannot take their Secret or their place.
+func Decide(bindings []*v1alpha1.ServiceBinding, in Inputs) (secrets Secrets, decisions []Decision) {
+	secrets = in.kept(bindings)
 	newcomer := func(b *v1alpha1.ServiceBinding) int {
-		if w.Deployment != nil && slices.Contains(w.Deployment.Bindings, deployed(b)) {
+		if in.Deployment != nil && slices.Contains(in.Deployment.Bindings, deployed(b)) {
 			return 0
 		}
 		return 1
@@ -74,11 +92,11 @@ func Decide(bindings []*v1alpha1.ServiceBinding, w World) (secrets Secrets, deci
 			forgotten.UID = b.UID
 			return forgotten == deployed(b)
 		})
-		refused := w.admit(b, Secrets{Bound: secrets.Bound, Forgotten: others})
+		refused := in.check(b, Secrets{Bound: secrets.Bound, Forgotten: others})
 		if refused == nil {
 			secrets = Secrets{Bound: append(secrets.Bound, deployed(b)), Forgotten: others}
 		}
-		decisions = append(decisions, Decision{b, w.status(b, refused)})
+		decisions = append(decisions, Decision{b, in.status(b, refused)})
 	}
 	slices.SortFunc(secrets.Bound, func(a, b v1alpha1.DeployedBinding) int { return cmp.Compare(a.UID, b.UID) })
 	return secrets, decisions
@@ -91,19 +109,21 @@ func deployed(b *v1alpha1.ServiceBinding) v1alpha1.DeployedBinding {
 	}
 }
 
-func (w World) admit(b *v1alpha1.ServiceBinding, others Secrets) *refusal.Refusal {
+func (in Inputs) check(b *v1alpha1.ServiceBinding, others Secrets) *refusal.Refusal {
 	service, secret := b.Spec.ServiceRef.Name, deployed(b).Secret
 	hasSecret := func(other v1alpha1.DeployedBinding) bool { return other.Secret == secret }
 	switch {
-	case w.Replaced:
+	case in.Replaced:
 		return refusal.New(v1alpha1.ReasonServiceIdentityChanged, "The binding is pinned to another service named %s than the one that exists. Create the binding anew.", service)
-	case w.Service.UID == "":
+	case in.Service.UID == "":
 		return refusal.New(v1alpha1.ReasonCredentialPending, "The service %s does not exist.", service)
-	case w.Deployment == nil:
+	case in.Deployment == nil:
 		return refusal.New(v1alpha1.ReasonCredentialPending, "The service %s has no managed instance. See: kubectl get managedservice %[1]s", service)
-	case !slices.Contains(deployment.Roles(*w.Deployment), b.Spec.Role):
-		return refusal.New(v1alpha1.ReasonParameterSchemaRejected, "spec.role must be one of %v for this service.", deployment.Roles(*w.Deployment))
-	case protocol.ReservedNamespace(secret.Namespace):
+	case !slices.Contains(deployment.Roles(*in.Deployment), b.Spec.Role):
+		return refusal.New(v1alpha1.ReasonParameterSchemaRejected, "spec.role must be one of %v for this service.", deployment.Roles(*in.Deployment))
+	case !in.hasEndpoint(b):
+		return refusal.New(v1alpha1.ReasonParameterSchemaRejected, "The service has no endpoint %s. Leave spec.delivery.endpointName out.", b.Spec.Delivery.EndpointName)
+	case family.ReservedNamespace(secret.Namespace):
 		return refusal.New(v1alpha1.ReasonConsumerNamespaceRejected, "The namespace %s belongs to the system. Choose one of your own.", secret.Namespace)
 	case slices.ContainsFunc(others.Bound, hasSecret):
 		return conflict(secret)
@@ -118,33 +138,38 @@ func (w World) admit(b *v1alpha1.ServiceBinding, others Secrets) *refusal.Refusa
 	}
 }
 
+func (in Inputs) hasEndpoint(b *v1alpha1.ServiceBinding) bool {
+	_, exists := deployment.Family(*in.Deployment).Endpoint(b.Spec.Delivery.EndpointName)
+	return exists
+}
+
 func conflict(secret v1alpha1.SecretReference) *refusal.Refusal {
 	return refusal.New(v1alpha1.ReasonSecretConflict,
 		"The Secret %s/%s is somebody else's, and is not overwritten. Delete it, or set spec.delivery.secretName.", secret.Namespace, secret.Name)
 }
 
-func (w World) status(b *v1alpha1.ServiceBinding, refused *refusal.Refusal) v1alpha1.ServiceBindingStatus {
+func (in Inputs) status(b *v1alpha1.ServiceBinding, refused *refusal.Refusal) v1alpha1.ServiceBindingStatus {
 	status := *b.Status.DeepCopy()
-	// A cluster that cannot be read has not taken the Secret away.
-	if refused == nil && w.Runner == nil && status.ObservedGeneration == b.Generation && status.SecretRef != nil {
+	// While the cluster cannot be read, the Secret is presumably still there, so the status stays.
+	if refused == nil && in.Runner == nil && status.ObservedGeneration == b.Generation && status.SecretRef != nil {
 		return status
 	}
 	status.ObservedGeneration, status.SecretRef, status.CredentialVersion = b.Generation, nil, 0
-	if w.Service.UID != "" {
-		status.ServiceRef = &w.Service
+	if in.Service.UID != "" {
+		status.ServiceRef = &in.Service
 	}
 	wanted := deployed(b)
 	if refused == nil {
-		status.CredentialVersion, refused = w.delivery(wanted)
+		status.CredentialVersion, refused = in.delivery(wanted)
 	}
 
-	ready := metav1.Condition{Type: v1alpha1.ConditionReady, ObservedGeneration: b.Generation, LastTransitionTime: metav1.Time{Time: w.Now}}
+	ready := metav1.Condition{Type: v1alpha1.ConditionReady, ObservedGeneration: b.Generation, LastTransitionTime: metav1.Time{Time: in.Now}}
 	if refused != nil {
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, refused.Reason, refused.Message
 	} else {
 		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, v1alpha1.ReasonCredentialDelivered, "The Secret is in place."
 		status.SecretRef = &wanted.Secret
-		if wanted.Endpoint == v1alpha1.EndpointReadOnly && w.Deployment.Configuration.Size.Instances == 1 {
+		if endpoint, _ := deployment.Family(*in.Deployment).Endpoint(wanted.Endpoint); endpoint.StandbysOnly && in.Deployment.Configuration.Size.Instances == 1 {
 			ready.Message += " Its host answers only once the service has a standby."
 		}
 	}
@@ -152,13 +177,13 @@ func (w World) status(b *v1alpha1.ServiceBinding, refused *refusal.Refusal) v1al
 	return status
 }
 
-func (w World) delivery(b v1alpha1.DeployedBinding) (version int64, waiting *refusal.Refusal) {
+func (in Inputs) delivery(b v1alpha1.DeployedBinding) (version int64, waiting *refusal.Refusal) {
 	var reported protocol.BindingStatus
-	if w.Runner != nil {
-		reported, _ = w.Runner.Binding(deployment.Binding(b))
+	if in.Runner != nil {
+		reported, _ = in.Runner.Binding(deployment.Binding(b))
 	}
 	if reported.Delivered.OK {
-		return min(reported.Version, deployment.Credential(*w.Deployment, b.Role).Version), nil
+		return min(reported.Version, deployment.Credential(*in.Deployment, b.Role).Version), nil
 	}
 	switch namespace := b.Secret.Namespace; reported.Delivered.Reason {
 	case protocol.ReasonSecretConflict:

@@ -22,15 +22,16 @@ func newBinding(name string) *v1alpha1.ServiceBinding {
 		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID(name + "-uid"), Generation: 1},
 		Spec: v1alpha1.ServiceBindingSpec{
 			ServiceRef: v1alpha1.NameReference{Name: "db"}, Role: v1alpha1.RoleReadonly, Consumer: v1alpha1.BindingConsumer{Namespace: "shop"},
+			Delivery: v1alpha1.BindingDelivery{EndpointName: v1alpha1.EndpointReadWrite},
 		},
 	}
 }
 
 // delivering is a service whose runner has delivered b.
-func delivering(t *testing.T, b *v1alpha1.ServiceBinding) World {
+func delivering(t *testing.T, b *v1alpha1.ServiceBinding) Inputs {
 	spec := apitest.Deployment(t, "db")
 	spec.Bindings = []v1alpha1.DeployedBinding{deployed(b)}
-	return World{Service: spec.Service, Deployment: &spec, Now: time.Now(), Runner: &protocol.InstanceStatus{
+	return Inputs{Service: spec.Service, Deployment: &spec, Now: time.Now(), Runner: &protocol.InstanceStatus{
 		Bindings: []protocol.BindingStatus{{ID: deployment.Binding(deployed(b)).ID(), Delivered: protocol.Passed(), Version: 1}},
 	}}
 }
@@ -41,41 +42,44 @@ func reasonOf(d Decision) string {
 
 func TestABindingIsReadyOnlyWhileItsSecretIsInPlace(t *testing.T) {
 	const delivered, pending = v1alpha1.ReasonCredentialDelivered, v1alpha1.ReasonCredentialPending
-	type change = func(*v1alpha1.ServiceBinding, *World)
+	type change = func(*v1alpha1.ServiceBinding, *Inputs)
 	reported := func(reason protocol.Reason) change {
-		return func(_ *v1alpha1.ServiceBinding, w *World) { w.Runner.Bindings[0].Delivered = protocol.Failed(reason) }
+		return func(_ *v1alpha1.ServiceBinding, in *Inputs) {
+			in.Runner.Bindings[0].Delivered = protocol.Failed(reason)
+		}
 	}
 	moveTo := func(namespace string) change {
-		return func(b *v1alpha1.ServiceBinding, _ *World) { b.Spec.Consumer.Namespace, b.Generation = namespace, 2 }
+		return func(b *v1alpha1.ServiceBinding, _ *Inputs) { b.Spec.Consumer.Namespace, b.Generation = namespace, 2 }
 	}
 	for name, c := range map[string]struct {
 		change change
 		reason string
 		sent   bool
 	}{
-		"an unreadable cluster":    {func(_ *v1alpha1.ServiceBinding, w *World) { w.Runner = nil }, delivered, true},
-		"a boasted version":        {func(_ *v1alpha1.ServiceBinding, w *World) { w.Runner.Bindings[0].Version = 9 }, delivered, true},
+		"an unreadable cluster":    {func(_ *v1alpha1.ServiceBinding, in *Inputs) { in.Runner = nil }, delivered, true},
+		"a boasted version":        {func(_ *v1alpha1.ServiceBinding, in *Inputs) { in.Runner.Bindings[0].Version = 9 }, delivered, true},
 		"an edit":                  {moveTo("other"), pending, true},
-		"an edit while unreadable": {func(b *v1alpha1.ServiceBinding, w *World) { w.Runner = nil; moveTo("other")(b, w) }, pending, true},
+		"an edit while unreadable": {func(b *v1alpha1.ServiceBinding, in *Inputs) { in.Runner = nil; moveTo("other")(b, in) }, pending, true},
 		"a missing namespace":      {reported(protocol.ReasonNamespaceMissing), pending, true},
 		"somebody else's Secret":   {reported(protocol.ReasonSecretConflict), v1alpha1.ReasonSecretConflict, true},
 		"an instance's namespace":  {reported(protocol.ReasonNamespaceConflict), v1alpha1.ReasonConsumerNamespaceRejected, true},
 		"the runner's namespace":   {moveTo(protocol.Namespace), v1alpha1.ReasonConsumerNamespaceRejected, false},
-		"a detached service":       {func(_ *v1alpha1.ServiceBinding, w *World) { w.Deployment = nil }, pending, false},
-		"a deleted service":        {func(_ *v1alpha1.ServiceBinding, w *World) { *w = World{} }, pending, false},
-		"a namesake":               {func(_ *v1alpha1.ServiceBinding, w *World) { *w = World{Replaced: true} }, v1alpha1.ReasonServiceIdentityChanged, false},
-		"a role that the service lacks": {func(_ *v1alpha1.ServiceBinding, w *World) {
-			w.Deployment.Parameters = apitest.JSON(`{"readonlyRole":false}`)
+		"the operator's namespace": {moveTo("cnpg-system"), v1alpha1.ReasonConsumerNamespaceRejected, false},
+		"a detached service":       {func(_ *v1alpha1.ServiceBinding, in *Inputs) { in.Deployment = nil }, pending, false},
+		"a deleted service":        {func(_ *v1alpha1.ServiceBinding, in *Inputs) { *in = Inputs{} }, pending, false},
+		"a namesake":               {func(_ *v1alpha1.ServiceBinding, in *Inputs) { *in = Inputs{Replaced: true} }, v1alpha1.ReasonServiceIdentityChanged, false},
+		"a role that the service lacks": {func(_ *v1alpha1.ServiceBinding, in *Inputs) {
+			in.Deployment.Parameters = apitest.JSON(`{"readonlyRole":false}`)
 		}, v1alpha1.ReasonParameterSchemaRejected, false},
 	} {
 		b := newBinding("app")
-		w := delivering(t, b)
-		_, before := Decide([]*v1alpha1.ServiceBinding{b}, w)
+		in := delivering(t, b)
+		_, before := Decide([]*v1alpha1.ServiceBinding{b}, in)
 		b.Status = before[0].Status
-		c.change(b, &w)
-		w.Now = w.Now.Add(time.Hour)
+		c.change(b, &in)
+		in.Now = in.Now.Add(time.Hour)
 
-		sent, after := Decide([]*v1alpha1.ServiceBinding{b}, w)
+		sent, after := Decide([]*v1alpha1.ServiceBinding{b}, in)
 		got := after[0].Status
 		if reasonOf(after[0]) != c.reason || (len(sent.Bound) == 1) != c.sent || (got.SecretRef != nil) != (c.reason == delivered) || got.ServiceRef.UID != "db-uid" {
 			t.Errorf("%s: sent %v, with the status %+v", name, sent, got)

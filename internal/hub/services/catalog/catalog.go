@@ -1,13 +1,13 @@
-// Package catalog holds a service against its plan and class. It is pure.
+// Package catalog checks a service against its plan and class. It is pure.
 package catalog
 
 import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
-	"github.com/servicehub/servicehub/pkg/apis/services/validation"
 )
 
 // Entries are a plan and what it refers to. Each is nil if it does not exist.
@@ -38,26 +38,26 @@ func (e Entries) Usable(plan string) *refusal.Refusal {
 	if refused := e.Verified(e.Plan.Spec.ClassRef.Name); refused != nil {
 		return refused
 	}
-	if errs := validation.PlanForFamily(e.Plan, e.Class.Spec.Family); len(errs) > 0 {
+	if errs := family.Named(e.Class.Spec.Family).ValidatePlan(e.Plan); len(errs) > 0 {
 		return refusal.New(v1alpha1.ReasonPlanNotEntitled, "An operator must correct the plan %s: %s.", plan, errs.ToAggregate())
 	}
 	return nil
 }
 
-// Edition is the copy that a service is pinned to. The plan and class must exist.
-func (e Entries) Edition() v1alpha1.PinnedCatalog {
-	edition := v1alpha1.PinnedCatalog{Plan: *e.Plan.Spec.DeepCopy(), Class: *e.Class.Spec.DeepCopy()}
-	// Closing a plan to new services is no news to a running one.
-	edition.Plan.Disabled = false
-	return edition
+// Pinned returns the copy that a service is pinned to. The plan and class must exist.
+func (e Entries) Pinned() v1alpha1.PinnedCatalog {
+	pinned := v1alpha1.PinnedCatalog{Plan: *e.Plan.Spec.DeepCopy(), Class: *e.Class.Spec.DeepCopy()}
+	// Disabling a plan only stops new services, so it must not count as a change for running ones.
+	pinned.Plan.Disabled = false
+	return pinned
 }
 
-// Is reports whether the entries are still the edition that was pinned.
+// Is reports whether the entries still equal the pinned copy.
 func (e Entries) Is(pinned v1alpha1.PinnedCatalog) bool {
 	if e.Plan == nil || e.Class == nil {
 		return false
 	}
-	current := e.Edition()
+	current := e.Pinned()
 	sameSchema := parameters.Equal(current.Class.ParameterSchema, pinned.Class.ParameterSchema)
 	current.Class.ParameterSchema = pinned.Class.ParameterSchema
 	return sameSchema && equality.Semantic.DeepEqual(current, pinned)

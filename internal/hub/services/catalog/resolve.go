@@ -14,10 +14,10 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// Resolve completes a service's spec from an edition of its plan, or refuses it with a reason for the Accepted condition.
-func Resolve(spec v1alpha1.ManagedServiceSpec, edition v1alpha1.PinnedCatalog) (v1alpha1.EffectiveConfiguration, *refusal.Refusal) {
-	plan := edition.Plan
-	values, refused := checkParameters(spec, edition.Class)
+// Resolve completes a service's spec from its pinned plan, or refuses it with a reason for the Accepted condition.
+func Resolve(spec v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog) (v1alpha1.EffectiveConfiguration, *refusal.Refusal) {
+	plan := pinned.Plan
+	values, refused := checkParameters(spec, pinned.Class)
 	config := v1alpha1.EffectiveConfiguration{
 		EngineVersion: plan.EngineVersion,
 		Image:         plan.AllowedImages[0],
@@ -49,10 +49,7 @@ func Unsupported(spec v1alpha1.ManagedServiceSpec, class v1alpha1.ManagedService
 }
 
 func entitled(ok bool, format string, args ...any) *refusal.Refusal {
-	if ok {
-		return nil
-	}
-	return refusal.New(v1alpha1.ReasonPlanNotEntitled, format, args...)
+	return refusal.Unless(ok, v1alpha1.ReasonPlanNotEntitled, format, args...)
 }
 
 func checkChoices(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServicePlanSpec) *refusal.Refusal {
@@ -82,7 +79,7 @@ func sizeOf(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServicePlanSp
 	}
 }
 
-// CheckSize holds a size against the plan's bounds.
+// CheckSize checks a size against the plan's bounds.
 func CheckSize(size v1alpha1.ServiceSize, plan v1alpha1.ManagedServicePlanSpec) *refusal.Refusal {
 	topology, capacity := plan.Topology, plan.Capacity
 	bounds := ptr.Deref(capacity.ComputeBounds,

@@ -8,7 +8,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/utils/ptr"
 
 	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
@@ -16,12 +15,13 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// CatchUp returns the deployment that follows the hub's own signed instruction
-// in the cluster. That is current itself, unless a restore has made the hub
-// forget it. What operations, bindings and edits did is kept, and a destruction is not renewed.
-// The generation is that of the restored service.
+// CatchUp compares a deployment with held, the hub's own signed instruction in the cluster.
+// It returns current unless a restore of etcd has made the hub forget held. In that case the
+// result keeps what operations, bindings and edits did after the snapshot, and turns a
+// forgotten deletion grant into a detach. generation is that of the restored service.
 func CatchUp(current Spec, held protocol.Instruction, generation int64, now time.Time) Spec {
-	// A detach is recorded without reading back, and may have taken the forgotten instruction's number.
+	// Equal sequences do not prove equal instructions: the restored hub may have recorded a detach
+	// before it reached the cluster, and given it the forgotten instruction's number.
 	if held.Sequence < current.Sequence || (held.Sequence == current.Sequence && matches(current, held)) {
 		return current
 	}
@@ -43,7 +43,7 @@ func CatchUp(current Spec, held protocol.Instruction, generation int64, now time
 	return next
 }
 
-// keepBindings leaves no Secret out that the cluster holds. The restored ServiceBindings that it lacks are delivered afterwards.
+// keepBindings lists exactly the Secrets that the cluster holds. A restored ServiceBinding that is not among them is delivered afterwards.
 func keepBindings(spec *Spec, held []protocol.Binding) {
 	known := spec.Bindings
 	spec.Bindings, spec.ForgottenBindings = nil, nil
@@ -96,7 +96,7 @@ func CatchUpWithFence(current Spec, now time.Time) Spec {
 	return detached(current, now)
 }
 
-// detached leaves a finished destruction as it is, and calls off any other.
+// detached turns the deployment into a detach. That cancels a deletion grant, unless the runner has begun to destroy.
 func detached(spec Spec, now time.Time) Spec {
 	if actionOf(spec) != protocol.ActionDetach {
 		spec.Deletion = &v1alpha1.DeploymentDeletion{Policy: v1alpha1.DeletionRetain, Cause: v1alpha1.ReasonHubRestored, At: metav1.Time{Time: now}}
@@ -120,32 +120,30 @@ func matches(spec Spec, held protocol.Instruction) bool {
 		equality.Semantic.DeepEqual(v1alpha1.ServiceSize(held.Size), spec.Configuration.Size)
 }
 
-// keepSize stands in for the forgotten operations, so that the service's spec does not take their sizes back.
+// keepSize repeats the size changes of the operations that the hub has forgotten.
 func keepSize(spec *Spec, held protocol.Size) {
-	overrides, size := ptr.Deref(spec.Overrides, v1alpha1.SizeOverrides{}), &spec.Configuration.Size
+	var changed v1alpha1.SizeOverrides
+	size := spec.Configuration.Size
 	if held.Instances != size.Instances {
-		override(&overrides.Instances, &size.Instances, &held.Instances)
+		changed.Instances = &held.Instances
 	}
 	if !held.CPU.Equal(size.CPU) {
-		override(&overrides.CPU, &size.CPU, &held.CPU)
+		changed.CPU = &held.CPU
 	}
 	if !held.Memory.Equal(size.Memory) {
-		override(&overrides.Memory, &size.Memory, &held.Memory)
+		changed.Memory = &held.Memory
 	}
 	if held.Storage.Cmp(size.Storage) > 0 {
-		override(&overrides.Storage, &size.Storage, &held.Storage)
+		changed.Storage = &held.Storage
 	}
-	if overrides != (v1alpha1.SizeOverrides{}) {
-		spec.Overrides = &overrides
-	}
+	Resize(spec, changed)
 }
 
 // keepCredentials keeps the next rotation from asking for a version that a password has already.
 func keepCredentials(spec *Spec, versions map[protocol.Role]int64, now time.Time) {
 	for _, role := range slices.Sorted(maps.Keys(versions)) {
 		if versions[role] > Credential(*spec, string(role)).Version {
-			spec.Credentials = append(slices.DeleteFunc(spec.Credentials, func(c v1alpha1.DeployedCredential) bool { return c.Role == string(role) }),
-				v1alpha1.DeployedCredential{Role: string(role), Version: versions[role], RotatedAt: metav1.Time{Time: now}})
+			SetCredential(spec, v1alpha1.DeployedCredential{Role: string(role), Version: versions[role], RotatedAt: metav1.Time{Time: now}})
 		}
 	}
 }

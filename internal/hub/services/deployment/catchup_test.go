@@ -23,15 +23,9 @@ func ended(spec Spec, policy v1alpha1.DeletionPolicy) Spec {
 	return spec
 }
 
-func operated(spec Spec, kind v1alpha1.OperationType, asked v1alpha1.OperationParameters) Spec {
-	operation := &v1alpha1.ServiceOperation{Spec: v1alpha1.ServiceOperationSpec{Type: kind, Parameters: &asked}}
-	operation.UID = "operation"
-	return Operate(spec, operation, time.Now())
-}
-
 func TestCatchingUpPassesWhatWasForgottenAndNeverRenewsADestruction(t *testing.T) {
 	first, _ := firstRevision(t)
-	grown := operated(first, v1alpha1.OperationExpandStorage, v1alpha1.OperationParameters{Size: new(resource.MustParse("20Gi"))})
+	grown := resized(first, v1alpha1.SizeOverrides{Storage: new(resource.MustParse("20Gi"))})
 	for name, c := range map[string]struct {
 		hub, cluster Spec
 		sequence     int64
@@ -59,16 +53,16 @@ func TestCatchingUpPassesWhatWasForgottenAndNeverRenewsADestruction(t *testing.T
 
 func TestTheServicesSpecDoesNotUndoForgottenOperations(t *testing.T) {
 	first, service := firstRevision(t)
-	lost := operated(first, v1alpha1.OperationExpandStorage, v1alpha1.OperationParameters{Size: new(resource.MustParse("20Gi"))})
-	lost = operated(lost, v1alpha1.OperationResize, v1alpha1.OperationParameters{CPU: new(resource.MustParse("2"))})
-	lost = operated(lost, v1alpha1.OperationRotateCredentials, v1alpha1.OperationParameters{})
+	lost := resized(first, v1alpha1.SizeOverrides{Storage: new(resource.MustParse("20Gi"))})
+	lost = resized(lost, v1alpha1.SizeOverrides{CPU: new(resource.MustParse("2"))})
+	lost = withNextPassword(lost)
 
 	caughtUp := CatchUp(first, signed(lost), 1, time.Now())
 	revised, refused := Revise(caughtUp, service.Spec, caughtUp.Catalog, Storage{})
 	if refused != nil || revised.Sequence != caughtUp.Sequence || !equality.Semantic.DeepEqual(revised.Configuration, lost.Configuration) {
 		t.Errorf("got %+v, %v; want %+v", revised.Configuration, refused, lost.Configuration)
 	}
-	rotated := operated(revised, v1alpha1.OperationRotateCredentials, v1alpha1.OperationParameters{})
+	rotated := withNextPassword(revised)
 	if version := Credential(rotated, v1alpha1.RoleOwner).Version; version != 3 {
 		t.Errorf("the next rotation asks for version %d, want 3", version)
 	}
@@ -88,4 +82,16 @@ func TestAnEditedBindingKeepsTheSecretThatTheClusterHolds(t *testing.T) {
 	if !slices.Equal(signed(next).Bindings, signed(cluster).Bindings) || !slices.Equal(next.ForgottenBindings, []v1alpha1.DeployedBinding{renamed}) {
 		t.Errorf("got %+v, and as forgotten %+v", next.Bindings, next.ForgottenBindings)
 	}
+}
+
+func resized(spec Spec, asked v1alpha1.SizeOverrides) Spec {
+	next := *spec.DeepCopy()
+	Resize(&next, asked)
+	return Numbered(spec, next)
+}
+
+func withNextPassword(spec Spec) Spec {
+	next := *spec.DeepCopy()
+	SetCredential(&next, v1alpha1.DeployedCredential{Role: v1alpha1.RoleOwner, Version: Credential(spec, v1alpha1.RoleOwner).Version + 1})
+	return Numbered(spec, next)
 }

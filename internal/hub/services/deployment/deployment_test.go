@@ -24,8 +24,8 @@ const (
 func firstRevision(t *testing.T) (Spec, *v1alpha1.ManagedService) {
 	service := apitest.Service("db")
 	service.Spec.Parameters = apitest.JSON(`{"database":"orders","owner":"app"}`)
-	edition := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Edition()
-	spec, refused := Revise(Unrevised(apitest.Placement("db")), service.Spec, edition, Storage{Bucket: "bucket"})
+	pinned := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Pinned()
+	spec, refused := Revise(Unrevised(apitest.Placement("db")), service.Spec, pinned, Storage{Bucket: "bucket"})
 	if refused != nil || spec.Revision != 1 || spec.Sequence != 1 {
 		t.Fatalf("got revision %d, sequence %d, %v", spec.Revision, spec.Sequence, refused)
 	}
@@ -61,28 +61,28 @@ func TestOnlyARealAndAllowedEditMakesARevision(t *testing.T) {
 
 func TestAdoptionNeverShrinksOrMovesAVolumeNorChangesTheMajorVersion(t *testing.T) {
 	current, service := firstRevision(t)
-	edition := *current.Catalog.DeepCopy()
-	edition.Plan.Capacity.CPU, edition.Plan.Capacity.Storage = resource.MustParse("2"), resource.MustParse("5Gi")
-	edition.Plan.Capacity.StorageClass = "fast"
-	edition.Plan.AllowedImages = append([]string{"example.com/postgresql:17.9"}, edition.Plan.AllowedImages...)
+	pinned := *current.Catalog.DeepCopy()
+	pinned.Plan.Capacity.CPU, pinned.Plan.Capacity.Storage = resource.MustParse("2"), resource.MustParse("5Gi")
+	pinned.Plan.Capacity.StorageClass = "fast"
+	pinned.Plan.AllowedImages = append([]string{"example.com/postgresql:17.9"}, pinned.Plan.AllowedImages...)
 
-	next, refused := Revise(current, service.Spec, edition, Storage{Expands: true})
+	next, refused := Revise(current, service.Spec, pinned, Storage{Expands: true})
 	if refused != nil || !equality.Semantic.DeepEqual(next.Configuration.Size, apitest.Size(1, "2", "2Gi", "10Gi")) || next.Configuration.Image != current.Configuration.Image {
 		t.Errorf("got %+v, %v", next.Configuration, refused)
 	}
 
-	edition.Plan.EngineVersion, edition.Plan.AllowedImages = "18", []string{"example.com/postgresql:18.1"}
-	if next, refused = Revise(current, service.Spec, edition, Storage{Expands: true}); refused == nil || next.Revision != 1 {
+	pinned.Plan.EngineVersion, pinned.Plan.AllowedImages = "18", []string{"example.com/postgresql:18.1"}
+	if next, refused = Revise(current, service.Spec, pinned, Storage{Expands: true}); refused == nil || next.Revision != 1 {
 		t.Errorf("another major version gave revision %d, %v", next.Revision, refused)
 	}
 }
 
 func TestOnlyAConfirmedRequestOnAnActivePlaneDestroys(t *testing.T) {
-	granted := func(spec *Spec, _ *Circumstances) {
+	granted := func(spec *Spec, _ *EndInputs) {
 		spec.Deletion, spec.Sequence = &v1alpha1.DeploymentDeletion{Policy: destroy}, 2
 	}
-	type change = func(*Spec, *Circumstances)
-	retiring := func(_ *Spec, c *Circumstances) { c.Retiring, c.Active = true, false }
+	type change = func(*Spec, *EndInputs)
+	retiring := func(_ *Spec, c *EndInputs) { c.Retiring, c.Active = true, false }
 	for name, c := range map[string]struct {
 		policy  v1alpha1.DeletionPolicy
 		changes []change
@@ -92,36 +92,36 @@ func TestOnlyAConfirmedRequestOnAnActivePlaneDestroys(t *testing.T) {
 		"Retain":                    {retain, nil, retain, ""},
 		"SnapshotAndDelete":         {snapshot, nil, snapshot, ""},
 		"a confirmed Delete":        {destroy, nil, destroy, ""},
-		"a service that lives on":   {destroy, []change{func(_ *Spec, c *Circumstances) { c.Service.DeletionTimestamp = nil }}, "", ""},
-		"another name's confirming": {destroy, []change{func(_ *Spec, c *Circumstances) { c.Service.Name = "other" }}, "", v1alpha1.ReasonDeletionConfirmationNeeded},
-		"a policy not on offer":     {destroy, []change{func(s *Spec, _ *Circumstances) { s.Catalog.Plan.AllowedDeletionPolicies = nil }}, "", v1alpha1.ReasonDeletionBlocked},
-		"an unrecorded final backup in a deleted Project": {snapshot, []change{func(s *Spec, c *Circumstances) {
+		"a service that lives on":   {destroy, []change{func(_ *Spec, c *EndInputs) { c.Service.DeletionTimestamp = nil }}, "", ""},
+		"another name's confirming": {destroy, []change{func(_ *Spec, c *EndInputs) { c.Service.Name = "other" }}, "", v1alpha1.ReasonDeletionConfirmationNeeded},
+		"a policy not on offer":     {destroy, []change{func(s *Spec, _ *EndInputs) { s.Catalog.Plan.AllowedDeletionPolicies = nil }}, "", v1alpha1.ReasonDeletionBlocked},
+		"an unrecorded final backup in a deleted Project": {snapshot, []change{func(s *Spec, c *EndInputs) {
 			s.Deletion, s.Sequence, c.Delivered, c.ProjectTerminating = &v1alpha1.DeploymentDeletion{Policy: snapshot}, 2, 2, true
 		}}, retain, ""},
-		"a revoking plane":       {snapshot, []change{func(_ *Spec, c *Circumstances) { c.Active = false }}, "", v1alpha1.ReasonDeletionBlocked},
-		"Retain on such a plane": {retain, []change{func(_ *Spec, c *Circumstances) { c.Active = false }}, retain, ""},
-		"an unreachable cluster": {destroy, []change{func(_ *Spec, c *Circumstances) { c.Reachable = false }}, "", v1alpha1.ReasonDeletionBlocked},
-		"no backup admission":    {snapshot, []change{func(_ *Spec, c *Circumstances) { c.Unattested = true }}, "", v1alpha1.ReasonDeletionBlocked},
-		"Retain without it":      {retain, []change{func(_ *Spec, c *Circumstances) { c.Unattested = true }}, retain, ""},
+		"a revoking plane":       {snapshot, []change{func(_ *Spec, c *EndInputs) { c.Active = false }}, "", v1alpha1.ReasonDeletionBlocked},
+		"Retain on such a plane": {retain, []change{func(_ *Spec, c *EndInputs) { c.Active = false }}, retain, ""},
+		"an unreachable cluster": {destroy, []change{func(_ *Spec, c *EndInputs) { c.Reachable = false }}, "", v1alpha1.ReasonDeletionBlocked},
+		"no backup admission":    {snapshot, []change{func(_ *Spec, c *EndInputs) { c.NoBackupAdmission = true }}, "", v1alpha1.ReasonDeletionBlocked},
+		"Retain without it":      {retain, []change{func(_ *Spec, c *EndInputs) { c.NoBackupAdmission = true }}, retain, ""},
 		"a retiring plane":       {destroy, []change{retiring}, retain, ""},
-		"a terminating Project":  {destroy, []change{func(_ *Spec, c *Circumstances) { c.ProjectTerminating = true }}, retain, ""},
-		"a vanished service":     {destroy, []change{func(_ *Spec, c *Circumstances) { c.Service = nil }}, retain, ""},
+		"a terminating Project":  {destroy, []change{func(_ *Spec, c *EndInputs) { c.ProjectTerminating = true }}, retain, ""},
+		"a vanished service":     {destroy, []change{func(_ *Spec, c *EndInputs) { c.Service = nil }}, retain, ""},
 		"a grant taken back":     {retain, []change{granted}, retain, ""},
 		"an undeliverable grant": {destroy, []change{granted, retiring}, retain, ""},
-		"a delivered grant":      {destroy, []change{granted, retiring, func(_ *Spec, c *Circumstances) { c.Delivered = 2 }}, destroy, ""},
-		"a detach is final": {destroy, []change{func(s *Spec, _ *Circumstances) {
+		"a delivered grant":      {destroy, []change{granted, retiring, func(_ *Spec, c *EndInputs) { c.Delivered = 2 }}, destroy, ""},
+		"a detach is final": {destroy, []change{func(s *Spec, _ *EndInputs) {
 			s.Deletion = &v1alpha1.DeploymentDeletion{Policy: retain}
 		}}, retain, ""},
 	} {
 		current, service := firstRevision(t)
 		service.DeletionTimestamp, service.Spec.DeletionPolicy = new(metav1.Now()), c.policy
 		service.Annotations = map[string]string{v1alpha1.AnnotationConfirmDelete: "db"}
-		circumstances := Circumstances{Service: service, Active: true, Reachable: true}
+		inputs := EndInputs{Service: service, Active: true, Reachable: true}
 		for _, apply := range c.changes {
-			apply(&current, &circumstances)
+			apply(&current, &inputs)
 		}
 
-		next, held := End(current, circumstances, time.Now())
+		next, held := End(current, inputs, time.Now())
 		var got v1alpha1.DeletionPolicy
 		if next.Deletion != nil {
 			got = next.Deletion.Policy

@@ -11,8 +11,8 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// Circumstances are what decides whether, and how, a placement ends.
-type Circumstances struct {
+// EndInputs are what decides whether, and how, a placement ends.
+type EndInputs struct {
 	// Service is nil when it has vanished.
 	Service            *v1alpha1.ManagedService
 	ProjectTerminating bool
@@ -20,8 +20,8 @@ type Circumstances struct {
 	Retiring bool
 	// Active means that this registration is Active, and Reachable that its cluster answers under the placement's binding.
 	Active, Reachable bool
-	// Unattested means that the plane lacks BackupAdmissionReady.
-	Unattested bool
+	// NoBackupAdmission means that the plane's condition BackupAdmissionReady is not True.
+	NoBackupAdmission bool
 	// Delivered is the sequence of the instruction that the cluster is known to hold.
 	Delivered int64
 	// NoFinalBackup says why a final backup could not be taken or recorded now.
@@ -37,15 +37,15 @@ func AwaitsFinalBackup(spec Spec) bool {
 }
 
 // Cause is why the placement must end, or empty while it goes on.
-func (c Circumstances) Cause() string {
+func (in EndInputs) Cause() string {
 	switch {
-	case c.ProjectTerminating:
+	case in.ProjectTerminating:
 		return disposition.CauseProjectDeleted
-	case c.Retiring:
+	case in.Retiring:
 		return disposition.CauseDataPlaneRetired
-	case c.Service == nil:
+	case in.Service == nil:
 		return disposition.CauseServiceVanished
-	case c.Service.DeletionTimestamp != nil:
+	case in.Service.DeletionTimestamp != nil:
 		return disposition.CauseServiceDeleted
 	default:
 		return ""
@@ -54,19 +54,19 @@ func (c Circumstances) Cause() string {
 
 // End returns the deployment with its detach or deletion grant, if one is due.
 // A refusal says what a requested destruction waits for.
-func End(current Spec, c Circumstances, now time.Time) (Spec, *refusal.Refusal) {
-	cause := c.Cause()
-	if cause == "" || (current.Deletion != nil && !takesBackGrant(current, c)) {
+func End(current Spec, in EndInputs, now time.Time) (Spec, *refusal.Refusal) {
+	cause := in.Cause()
+	if cause == "" || (current.Deletion != nil && !takesBackGrant(current, in)) {
 		return current, nil
 	}
 
 	// Only a tenant's own request, on a live registration, can destroy.
 	policy := v1alpha1.DeletionRetain
 	if cause == disposition.CauseServiceDeleted {
-		policy = c.Service.Spec.DeletionPolicy
+		policy = in.Service.Spec.DeletionPolicy
 	}
 	if policy != v1alpha1.DeletionRetain {
-		if held := holdDestruction(current, c); held != nil {
+		if held := holdDestruction(current, in); held != nil {
 			return current, held
 		}
 	}
@@ -77,17 +77,17 @@ func End(current Spec, c Circumstances, now time.Time) (Spec, *refusal.Refusal) 
 
 // takesBackGrant is true when the tenant asks for Retain after all, or the grant
 // can no longer be delivered, or its final backup can no longer be recorded.
-func takesBackGrant(current Spec, c Circumstances) bool {
+func takesBackGrant(current Spec, in EndInputs) bool {
 	if current.Deletion.Policy == v1alpha1.DeletionRetain {
 		return false
 	}
-	wantsRetain := c.Service != nil && c.Service.Spec.DeletionPolicy == v1alpha1.DeletionRetain
-	neverRecorded := AwaitsFinalBackup(current) && c.Cause() != disposition.CauseServiceDeleted
-	return wantsRetain || neverRecorded || (c.Retiring && c.Delivered < current.Sequence)
+	wantsRetain := in.Service != nil && in.Service.Spec.DeletionPolicy == v1alpha1.DeletionRetain
+	neverRecorded := AwaitsFinalBackup(current) && in.Cause() != disposition.CauseServiceDeleted
+	return wantsRetain || neverRecorded || (in.Retiring && in.Delivered < current.Sequence)
 }
 
-func holdDestruction(current Spec, c Circumstances) *refusal.Refusal {
-	service, policy := c.Service, c.Service.Spec.DeletionPolicy
+func holdDestruction(current Spec, in EndInputs) *refusal.Refusal {
+	service, policy := in.Service, in.Service.Spec.DeletionPolicy
 	switch {
 	case !slices.Contains(current.Catalog.Plan.AllowedDeletionPolicies, policy):
 		return refusal.New(v1alpha1.ReasonDeletionBlocked, "The plan does not offer %s. Ask an operator, %s", policy, OrRetain)
@@ -95,13 +95,13 @@ func holdDestruction(current Spec, c Circumstances) *refusal.Refusal {
 		return refusal.New(v1alpha1.ReasonDeletionConfirmationNeeded,
 			"To destroy the data, run: kubectl annotate managedservice %s -n %s --overwrite %s=%[1]s; %[4]s",
 			service.Name, service.Namespace, v1alpha1.AnnotationConfirmDelete, OrRetain)
-	case !c.Active || !c.Reachable:
+	case !in.Active || !in.Reachable:
 		return refusal.New(v1alpha1.ReasonDeletionBlocked,
 			"Destroying needs an Active data plane and a cluster that answers. See kubectl get dataplanes, %s", OrRetain)
-	case c.Unattested:
+	case in.NoBackupAdmission:
 		return refusal.New(v1alpha1.ReasonDeletionBlocked,
 			"Destroying waits for the data plane's condition %s. See kubectl get dataplanes -o yaml, %s", v1alpha1.ConditionBackupAdmissionReady, OrRetain)
 	default:
-		return c.NoFinalBackup
+		return in.NoFinalBackup
 	}
 }

@@ -1,6 +1,12 @@
 package deployment
 
 import (
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -17,8 +23,8 @@ func Instance(spec Spec, placement v1alpha1.ServiceDispositionSpec) protocol.Ins
 	}
 }
 
-// Instruction is what the hub signs for a deployment. It is nil while it must
-// be withheld: outside an Active registration the hub only ever fences.
+// Instruction is what the hub signs for a deployment. Outside an Active
+// registration the hub sends only a detach, so any other instruction is nil there.
 func Instruction(spec Spec, placement v1alpha1.ServiceDispositionSpec, active bool) *protocol.Instruction {
 	config := spec.Configuration
 	instruction := &protocol.Instruction{
@@ -42,7 +48,7 @@ func Instruction(spec Spec, placement v1alpha1.ServiceDispositionSpec, active bo
 			RetentionDays: config.Backup.RetentionDays,
 		}
 	}
-	addWork(instruction, spec)
+	addChanges(instruction, spec)
 
 	switch {
 	case spec.Deletion != nil && spec.Deletion.Policy == v1alpha1.DeletionRetain:
@@ -55,4 +61,47 @@ func Instruction(spec Spec, placement v1alpha1.ServiceDispositionSpec, active bo
 		instruction.AwaitRecord = AwaitsFinalBackup(spec)
 	}
 	return instruction
+}
+
+// ArchiveName is the instance's folder in the bucket. No two incarnations of a name share one.
+func ArchiveName(service v1alpha1.Incarnation) string {
+	return service.Name + "-" + string(service.UID)
+}
+
+// ArchivePath is the whole address of that folder.
+func ArchivePath(spec Spec) string {
+	return archiveScheme + spec.Bucket + "/" + ArchiveName(spec.Service)
+}
+
+const archiveScheme = "s3://"
+
+// Binding is how the runner knows a binding.
+func Binding(b v1alpha1.DeployedBinding) protocol.Binding {
+	return protocol.Binding{
+		UID: b.UID, Role: protocol.Role(b.Role), ReadOnly: b.Endpoint == v1alpha1.EndpointReadOnly,
+		Namespace: b.Secret.Namespace, Secret: b.Secret.Name,
+	}
+}
+
+// addChanges adds what bindings, operations and a restore have asked for.
+func addChanges(instruction *protocol.Instruction, spec Spec) {
+	instruction.BackupPlugin = spec.BackupMethod == v1alpha1.BackupMethodPlugin
+	instruction.BackupRequests = spec.BackupRequests
+	for _, b := range slices.Concat(spec.Bindings, spec.ForgottenBindings) {
+		instruction.Bindings = append(instruction.Bindings, Binding(b))
+	}
+	for _, c := range spec.Credentials {
+		if instruction.CredentialVersions == nil {
+			instruction.CredentialVersions = map[protocol.Role]int64{}
+		}
+		instruction.CredentialVersions[protocol.Role(c.Role)] = c.Version
+	}
+	if source := spec.Restore; source != nil {
+		bucket, archive, _ := strings.Cut(strings.TrimPrefix(source.ArchivePath, archiveScheme), "/")
+		instruction.Restore = &protocol.Restore{
+			Source:     protocol.Backup{Endpoint: source.Endpoint, Bucket: bucket, ArchiveName: archive},
+			BackupID:   source.BackupID,
+			TargetTime: ptr.Deref(source.TargetTime, metav1.Time{}).UTC(),
+		}
+	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/equality"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
@@ -17,7 +18,7 @@ import (
 // Spec is the instruction that the hub has recorded.
 type Spec = v1alpha1.ServiceDeploymentSpec
 
-// Unrevised is what comes before a placement's first revision.
+// Unrevised is the empty deployment from which a placement's first revision is made.
 func Unrevised(placement v1alpha1.ServiceDispositionSpec) Spec {
 	return Spec{
 		Project:   placement.Project,
@@ -34,22 +35,21 @@ type Storage struct {
 	Expands bool
 }
 
-// Revise returns the deployment that satisfies a service's spec under an edition
-// of the catalog. It is current itself, with the same numbers, if that does
-// already or the spec is refused.
-func Revise(current Spec, service v1alpha1.ManagedServiceSpec, edition v1alpha1.PinnedCatalog, storage Storage) (Spec, *refusal.Refusal) {
+// Revise returns the deployment that satisfies a service's spec under a pinned plan and class.
+// It returns current unchanged if that satisfies the spec already, or if the spec is refused.
+func Revise(current Spec, service v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog, storage Storage) (Spec, *refusal.Refusal) {
 	service = overridden(service, current.Overrides)
-	config, refused := catalog.Resolve(service, edition)
+	config, refused := catalog.Resolve(service, pinned)
 	if current.Revision > 0 {
-		config = keepWhatCannotChange(config, current.Configuration, edition.Plan, storage.Expands)
-		refused = cmp.Or(refused, checkContinuity(current, service, edition), checkVolume(service, config.Size))
+		config = keepWhatCannotChange(config, current.Configuration, pinned.Plan, storage.Expands)
+		refused = cmp.Or(refused, checkContinuity(current, service, pinned), checkVolume(service, config.Size))
 	}
-	if refused = cmp.Or(refused, catalog.Unsupported(service, edition.Class)); refused != nil {
+	if refused = cmp.Or(refused, catalog.Unsupported(service, pinned.Class)); refused != nil {
 		return current, refused
 	}
 
 	next := current
-	next.Catalog, next.Configuration, next.Bucket = edition, config, cmp.Or(storage.Bucket, current.Bucket)
+	next.Catalog, next.Configuration, next.Bucket = pinned, config, cmp.Or(storage.Bucket, current.Bucket)
 	if source := service.RestoreFrom; source != nil && current.Revision == 0 {
 		next.Restore, next.Configuration.Image = source, source.Image
 	}
@@ -85,19 +85,38 @@ func checkVolume(service v1alpha1.ManagedServiceSpec, size v1alpha1.ServiceSize)
 		"The storage class %s is not known to grow a volume. Set spec.storage.size to %s.", size.StorageClass, size.Storage.String())
 }
 
-func checkContinuity(current Spec, service v1alpha1.ManagedServiceSpec, edition v1alpha1.PinnedCatalog) *refusal.Refusal {
-	if edition.Class.Family != current.Catalog.Class.Family || edition.Plan.EngineVersion != current.Configuration.EngineVersion {
+func checkContinuity(current Spec, service v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog) *refusal.Refusal {
+	if pinned.Class.Family != current.Catalog.Class.Family || pinned.Plan.EngineVersion != current.Configuration.EngineVersion {
 		return refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan is now for %s %s, and the instance runs %s %s.",
-			edition.Class.Family, edition.Plan.EngineVersion, current.Catalog.Class.Family, current.Configuration.EngineVersion)
+			pinned.Class.Family, pinned.Plan.EngineVersion, current.Catalog.Class.Family, current.Configuration.EngineVersion)
 	}
 	// Resolve has refused parameters that do not parse.
 	asked, _ := parameters.Parse(service.Parameters)
 	running, _ := parameters.Parse(current.Parameters)
-	for _, path := range edition.Class.CreateOnlyParameters {
+	for _, path := range pinned.Class.CreateOnlyParameters {
 		if !asked.SameAt(path, running) {
 			return refusal.New(v1alpha1.ReasonParameterMutationRejected,
 				"spec.parameters.%s is fixed once the service is placed. Put it back; until then no edit reaches the instance.", path)
 		}
 	}
 	return nil
+}
+
+// Numbered raises the sequence of an edited deployment, if it differs from the current one. It raises the
+// revision only if the engine's configuration has changed, so a service stays Ready during other changes.
+func Numbered(current, next Spec) Spec {
+	same := equality.Semantic.DeepEqual
+	if same(next, current) {
+		return current
+	}
+	next.Sequence++
+	if !same(next.Configuration, current.Configuration) || next.BackupMethod != current.BackupMethod {
+		next.Revision++
+	}
+	return next
+}
+
+// Family returns the descriptor of the deployment's family.
+func Family(spec Spec) family.Descriptor {
+	return family.Named(spec.Catalog.Class.Family)
 }

@@ -1,6 +1,8 @@
 package operation
 
 import (
+	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,7 +15,6 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
-	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
@@ -24,31 +25,31 @@ const nextImage = "example.com/postgresql:17.7"
 // monday is six days before the shipped plans' maintenance window.
 var monday = time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC)
 
-// scene is an operation on a healthy service of one instance.
-type scene struct {
-	World
+// scenario is an operation on a healthy service of one instance.
+type scenario struct {
+	Inputs
 	o *Operation
 }
 
 type (
-	change  = func(*scene)
+	change  = func(*scenario)
 	changes = []change
 	asked   = v1alpha1.OperationParameters
 )
 
-func newScene(t *testing.T, setup ...change) *scene {
+func newScenario(t *testing.T, setup ...change) *scenario {
 	spec := apitest.Deployment(t, "db")
 	plan := &spec.Catalog.Plan
 	plan.AllowedImages, plan.Topology.MaxInstances = append(plan.AllowedImages, nextImage), 3
 	plan.Operations.Allowed = append(plan.Operations.Allowed, v1alpha1.OperationScale)
 	plan.Operations.AutoApprove = plan.Operations.Allowed
-	s := &scene{
+	s := &scenario{
 		o: &Operation{
 			ObjectMeta: metav1.ObjectMeta{Namespace: apitest.Project, Name: "op", UID: "op-uid", Generation: 1, Annotations: map[string]string{}},
 			Spec:       v1alpha1.ServiceOperationSpec{ServiceRef: v1alpha1.NameReference{Name: "db"}, ServiceUID: "db-uid", IdempotencyKey: "key"},
 			Status:     v1alpha1.ServiceOperationStatus{Phase: v1alpha1.OperationPending},
 		},
-		World: World{Plan: plan, Deployment: &spec, Expands: true, Now: monday, Runner: protocol.InstanceStatus{
+		Inputs: Inputs{Plan: plan, Deployment: &spec, Expands: true, Now: monday, Runner: protocol.InstanceStatus{
 			AcceptedSequence: 1, AppliedRevision: 1,
 			Engine: &protocol.Engine{
 				Ready: protocol.Passed(), Backup: protocol.Passed(), ReadyInstances: 1, Version: "17.6", StorageBytes: 10 << 30,
@@ -63,9 +64,9 @@ func newScene(t *testing.T, setup ...change) *scene {
 }
 
 // expect takes one step, and checks it against "Phase Reason".
-func (s *scene) expect(t *testing.T, name, want string) {
+func (s *scenario) expect(t *testing.T, name, want string) {
 	t.Helper()
-	s.o.Status = Next(s.o, s.World)
+	s.o.Status = Next(s.o, s.Inputs)
 	got := s.o.Status
 	if string(got.Phase)+" "+got.Reason != want {
 		t.Errorf("%s: got %s %s (%s), want %s", name, got.Phase, got.Reason, got.Message, want)
@@ -74,13 +75,13 @@ func (s *scene) expect(t *testing.T, name, want string) {
 		(got.CompletedAt != nil) != got.Phase.Final() {
 		t.Errorf("%s: %s has Ready=%t, and completed at %v", name, got.Phase, ready, got.CompletedAt)
 	}
-	if s.Now = s.Now.Add(time.Second); !equality.Semantic.DeepEqual(Next(s.o, s.World), got) {
+	if s.Now = s.Now.Add(time.Second); !equality.Semantic.DeepEqual(Next(s.o, s.Inputs), got) {
 		t.Errorf("%s: a second look changes the status", name)
 	}
 }
 
 func is(kind v1alpha1.OperationType, parameters asked) change {
-	return func(s *scene) { s.o.Spec.Type, s.o.Spec.Parameters = kind, &parameters }
+	return func(s *scenario) { s.o.Spec.Type, s.o.Spec.Parameters = kind, &parameters }
 }
 
 func expand(size string) change {
@@ -88,14 +89,14 @@ func expand(size string) change {
 }
 func scale(instances int32) change { return is(v1alpha1.OperationScale, asked{Instances: &instances}) }
 func upgrade(image string) change  { return is(v1alpha1.OperationMinorUpgrade, asked{ImageName: image}) }
-func annotated(key string) change  { return func(s *scene) { s.o.Annotations[key] = "true" } }
+func annotated(key string) change  { return func(s *scenario) { s.o.Annotations[key] = "true" } }
 
 func engineIs(reason protocol.Reason) change {
-	return func(s *scene) { s.Runner.Engine.Ready = protocol.Failed(reason) }
+	return func(s *scenario) { s.Runner.Engine.Ready = protocol.Failed(reason) }
 }
 
 func beside(kind v1alpha1.OperationType, phase v1alpha1.OperationPhase, key string) change {
-	return func(s *scene) {
+	return func(s *scenario) {
 		s.Operations = append(s.Operations, &Operation{
 			ObjectMeta: metav1.ObjectMeta{Name: "other", UID: "other-uid"},
 			Spec:       v1alpha1.ServiceOperationSpec{Type: kind, IdempotencyKey: key},
@@ -111,14 +112,14 @@ var (
 	cancel = annotated(v1alpha1.AnnotationCancel)
 )
 
-func restore(s *scene) {
+func restore(s *scenario) {
 	s.o.Spec.Type, s.o.Spec.Restore = v1alpha1.OperationRestoreToNew, &v1alpha1.RestoreRequest{}
 }
-func gone(s *scene)          { s.Gone = refusal.New(v1alpha1.ReasonServiceIdentityChanged, "") }
-func revoking(s *scene)      { s.Unavailable = refusal.New(v1alpha1.ReasonDataPlaneRevoking, "") }
-func needsApproval(s *scene) { s.Plan.Operations.AutoApprove = nil }
-func inWindow(s *scene)      { s.o.Spec.Execution.Window = v1alpha1.WindowNextPlanWindow }
-func denied(s *scene)        { s.Runner.Waiting = protocol.ReasonAdmissionDenied }
+func gone(s *scenario)          { s.Gone = refusal.New(v1alpha1.ReasonServiceIdentityChanged, "") }
+func revoking(s *scenario)      { s.Unavailable = refusal.New(v1alpha1.ReasonDataPlaneRevoking, "") }
+func needsApproval(s *scenario) { s.Plan.Operations.AutoApprove = nil }
+func inWindow(s *scenario)      { s.o.Spec.Execution.Window = v1alpha1.WindowNextPlanWindow }
+func denied(s *scenario)        { s.Runner.Waiting = protocol.ReasonAdmissionDenied }
 
 const accepted = "Accepted PendingCommit"
 
@@ -129,18 +130,18 @@ func TestTheChecksComeInTheirDocumentedOrder(t *testing.T) {
 	}{
 		{gone, "Rejected ServiceIdentityChanged"},
 		{cancel, "Cancelled Cancelled"},
-		{func(s *scene) { s.Plan.Operations.Allowed = nil }, "Rejected PlanNotEntitled"},
+		{func(s *scenario) { s.Plan.Operations.Allowed = nil }, "Rejected PlanNotEntitled"},
 		{beside(v1alpha1.OperationBackup, v1alpha1.OperationSucceeded, "key"), "Rejected OperationConflict"},
 		{revoking, "Pending DataPlaneRevoking"},
 		{beside(v1alpha1.OperationScale, v1alpha1.OperationRunning, "another"), "Pending OperationConflict"},
-		{func(s *scene) { s.o.Spec.Parameters = nil }, "Rejected InvalidParameters"},
+		{func(s *scenario) { s.o.Spec.Parameters = nil }, "Rejected InvalidParameters"},
 		{needsApproval, "AwaitingApproval ApprovalRequired"},
 		{inWindow, "Pending AwaitingMaintenanceWindow"},
 		{engineIs(protocol.ReasonDiskFull), "Rejected ClusterNotHealthy"},
-		{func(*scene) {}, accepted},
+		{func(*scenario) {}, accepted},
 	}
 	for first, obstacle := range obstacles {
-		s := newScene(t, resize)
+		s := newScenario(t, resize)
 		for _, later := range obstacles[first:] {
 			later.change(s)
 		}
@@ -149,7 +150,7 @@ func TestTheChecksComeInTheirDocumentedOrder(t *testing.T) {
 }
 
 func TestARequestIsHeldAgainstItsServiceAndPlan(t *testing.T) {
-	noPlan := func(s *scene) { s.Plan, s.Deployment = nil, nil }
+	noPlan := func(s *scenario) { s.Plan, s.Deployment = nil, nil }
 	for name, c := range map[string]struct {
 		changes changes
 		want    string
@@ -162,84 +163,84 @@ func TestARequestIsHeldAgainstItsServiceAndPlan(t *testing.T) {
 		"another group":               {changes{backUp, beside(v1alpha1.OperationScale, v1alpha1.OperationRunning, "another")}, accepted},
 		"a waiting one of the group":  {changes{resize, beside(v1alpha1.OperationScale, v1alpha1.OperationAwaitingApproval, "another")}, accepted},
 		"an approval":                 {changes{resize, needsApproval, annotated(v1alpha1.AnnotationApproved)}, accepted},
-		"an open window":              {changes{resize, inWindow, func(s *scene) { s.Now = time.Date(2026, time.March, 8, 4, 0, 0, 0, time.UTC) }}, accepted},
-		"a plan without a window":     {changes{resize, inWindow, func(s *scene) { s.Plan.Maintenance = nil }}, "Rejected PlanNotEntitled"},
+		"an open window":              {changes{resize, inWindow, func(s *scenario) { s.Now = time.Date(2026, time.March, 8, 4, 0, 0, 0, time.UTC) }}, accepted},
+		"a plan without a window":     {changes{resize, inWindow, func(s *scenario) { s.Plan.Maintenance = nil }}, "Rejected PlanNotEntitled"},
 		"another type's parameter":    {changes{is(v1alpha1.OperationBackup, asked{Role: "owner"})}, "Rejected InvalidParameters"},
 		"an unknown role":             {changes{is(v1alpha1.OperationRotateCredentials, asked{Role: "postgres"})}, "Rejected InvalidParameters"},
 		"the same size in bytes":      {changes{expand("10737418240")}, "Rejected NoChange"},
 		"a shrink":                    {changes{expand("9Gi")}, "Rejected InvalidParameters"},
 		"a volume beyond the plan":    {changes{expand("101Gi")}, "Rejected PlanLimitExceeded"},
 		"instances beyond the plan":   {changes{scale(4)}, "Rejected PlanLimitExceeded"},
-		"a class that cannot grow":    {changes{expand("20Gi"), func(s *scene) { s.Expands = false }}, "Rejected StorageNotExpandable"},
+		"a class that cannot grow":    {changes{expand("20Gi"), func(s *scenario) { s.Expands = false }}, "Rejected StorageNotExpandable"},
 		"a full disk":                 {changes{expand("20Gi"), engineIs(protocol.ReasonDiskFull)}, accepted},
 		"a minor version":             {changes{upgrade(nextImage)}, accepted},
 		"a major version":             {changes{upgrade("example.com/postgresql:18.1")}, "Rejected MajorVersionChange"},
 		"a foreign image":             {changes{upgrade("example.org/postgresql:17.7")}, "Rejected ImageNotAllowed"},
 		"an image without a tag":      {changes{upgrade("postgresql")}, "Rejected ImageNotAllowed"},
 		"a failover":                  {changes{resize, engineIs(protocol.ReasonFailingOver)}, "Pending ClusterNotHealthy"},
-		"an unread engine":            {changes{resize, func(s *scene) { s.Runner.Engine = nil }}, "Pending ClusterNotHealthy"},
+		"an unread engine":            {changes{resize, func(s *scenario) { s.Runner.Engine = nil }}, "Pending ClusterNotHealthy"},
 		"a sleeping engine":           {changes{resize, engineIs(protocol.ReasonHibernated)}, "Rejected ClusterHibernated"},
 		"undoing a refused change":    {changes{resize, denied}, accepted},
 		"queueing behind one":         {changes{rotate, denied}, "Rejected ClusterNotHealthy"},
-		"backups turned off":          {changes{backUp, func(s *scene) { s.Deployment.Configuration.Backup = nil }}, "Rejected BackupNotConfigured"},
-		"no bucket":                   {changes{backUp, func(s *scene) { s.StoreTrouble = refusal.New("", "") }}, "Rejected BackupPreflightFailed"},
-		"a backup after a failed one": {changes{backUp, func(s *scene) { s.Runner.Engine.Backup = protocol.Failed(protocol.ReasonBackupFailing) }}, accepted},
+		"backups turned off":          {changes{backUp, func(s *scenario) { s.Deployment.Configuration.Backup = nil }}, "Rejected BackupNotConfigured"},
+		"no bucket":                   {changes{backUp, func(s *scenario) { s.StoreTrouble = refusal.New("", "") }}, "Rejected BackupPreflightFailed"},
+		"a backup after a failed one": {changes{backUp, func(s *scenario) { s.Runner.Engine.Backup = protocol.Failed(protocol.ReasonBackupFailing) }}, accepted},
 		"a restore without a source":  {changes{restore, gone, revoking}, "Preflight PendingCommit"},
-		"a refused restore":           {changes{restore, func(s *scene) { s.Restore.Refused = refusal.New("Why", "") }}, "Rejected Why"},
-		"a restore that must wait":    {changes{restore, func(s *scene) { s.Restore.Waiting = refusal.New("Why", "") }}, "Pending Why"},
-		"a time that is not on offer": {changes{restore, func(s *scene) { s.o.Spec.Restore.TargetTime, s.Plan.Backup.PITR = &metav1.Time{}, false }}, "Rejected PlanNotEntitled"},
+		"a refused restore":           {changes{restore, func(s *scenario) { s.Restore.Refused = refusal.New("Why", "") }}, "Rejected Why"},
+		"a restore that must wait":    {changes{restore, func(s *scenario) { s.Restore.Waiting = refusal.New("Why", "") }}, "Pending Why"},
+		"a time that is not on offer": {changes{restore, func(s *scenario) { s.o.Spec.Restore.TargetTime, s.Plan.Backup.PITR = &metav1.Time{}, false }}, "Rejected PlanNotEntitled"},
 	} {
-		newScene(t, c.changes...).expect(t, name, c.want)
+		newScenario(t, c.changes...).expect(t, name, c.want)
 	}
 }
 
 func TestALimitIsNamedInTheOperationsOwnTerms(t *testing.T) {
-	s := newScene(t, expand("101Gi"))
-	if message := Next(s.o, s.World).Message; !strings.HasPrefix(message, "spec.parameters.size must be at most 100Gi") {
+	s := newScenario(t, expand("101Gi"))
+	if message := Next(s.o, s.Inputs).Message; !strings.HasPrefix(message, "spec.parameters.size must be at most 100Gi") {
 		t.Error(message)
 	}
 }
 
 func TestARestoreIsAcceptedOnlyWithItsCredential(t *testing.T) {
 	for want, then := range map[string]change{
-		accepted:                  func(s *scene) { s.Restore.Credential = observed.Present },
-		"Failed PreflightFailed":  func(s *scene) { s.Restore.Credential = observed.Absent },
-		"Preflight PendingCommit": func(s *scene) { s.Now = s.Now.Add(preflightTimeout / 2) },
+		accepted:                  func(s *scenario) { s.Restore.Credential = observed.Present },
+		"Failed PreflightFailed":  func(s *scenario) { s.Restore.Credential = observed.Absent },
+		"Preflight PendingCommit": func(s *scenario) { s.Now = s.Now.Add(preflightTimeout / 2) },
 		"Cancelled Cancelled":     cancel,
 	} {
-		s := newScene(t, restore)
+		s := newScenario(t, restore)
 		s.expect(t, "at first", "Preflight PendingCommit")
 		then(s)
 		s.expect(t, "then", want)
 	}
-	s := newScene(t, restore)
+	s := newScenario(t, restore)
 	s.expect(t, "at first", "Preflight PendingCommit")
-	s.Now = DueAt(s.o, s.World)
+	s.Now = DueAt(s.o, s.Inputs)
 	s.expect(t, "with a cluster that never answers", "Failed PreflightFailed")
 }
 
 func TestARunningOperationEndsOnItsObservedEffect(t *testing.T) {
 	const running, succeeded, failed = "Running InProgress", "Succeeded Completed", "Failed AdapterFailed"
-	applied := func(s *scene) {
+	applied := func(s *scenario) {
 		s.Runner.AcceptedSequence, s.Runner.AppliedRevision = s.Deployment.Sequence, s.Deployment.Revision
 	}
 	published := func(key protocol.BackupKey, phase protocol.BackupPhase) change {
-		return func(s *scene) {
+		return func(s *scenario) {
 			s.Runner.Publication = &protocol.Publication{Backups: []protocol.PublishedBackup{{Key: key, Phase: phase}}}
 		}
 	}
 	taken := func(role protocol.Role) change {
-		return func(s *scene) { s.Runner.Credentials = []protocol.Credential{{Role: role, Version: 2}} }
+		return func(s *scenario) { s.Runner.Credentials = []protocol.Credential{{Role: role, Version: 2}} }
 	}
 	target := func(operation string, engine metav1.Condition) change {
-		return func(s *scene) {
+		return func(s *scenario) {
 			engine.Type, s.Restore.Target = v1alpha1.ConditionEngineReady, apitest.Service("copy")
 			s.Restore.Target.Spec.RestoreFrom = &v1alpha1.RestoreSource{Operation: v1alpha1.Incarnation{UID: types.UID(operation)}}
 			s.Restore.Target.Status.Conditions = []metav1.Condition{engine}
 		}
 	}
 	own, ready := protocol.ManualBackup("op-uid"), metav1.Condition{Status: metav1.ConditionTrue}
-	overdue := func(s *scene) { s.Now = DueAt(s.o, s.World) }
+	overdue := func(s *scenario) { s.Now = DueAt(s.o, s.Inputs) }
 
 	for name, c := range map[string]struct {
 		request change
@@ -257,13 +258,13 @@ func TestARunningOperationEndsOnItsObservedEffect(t *testing.T) {
 		"a deadline":                    {resize, changes{overdue}, "Failed DeadlineExceeded"},
 		"an effect seen late":           {resize, changes{applied, overdue}, succeeded},
 		"a missing standby":             {scale(2), changes{applied}, running},
-		"a scaling":                     {scale(2), changes{applied, func(s *scene) { s.Runner.Engine.ReadyInstances = 2 }}, succeeded},
+		"a scaling":                     {scale(2), changes{applied, func(s *scenario) { s.Runner.Engine.ReadyInstances = 2 }}, succeeded},
 		"the old version":               {upgrade(nextImage), changes{applied}, running},
-		"an upgrade":                    {upgrade(nextImage), changes{applied, func(s *scene) { s.Runner.Engine.Version = "17.7" }}, succeeded},
+		"an upgrade":                    {upgrade(nextImage), changes{applied, func(s *scenario) { s.Runner.Engine.Version = "17.7" }}, succeeded},
 		"a volume that has not grown":   {expand("20Gi"), changes{applied}, running},
-		"an expansion":                  {expand("20Gi"), changes{applied, func(s *scene) { s.Runner.Engine.StorageBytes = 20 << 30 }}, succeeded},
-		"another role's password":       {rotate, changes{applied, taken(protocol.RoleReadonly)}, running},
-		"a rotation":                    {rotate, changes{taken(protocol.RoleOwner)}, succeeded},
+		"an expansion":                  {expand("20Gi"), changes{applied, func(s *scenario) { s.Runner.Engine.StorageBytes = 20 << 30 }}, succeeded},
+		"another role's password":       {rotate, changes{applied, taken(v1alpha1.RoleReadonly)}, running},
+		"a rotation":                    {rotate, changes{taken(v1alpha1.RoleOwner)}, succeeded},
 		"another backup":                {backUp, changes{published("final-1", protocol.BackupCompleted)}, running},
 		"a stuck backup":                {backUp, changes{published(own, protocol.BackupRunning), overdue}, "Failed DeadlineExceeded"},
 		"a failed backup":               {backUp, changes{published(own, protocol.BackupFailed)}, failed},
@@ -273,10 +274,12 @@ func TestARunningOperationEndsOnItsObservedEffect(t *testing.T) {
 		"a target that was replaced":    {restore, changes{target("other-uid", ready)}, failed},
 		"a restore":                     {restore, changes{target("op-uid", ready)}, succeeded},
 	} {
-		s := newScene(t, c.request, func(s *scene) { s.o.Status.Phase, s.Restore.Credential = v1alpha1.OperationPreflight, observed.Present })
+		s := newScenario(t, c.request, func(s *scenario) {
+			s.o.Status.Phase, s.Restore.Credential = v1alpha1.OperationPreflight, observed.Present
+		})
 		s.expect(t, name, accepted)
-		*s.Deployment = deployment.Operate(*s.Deployment, s.o, s.Now)
-		if again := deployment.Operate(*s.Deployment, s.o, s.Now.Add(time.Hour)); again.Sequence != s.Deployment.Sequence {
+		*s.Deployment = Apply(*s.Deployment, s.o, s.Now)
+		if again := Apply(*s.Deployment, s.o, s.Now.Add(time.Hour)); again.Sequence != s.Deployment.Sequence {
 			t.Errorf("%s: recording the work again after a crash makes a new instruction", name)
 		}
 		s.o.Status = Start(s.o, nil, nil, s.Now)
@@ -302,8 +305,14 @@ func TestAWindowOpensWeeklyAndMayRunPastMidnight(t *testing.T) {
 		}
 	}
 
-	s := newScene(t, resize, inWindow)
+	s := newScenario(t, resize, inWindow)
 	s.expect(t, "at first", "Pending AwaitingMaintenanceWindow")
-	s.Now = DueAt(s.o, s.World)
+	s.Now = DueAt(s.o, s.Inputs)
 	s.expect(t, "when it is due", accepted)
+}
+
+func TestValidationAcceptsExactlyTheTypesThatAreDefined(t *testing.T) {
+	if defined, valid := slices.Sorted(maps.Keys(definitions)), slices.Sorted(slices.Values(v1alpha1.OperationTypes())); !slices.Equal(defined, valid) {
+		t.Errorf("the table has %v, and v1alpha1.OperationTypes has %v", defined, valid)
+	}
 }

@@ -41,21 +41,21 @@ func requestDigest(o *Operation) string {
 	return hex.EncodeToString(digest[:16])
 }
 
-// earlierSelf finds the pruned operation that a new one repeats: it has the same name, key and request.
-func (w World) earlierSelf(o *Operation) *accounting.PrunedOperation {
-	i := slices.IndexFunc(w.Pruned, func(p accounting.PrunedOperation) bool { return p.Name == o.Name && p.Request == requestDigest(o) })
+// earlierRun finds the pruned operation that a new one repeats: it has the same name, key and request.
+func (in Inputs) earlierRun(o *Operation) *accounting.PrunedOperation {
+	i := slices.IndexFunc(in.Pruned, func(p accounting.PrunedOperation) bool { return p.Name == o.Name && p.Request == requestDigest(o) })
 	if i < 0 {
 		return nil
 	}
-	return &w.Pruned[i]
+	return &in.Pruned[i]
 }
 
 // Repeats reports whether Next gives the operation the result of a pruned one.
-func Repeats(o *Operation, w World) bool {
-	return w.earlierSelf(o) != nil
+func Repeats(o *Operation, in Inputs) bool {
+	return in.earlierRun(o) != nil
 }
 
-// replay gives the earlier result, whatever that was, so that pruning changes nothing for whoever keeps the manifest applied.
+// replay gives the operation its earlier result, even a failure. A tool that keeps the manifest applied then sees no difference after pruning.
 func replay(o *Operation, earlier accounting.PrunedOperation, now time.Time) v1alpha1.ServiceOperationStatus {
 	status := *earlier.Status.DeepCopy()
 	status.ObservedGeneration = o.Generation

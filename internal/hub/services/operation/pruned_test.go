@@ -13,7 +13,7 @@ import (
 
 func TestAPrunedOperationThatComesAgainNeverRuns(t *testing.T) {
 	pruned := func(phase v1alpha1.OperationPhase, edit func(*Operation)) change {
-		return func(s *scene) {
+		return func(s *scenario) {
 			earlier := s.o.DeepCopy()
 			earlier.Status = v1alpha1.ServiceOperationStatus{Phase: phase, Reason: "Earlier", CompletedAt: &metav1.Time{Time: s.Now}}
 			edit(earlier)
@@ -36,7 +36,7 @@ func TestAPrunedOperationThatComesAgainNeverRuns(t *testing.T) {
 		"the key of one that failed":      {pruned(v1alpha1.OperationFailed, renamed), accepted},
 		"the key of an unreadable record": {pruned("", larger), conflict},
 	} {
-		newScene(t, resize, c.earlier).expect(t, name, c.want)
+		newScenario(t, resize, c.earlier).expect(t, name, c.want)
 	}
 }
 

@@ -1,105 +1,69 @@
 package operation
 
 import (
-	"cmp"
-	"slices"
 	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 
-	"github.com/servicehub/servicehub/internal/family/parameters"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
-	"github.com/servicehub/servicehub/internal/hub/services/backup"
-	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// RestoreInput is what a restore's target is made from.
-type RestoreInput struct {
-	// Backup has the name that the request gives, or is nil.
-	Backup *v1alpha1.ServiceBackup
-	Source backup.Source
-	// Catalog is that of the target's plan.
-	Catalog catalog.Entries
-	Now     time.Time
+// preflightTimeout is how long the hub tries to read the source's recovery credential.
+const preflightTimeout = 10 * time.Minute
+
+// Restore is what is known about a restore's source and target.
+type Restore struct {
+	// Refused says why the request can never be met, and Waiting why it cannot yet.
+	Refused, Waiting *refusal.Refusal
+	Credential       observed.Presence
+	// Target is the service that has the target's name, or nil.
+	Target *v1alpha1.ManagedService
 }
 
-// Target returns the service that a RestoreToNew creates, or why there can be none.
-func Target(o *Operation, in RestoreInput) (*v1alpha1.ManagedService, *refusal.Refusal) {
-	request, asked := o.Spec.Restore, o.Spec.Restore.Target
-	if refused := cmp.Or(checkSource(o, in), in.Catalog.Usable(asked.PlanRef.Name)); refused != nil {
-		return nil, refused
-	}
-	plan, status := in.Catalog.Plan.Spec, in.Backup.Status
-	recovery := status.Recovery
-	// The placement refuses parameters that do not parse.
-	values, _ := parameters.Parse(asked.Parameters)
-	image := imageOf(plan, asked.EngineVersion, recovery.EngineVersion)
-	if refused := cmp.Or(
-		unless(asked.Name != o.Spec.ServiceRef.Name, v1alpha1.ReasonInvalidParameters, "spec.restore.target.name must differ from the source's name."),
-		unless(in.Catalog.Class.Spec.Family == recovery.Family && plan.EngineVersion == status.Backup.EngineMajor, v1alpha1.ReasonRestoreSourceInvalid,
-			"The backup is of %s %s. Choose a plan for that.", recovery.Family, status.Backup.EngineMajor),
-		unless(image != "", v1alpha1.ReasonImageNotAllowed, "The plan has no image of release %s. It has %v.", asked.EngineVersion, plan.AllowedImages),
-		unless(values.Text("database", recovery.Database) == recovery.Database && values.Text("owner", recovery.Owner) == recovery.Owner,
-			v1alpha1.ReasonRestoreSourceInvalid, "The backup holds the database %s of owner %s. Leave both out of the target's parameters.", recovery.Database, recovery.Owner),
-	); refused != nil {
-		return nil, refused
-	}
-
-	policy := v1alpha1.DeletionRetain
-	if allowed := plan.AllowedDeletionPolicies; !slices.Contains(allowed, policy) {
-		if policy = v1alpha1.DeletionDelete; !slices.Contains(allowed, policy) {
-			policy = v1alpha1.DeletionSnapshotAndDelete
-		}
-	}
-	return &v1alpha1.ManagedService{
-		ObjectMeta: metav1.ObjectMeta{Name: asked.Name, Namespace: o.Namespace},
-		Spec: v1alpha1.ManagedServiceSpec{
-			ClassRef: plan.ClassRef, PlanRef: asked.PlanRef, Placement: asked.Placement, Connectivity: asked.Connectivity,
-			EngineVersion: plan.EngineVersion, Topology: asked.Topology, Compute: asked.Compute, Storage: asked.Storage,
-			Parameters:     values.With(map[string]string{"database": recovery.Database, "owner": recovery.Owner}),
-			DeletionPolicy: policy,
-			RestoreFrom: &v1alpha1.RestoreSource{
-				Operation: v1alpha1.Incarnation{Name: o.Name, UID: o.UID},
-				Backup:    request.BackupRef,
-				Service:   v1alpha1.Incarnation{Name: o.Spec.ServiceRef.Name, UID: o.Spec.ServiceUID},
-				DataPlane: in.Backup.Spec.DataPlane, Endpoint: recovery.Endpoint, ArchivePath: recovery.ArchivePath,
-				BackupID: status.Backup.ID, TargetTime: request.TargetTime, Image: image,
-			},
-		},
-	}, nil
+func checkRestore(in Inputs, _ *Operation, _ v1alpha1.EffectiveConfiguration) *refusal.Refusal {
+	return in.Restore.Refused
 }
 
-func checkSource(o *Operation, in RestoreInput) *refusal.Refusal {
-	const invalid = v1alpha1.ReasonRestoreSourceInvalid
-	request, record := o.Spec.Restore, in.Backup
-	if record == nil || record.UID != request.BackupRef.UID || record.Spec.ServiceUID != o.Spec.ServiceUID || record.Spec.ServiceRef != o.Spec.ServiceRef {
-		return refusal.New(invalid, "spec.restore.backupRef names no ServiceBackup of this service. Check both names and both UIDs.")
+// restoreReady holds the operation in Preflight until the hub has read the recovery credential.
+func restoreReady(in Inputs, o *Operation) *transition {
+	switch reading := o.Status.Phase == v1alpha1.OperationPreflight; {
+	case in.Restore.Waiting != nil:
+		return wait(in.Restore.Waiting)
+	case reading && in.Restore.Credential == observed.Present:
+		return nil
+	case reading && in.Restore.Credential == observed.Absent:
+		return fail(v1alpha1.ReasonPreflightFailed, "The source's cluster no longer holds its recovery credential. The backup's status.recovery has what a restore by hand needs.")
+	case reading && pastDeadline(o, in.Now):
+		return fail(v1alpha1.ReasonPreflightFailed, "The hub could not read the recovery credential. Make the source's cluster reachable, and try again.")
+	default:
+		return to(v1alpha1.OperationPreflight, v1alpha1.ReasonPendingCommit, "The hub is reading the recovery credential from the source's cluster.")
 	}
-	if refused := backup.Unrestorable(record, in.Source, in.Now); refused != nil {
-		return refusal.New(invalid, "%s", refused.Error())
+}
+
+func restoreOutcome(in Inputs, o *Operation) *transition {
+	target := in.Restore.Target
+	if !MadeBy(o, target) || target.DeletionTimestamp != nil {
+		return fail(v1alpha1.ReasonAdapterFailed, "The new service was deleted before the restore had finished.")
 	}
-	if request.TargetTime == nil {
+	conditions := target.Status.Conditions
+	engine := meta.FindStatusCondition(conditions, v1alpha1.ConditionEngineReady)
+	switch phase := target.Status.Phase; {
+	case meta.IsStatusConditionTrue(conditions, v1alpha1.ConditionEngineReady):
+		return succeed("The new service runs with the restored data.")
+	case engine != nil && engine.Reason == string(protocol.ReasonRestoreFailing):
+		return fail(v1alpha1.ReasonAdapterFailed, "The restore keeps failing, as it does for a targetTime after the last archived transaction. "+
+			"See the service %s, and delete it under the policy Delete.", target.Name)
+	case phase == v1alpha1.ServiceFailed || phase == v1alpha1.ServiceRetained || phase == v1alpha1.ServiceRejected:
+		return fail(v1alpha1.ReasonAdapterFailed, "The service %s became %s before the restore had finished.", target.Name, phase)
+	default:
 		return nil
 	}
-	earliest, latest := record.Status.Backup.CompletedAt.Time, in.Now
-	if ended := in.Source.Disposition.Status; ended.Outcome == v1alpha1.OutcomeDestroyed && ended.OutcomeAt != nil {
-		latest = ended.OutcomeAt.Time
-	}
-	return unless(!request.TargetTime.Time.Before(earliest) && !request.TargetTime.After(latest), invalid,
-		"spec.restore.targetTime must be from the backup's completion, %s, to the last transaction in the archive.", earliest.UTC().Format(time.RFC3339))
 }
 
-// imageOf returns nothing if a release was asked for that the plan lacks.
-func imageOf(plan v1alpha1.ManagedServicePlanSpec, asked, backedUp string) string {
-	release := cmp.Or(asked, backedUp)
-	switch i := slices.IndexFunc(plan.AllowedImages, func(image string) bool { return protocol.ImageVersion(image) == release }); {
-	case i >= 0:
-		return plan.AllowedImages[i]
-	case asked == "":
-		return plan.AllowedImages[0]
-	default:
-		return ""
-	}
+// MadeBy reports whether the service, which may be nil, is the restore's own target.
+func MadeBy(o *Operation, service *v1alpha1.ManagedService) bool {
+	return service != nil && service.Spec.RestoreFrom != nil && service.Spec.RestoreFrom.Operation.UID == o.UID
 }

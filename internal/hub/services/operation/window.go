@@ -20,16 +20,16 @@ func NextWindow(window v1alpha1.MaintenanceWindow, now time.Time) time.Time {
 	return opens
 }
 
-// restoreRecheck paces the look at a waiting restore, whose target cluster signals nothing to its source.
+// restoreRecheck is how often a waiting restore is checked. A change in the target's cluster does not enqueue the source.
 const restoreRecheck = 15 * time.Second
 
 // DueAt is when time alone may change an unfinished operation. It is zero if it never will.
-func DueAt(o *Operation, w World) time.Time {
+func DueAt(o *Operation, in Inputs) time.Time {
 	switch status := o.Status; {
-	case status.Reason == v1alpha1.ReasonAwaitingMaintenanceWindow && w.Plan != nil && w.Plan.Maintenance != nil:
-		return NextWindow(*w.Plan.Maintenance, w.Now)
-	case status.Phase == v1alpha1.OperationPending && restores(o):
-		return w.Now.Add(restoreRecheck)
+	case status.Reason == v1alpha1.ReasonAwaitingMaintenanceWindow && in.Plan != nil && in.Plan.Maintenance != nil:
+		return NextWindow(*in.Plan.Maintenance, in.Now)
+	case status.Phase == v1alpha1.OperationPending && o.Spec.Restore != nil:
+		return in.Now.Add(restoreRecheck)
 	case status.Deadline != nil:
 		return status.Deadline.Time
 	default:

@@ -1,5 +1,6 @@
-// Package placement decides whether a new service is accepted, and where it
-// goes. It is pure, and serves both the controller and the warnings of a create.
+// Package placement decides whether a new service is accepted and where it goes, and
+// describes the State of a placed one. It is pure. Decide serves both the controller
+// and the warnings of a create.
 package placement
 
 import (
@@ -9,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
@@ -20,16 +22,13 @@ import (
 // MaxDispositions bounds what a Project can make the hub remember by creating and deleting services.
 const MaxDispositions = 5000
 
-// maxPlaneObjects stops placement short of the limit at which the hub could no longer read the
-// cluster. The margin is for the plane's own messages, and for placements that the cache has yet to show.
+// maxPlaneObjects is a little below the number of messages at which the hub stops reading a cluster.
+// The margin is for the plane's own messages, and for placements that the cache has yet to show.
 const maxPlaneObjects = protocol.MaxObjects - 96
 
 // RoomForObjects refuses a placement in a cluster that holds, or is about to hold, that many messages.
 func RoomForObjects(count int, cluster string) *refusal.Refusal {
-	if count < maxPlaneObjects {
-		return nil
-	}
-	return refusal.New(v1alpha1.ReasonDispositionLimitReached,
+	return refusal.Unless(count < maxPlaneObjects, v1alpha1.ReasonDispositionLimitReached,
 		"Cluster %s holds the records of as many services, retained and recently deleted ones included, as the hub can follow. Free retained ones, or use another cluster.", cluster)
 }
 
@@ -61,13 +60,14 @@ func Decide(in Input) (accounting.Reservation, *refusal.Refusal) {
 		return accounting.Reservation{}, refused
 	}
 
-	edition := in.Catalog.Edition()
-	plane, noPlane := choosePlane(in, edition)
+	pinned := in.Catalog.Pinned()
+	plane, noPlane := choosePlane(in, pinned)
 	if refused := cmp.Or(
-		catalog.Unsupported(spec, edition.Class),
+		catalog.Unsupported(spec, pinned.Class),
 		in.Book.NameFree(service),
-		in.Book.SlotFree(service, spec.PlanRef.Name, edition.Plan.MaxInstancesPerProject),
+		in.Book.SlotFree(service, spec.PlanRef.Name, pinned.Plan.MaxInstancesPerProject),
 		noPlane,
+		knownFamily(pinned.Class.Family),
 		belowDispositionLimit(in.Dispositions),
 	); refused != nil {
 		return accounting.Reservation{}, refused
@@ -89,7 +89,7 @@ func Decide(in Input) (accounting.Reservation, *refusal.Refusal) {
 	return reservation, in.Book.HasRoom(reservation)
 }
 
-// RefusesAcceptance tells a reason of the Accepted condition from one of Placed.
+// RefusesAcceptance reports whether a refusal belongs to the condition Accepted. Any other belongs to Placed.
 func RefusesAcceptance(refused *refusal.Refusal) bool {
 	switch refused.Reason {
 	case v1alpha1.ReasonPlanNotEntitled, v1alpha1.ReasonClassNotVerified, v1alpha1.ReasonConnectivityClassAbsent,
@@ -110,14 +110,16 @@ func accept(in Input) (v1alpha1.EffectiveConfiguration, *refusal.Refusal) {
 			"The connectivity class %s does not exist. The plan allows %v; if that is the one, ask an operator to publish it.",
 			spec.Connectivity.ClassRef.Name, in.Catalog.Plan.Spec.AllowedConnectivityClasses)
 	}
-	return catalog.Resolve(spec, in.Catalog.Edition())
+	return catalog.Resolve(spec, in.Catalog.Pinned())
+}
+
+// knownFamily matters only when a runner is newer than the hub, and has an adapter for a family that the hub cannot describe.
+func knownFamily(name string) *refusal.Refusal {
+	return refusal.Unless(family.Known(name), v1alpha1.ReasonFamilyNotQualified, "This hub does not know the family %s. Ask an operator to upgrade it.", name)
 }
 
 func belowDispositionLimit(count int) *refusal.Refusal {
-	if count < MaxDispositions {
-		return nil
-	}
-	return refusal.New(v1alpha1.ReasonDispositionLimitReached,
+	return refusal.Unless(count < MaxDispositions, v1alpha1.ReasonDispositionLimitReached,
 		"The Project has %d dispositions, the most that the hub keeps. Released ones are collected when their retention ends.", MaxDispositions)
 }
 

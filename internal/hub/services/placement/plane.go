@@ -14,7 +14,7 @@ import (
 
 type plane = v1alpha1.ServiceDataPlane
 
-func choosePlane(in Input, edition v1alpha1.PinnedCatalog) (*plane, *refusal.Refusal) {
+func choosePlane(in Input, pinned v1alpha1.PinnedCatalog) (*plane, *refusal.Refusal) {
 	asked := in.Service.Spec.Placement
 	var chosen *plane
 	var refused *refusal.Refusal
@@ -24,12 +24,12 @@ func choosePlane(in Input, edition v1alpha1.PinnedCatalog) (*plane, *refusal.Ref
 	case asked.DataPlaneRef != nil:
 		chosen, refused = planeNamed(in, asked.DataPlaneRef.Name)
 	default:
-		return onlyEligiblePlane(in, edition)
+		return onlyEligiblePlane(in, pinned)
 	}
 	if refused != nil {
 		return nil, refused
 	}
-	return chosen, eligible(chosen, asked, edition)
+	return chosen, eligible(chosen, asked, pinned)
 }
 
 func (in Input) find(matches func(*plane) bool) *plane {
@@ -69,18 +69,18 @@ func planeNamed(in Input, name string) (*plane, *refusal.Refusal) {
 }
 
 // onlyEligiblePlane does not guess between clusters: where data lives is the tenant's choice.
-func onlyEligiblePlane(in Input, edition v1alpha1.PinnedCatalog) (*plane, *refusal.Refusal) {
+func onlyEligiblePlane(in Input, pinned v1alpha1.PinnedCatalog) (*plane, *refusal.Refusal) {
 	var chosen *plane
 	var clusters []string
 	for _, candidate := range in.Planes {
-		if eligible(candidate, in.Service.Spec.Placement, edition) == nil {
+		if eligible(candidate, in.Service.Spec.Placement, pinned) == nil {
 			chosen, clusters = candidate, append(clusters, candidate.Spec.Source.Name)
 		}
 	}
 	switch len(clusters) {
 	case 0:
 		return nil, refusal.New(v1alpha1.ReasonNoQualifiedDataPlane,
-			"No cluster of the Project accepts %s services now. See: kubectl get dataplanes", edition.Class.Family)
+			"No cluster of the Project accepts %s services now. See: kubectl get dataplanes", pinned.Class.Family)
 	case 1:
 		return chosen, nil
 	default:
@@ -91,12 +91,12 @@ func onlyEligiblePlane(in Input, edition v1alpha1.PinnedCatalog) (*plane, *refus
 	}
 }
 
-func eligible(p *plane, asked v1alpha1.Placement, edition v1alpha1.PinnedCatalog) *refusal.Refusal {
+func eligible(p *plane, asked v1alpha1.Placement, pinned v1alpha1.PinnedCatalog) *refusal.Refusal {
 	notEligible := func(problem string) *refusal.Refusal {
 		return refusal.New(v1alpha1.ReasonClusterNotEligible, "Cluster %s %s. See: kubectl get dataplane %s -o yaml", p.Spec.Source.Name, problem, p.Name)
 	}
-	registration, family := p.Status.Registration, edition.Class.Family
-	missing := slices.IndexFunc(edition.Plan.RequiredCapabilities, func(c string) bool { return !slices.Contains(p.Status.Capabilities, c) })
+	registration, family := p.Status.Registration, pinned.Class.Family
+	missing := slices.IndexFunc(pinned.Plan.RequiredCapabilities, func(c string) bool { return !slices.Contains(p.Status.Capabilities, c) })
 
 	switch {
 	case registration.Phase != v1alpha1.RegistrationActive || registration.Binding == nil || p.DeletionTimestamp != nil:
@@ -110,7 +110,7 @@ func eligible(p *plane, asked v1alpha1.Placement, edition v1alpha1.PinnedCatalog
 		return refusal.New(v1alpha1.ReasonFamilyNotQualified, "Cluster %s fails a check of the family %s. See: kubectl get dataplane %s -o yaml",
 			p.Spec.Source.Name, family, p.Name)
 	case missing >= 0:
-		return notEligible("lacks the capability " + edition.Plan.RequiredCapabilities[missing])
+		return notEligible("lacks the capability " + pinned.Plan.RequiredCapabilities[missing])
 	case !matches(asked.SiteSelector, p.Labels):
 		return notEligible("does not match spec.placement.siteSelector")
 	default:

@@ -1,29 +1,32 @@
 package status
 
 import (
+	"cmp"
 	"strings"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-// The commands run in the tenant cluster, where the details are. NS stands for the instance's namespace.
+// The commands run in the tenant cluster, where the details are. explain fills in the names in braces.
 const (
-	showPods    = "kubectl -n NS describe pods"
-	showEngine  = "kubectl -n NS describe clusters.postgresql.cnpg.io"
-	showLogs    = "kubectl -n NS logs -l cnpg.io/cluster --tail=50"
-	showVolumes = "kubectl -n NS get pvc,pods"
-	showBackups = "kubectl -n NS describe backups.postgresql.cnpg.io"
-	showRunner  = "kubectl -n " + protocol.Namespace + " logs deployment/runner --tail=50"
-	showCNPG    = "kubectl -n cnpg-system get pods"
-	showSpace   = "kubectl describe namespace NS"
+	showPods     = "kubectl -n {namespace} describe pods"
+	showEngine   = "kubectl -n {namespace} describe {engine}"
+	showLogs     = "kubectl -n {namespace} logs -l {pods} --tail=50"
+	showVolumes  = "kubectl -n {namespace} get pvc,pods"
+	showBackups  = "kubectl -n {namespace} describe {backups}"
+	showRunner   = "kubectl -n " + protocol.Namespace + " logs deployment/runner --tail=50"
+	showOperator = "kubectl -n {operator} get pods"
+	showSpace    = "kubectl describe namespace {namespace}"
 )
 
 type advice struct {
 	problem, command string
 }
 
-// adviceFor stands in for the cluster's own message, which the hub does not repeat.
+// adviceFor takes the place of the cluster's own message, which the hub never repeats. A family may reword a problem.
 var adviceFor = map[protocol.Reason]advice{
 	protocol.ReasonProvisioning:           {"The instances are starting.", showPods},
 	protocol.ReasonUpdating:               {"The instances are taking on a change.", showEngine},
@@ -39,26 +42,28 @@ var adviceFor = map[protocol.Reason]advice{
 	protocol.ReasonNoPrimary:              {"No primary is ready.", showPods},
 	protocol.ReasonBackupDisabled:         {"Backups are not set up in the cluster yet.", showEngine},
 	protocol.ReasonArchivingPending:       {"Archiving has not been confirmed yet.", showEngine},
-	protocol.ReasonArchivingFailing:       {"Archiving fails, and the write-ahead log will fill the volumes. Check the bucket and its keys.", showLogs},
+	protocol.ReasonArchivingFailing:       {"Archiving fails. Check the bucket and its keys.", showLogs},
 	protocol.ReasonBackupFailing:          {"The last backup failed.", showBackups},
-	protocol.ReasonRestoreFailing:         {"The restore keeps failing. A targetTime must come before the last archived transaction.", showLogs},
+	protocol.ReasonRestoreFailing:         {"The restore keeps failing.", showLogs},
 	protocol.ReasonRestoreKeysMissing:     {"The source's recovery credential has not arrived. It comes only while the RestoreToNew runs.", showRunner},
 	protocol.ReasonBackupAdmissionMissing: {"The restore waits for the data plane's condition BackupAdmissionReady.", showRunner},
-	protocol.ReasonBackupPluginMissing:    {"The Barman Cloud plugin is not installed.", showCNPG},
+	protocol.ReasonBackupPluginMissing:    {"The operator's backup plugin is not installed.", showOperator},
 	protocol.ReasonNamespaceConflict:      {"The instance's namespace exists and is not the runner's.", showSpace},
 	protocol.ReasonNamespaceTerminating:   {"The instance's namespace is being deleted.", showSpace},
 	protocol.ReasonNamespaceMissing:       {"The instance's namespace was deleted, and is not made again empty. Delete the service.", showSpace},
 	protocol.ReasonEngineMissing:          {"The engine was deleted, and is not made again empty. Delete the service.", showVolumes},
-	protocol.ReasonOperatorMissing:        {"The engine's operator is not installed.", showCNPG},
-	protocol.ReasonWebhookUnreachable:     {"The engine's operator does not answer.", showCNPG},
+	protocol.ReasonOperatorMissing:        {"The engine's operator is not installed.", showOperator},
+	protocol.ReasonWebhookUnreachable:     {"The engine's operator does not answer.", showOperator},
 	protocol.ReasonAdmissionDenied:        {"The cluster refused the engine's settings.", showRunner},
 }
 
 func (b *builder) explain(reason protocol.Reason) *refusal.Refusal {
-	known, ok := adviceFor[reason]
-	if !ok {
-		known = advice{"The runner reports a problem.", showRunner}
-	}
-	return refusal.New(string(reason), "%s In cluster %s, run: %s",
-		known.problem, b.status.Cluster, strings.ReplaceAll(known.command, "NS", b.status.InstanceNamespace))
+	f, known := b.family(), cmp.Or(adviceFor[reason], advice{"The runner reports a problem.", showRunner})
+	command := strings.NewReplacer("{namespace}", b.status.InstanceNamespace, "{operator}", f.OperatorNamespace,
+		"{engine}", f.Advice.EngineResource, "{backups}", f.Advice.BackupResource, "{pods}", f.Advice.PodSelector).Replace(known.command)
+	return refusal.New(string(reason), "%s In cluster %s, run: %s", cmp.Or(f.Advice.Problems[reason], known.problem), b.status.Cluster, command)
+}
+
+func (b *builder) family() family.Descriptor {
+	return deployment.Family(b.Deployment.Spec)
 }

@@ -13,10 +13,8 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-const postgreSQLPort = 5432
-
-// observeInstance takes in the runner's record. Without a fresh one it keeps
-// what was seen last, and the Stale condition says when that is too old.
+// observeInstance copies what the runner's record says. While there is no record to read, the
+// status keeps what was seen last, and the condition Stale says so.
 func (b *builder) observeInstance() {
 	before := *b.status.DeepCopy()
 	engine := b.Instance.Status.Engine
@@ -61,7 +59,7 @@ func (b *builder) keep(name string) {
 
 func (b *builder) check(name string, result protocol.Check, passed string) metav1.Condition {
 	if result.OK {
-		return holds(name, reasonAvailable, passed)
+		return isTrue(name, reasonAvailable, passed)
 	}
 	return fails(name, b.explain(result.Reason))
 }
@@ -72,15 +70,14 @@ func (b *builder) backup(engine *protocol.Engine) {
 	claim := spec.Catalog.Plan.Backup.ObjectBucketClaimName
 	switch {
 	case spec.Configuration.Backup == nil:
-		b.set(fails(name, refusal.New(string(protocol.ReasonBackupDisabled), "spec.parameters.backup.enabled is false.")))
+		b.set(isFalse(name, string(protocol.ReasonBackupDisabled), "spec.parameters.backup.enabled is false."))
 	case b.BucketClaim == observed.Absent || spec.Bucket == "":
 		b.set(fails(name, refusal.New(v1alpha1.ReasonBucketClaimMissing,
 			"Backups need the ObjectBucketClaim %s in this Project, and it is missing or not Bound. Create it.", claim)))
-	case b.planeFails(v1alpha1.ConditionObjectStoreReachable):
-		b.set(fails(name, refusal.New(v1alpha1.ReasonBackupStoreUnreachable,
-			"The cluster cannot reach the backup store. Check its egress; the write-ahead log fills the volumes until it can.")))
+	case b.PlaneFails(v1alpha1.ConditionObjectStoreReachable):
+		b.set(fails(name, refusal.New(v1alpha1.ReasonBackupStoreUnreachable, "The cluster cannot reach the backup store. %s", b.family().Advice.StoreUnreachable)))
 	case engine != nil:
-		b.set(b.check(name, engine.Backup, "The write-ahead log is being archived."))
+		b.set(b.check(name, engine.Backup, b.family().Advice.BackupsWork))
 	default:
 		b.keep(name)
 	}
@@ -101,21 +98,19 @@ func (b *builder) describe(engine protocol.Engine) {
 	}
 	b.describeBackups()
 
-	if instance.Family != v1alpha1.FamilyPostgreSQL {
-		return
-	}
-	endpoint := func(name, suffix string, backed bool) v1alpha1.Endpoint {
-		address := v1alpha1.EndpointAddress{Host: instance.EngineName() + suffix + "." + instance.Namespace + ".svc", Port: postgreSQLPort}
-		e := v1alpha1.Endpoint{Name: name, Addresses: []v1alpha1.EndpointAddress{address}, Verification: v1alpha1.EndpointUnverified}
-		if backed {
-			e.Verification = v1alpha1.EndpointVerified
+	b.status.Endpoints = nil
+	for _, endpoint := range b.family().Endpoints {
+		if endpoint.StandbysOnly && b.Deployment.Spec.Configuration.Size.Instances == 1 {
+			continue
 		}
-		return e
-	}
-	b.status.Endpoints = []v1alpha1.Endpoint{endpoint(v1alpha1.EndpointReadWrite, "-rw", engine.Connectivity.OK)}
-	// Only standbys are behind the read-only endpoint.
-	if b.Deployment.Spec.Configuration.Size.Instances > 1 {
-		b.status.Endpoints = append(b.status.Endpoints, endpoint(v1alpha1.EndpointReadOnly, "-ro", engine.Connectivity.OK && engine.ReadyInstances > 1))
+		shown := v1alpha1.Endpoint{
+			Name: endpoint.Name, Verification: v1alpha1.EndpointUnverified,
+			Addresses: []v1alpha1.EndpointAddress{{Host: endpoint.Host(instance), Port: endpoint.Port}},
+		}
+		if engine.Connectivity.OK && (!endpoint.StandbysOnly || engine.ReadyInstances > 1) {
+			shown.Verification = v1alpha1.EndpointVerified
+		}
+		b.status.Endpoints = append(b.status.Endpoints, shown)
 	}
 }
 
@@ -144,7 +139,7 @@ func (b *builder) describeCredentials() {
 			continue
 		}
 		credential := v1alpha1.CredentialStatus{
-			Role: role, SecretName: deployment.Instance(spec, b.Disposition.Spec).RoleSecret(taken.Role),
+			Role: role, SecretName: b.family().RoleSecret(deployment.Instance(spec, b.Disposition.Spec), taken.Role),
 			Version: min(taken.Version, wanted.Version), Fingerprint: taken.Fingerprint,
 		}
 		if wanted.Version > 1 {

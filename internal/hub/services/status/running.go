@@ -2,8 +2,8 @@ package status
 
 import (
 	"cmp"
+	"slices"
 
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
@@ -37,7 +37,7 @@ func (b *builder) running() {
 	if why != nil {
 		b.set(fails(v1alpha1.ConditionReady, why))
 	} else {
-		b.set(holds(v1alpha1.ConditionReady, reasonAvailable, "The service passes every check."))
+		b.set(isTrue(v1alpha1.ConditionReady, reasonAvailable, "The service passes every check."))
 	}
 }
 
@@ -59,29 +59,29 @@ func (b *builder) reconciled() metav1.Condition {
 	case b.Refused != nil:
 		return fails(name, b.Refused)
 	case b.status.AppliedGeneration == b.Service.Generation && b.status.AppliedRevision == b.status.AcceptedRevision:
-		return holds(name, reasonApplied, "The runner has applied the spec.")
+		return isTrue(name, reasonApplied, "The runner has applied the spec.")
 	case b.Instance.DeliveryFailure != "":
 		return fails(name, refusal.New(string(b.Instance.DeliveryFailure),
 			"The hub cannot write its instruction. In the cluster, check the quotas and policies of namespace %s.", protocol.Namespace))
 	case runner.Refused != "" || runner.Waiting != "":
 		return fails(name, b.explain(cmp.Or(runner.Refused, runner.Waiting)))
 	default:
-		return fails(name, refusal.New(reasonApplying, "The newest spec has not been applied in the cluster yet."))
+		return isFalse(name, reasonApplying, "The newest spec has not been applied in the cluster yet.")
 	}
 }
 
-// stale follows the plane's stored conditions, so that a change of leader alone does not flip it.
+// stale uses the plane's stored conditions and not the connection, so that a change of leader alone does not make a service stale.
 func (b *builder) stale() metav1.Condition {
 	const name, outdated = v1alpha1.ConditionStale, " What the status says of the instance may be out of date."
 	switch {
-	case b.planeFails(v1alpha1.ConditionConnectorHealthy):
-		return holds(name, "ClusterUnreachable", "The hub cannot read the cluster."+outdated)
-	case b.planeFails(v1alpha1.ConditionRunnerHeartbeatFresh):
-		return holds(name, "RunnerSilent", "The runner has stopped reporting."+outdated)
+	case b.PlaneFails(v1alpha1.ConditionConnectorHealthy):
+		return isTrue(name, "ClusterUnreachable", "The hub cannot read the cluster."+outdated)
+	case b.PlaneFails(v1alpha1.ConditionRunnerHeartbeatFresh):
+		return isTrue(name, "RunnerSilent", "The runner has stopped reporting."+outdated)
 	case b.Watched && b.Instance.StatusPresence != observed.Present && b.status.AppliedRevision > 0:
-		return holds(name, "StatusUnreadable", "The runner's record of the instance is missing or damaged."+outdated)
+		return isTrue(name, "StatusUnreadable", "The runner's record of the instance is missing or damaged."+outdated)
 	default:
-		return fails(name, refusal.New(reasonObserved, "The hub watches the instance."))
+		return isFalse(name, reasonObserved, "The hub watches the instance.")
 	}
 }
 
@@ -89,11 +89,11 @@ func (b *builder) catalogPinned() metav1.Condition {
 	const name = v1alpha1.ConditionCatalogPinned
 	switch {
 	case !b.CatalogMoved:
-		return fails(name, refusal.New(reasonCurrent, "The service follows the current plan and class."))
+		return isFalse(name, reasonCurrent, "The service follows the current plan and class.")
 	case b.AdoptionRefused != nil:
-		return holds(name, v1alpha1.ReasonCatalogRevisionChanged, "The changed plan or class cannot be adopted. "+b.AdoptionRefused.Error())
+		return isTrue(name, v1alpha1.ReasonCatalogRevisionChanged, "The changed plan or class cannot be adopted. "+b.AdoptionRefused.Error())
 	default:
-		return holds(name, v1alpha1.ReasonCatalogRevisionChanged,
+		return isTrue(name, v1alpha1.ReasonCatalogRevisionChanged,
 			"The plan or class has changed. The service keeps its edition until an operator annotates it with "+v1alpha1.AnnotationAdoptCatalog+"=true.")
 	}
 }
@@ -109,7 +109,7 @@ var degrading = []string{
 
 func (b *builder) planeTrouble() *refusal.Refusal {
 	see := "See: kubectl get dataplane " + b.status.DataPlane + " -o yaml"
-	if b.Retiring {
+	if b.Retiring() {
 		return refusal.New(v1alpha1.ReasonDataPlaneRetired, "The cluster's registration is ending; the instance is detached and keeps its data. %s", see)
 	}
 	if registration := b.Plane.Status.Registration; registration.Phase == v1alpha1.RegistrationRevoking {
@@ -117,7 +117,7 @@ func (b *builder) planeTrouble() *refusal.Refusal {
 			"The cluster's grant or opt-in was withdrawn. The instance keeps running, and is detached at the deadline unless a new grant comes. %s", see)
 	}
 	for _, check := range degrading {
-		if b.planeFails(check) {
+		if b.PlaneFails(check) && !b.aboutOtherFamily(check) {
 			return refusal.New(v1alpha1.ReasonDataPlaneDegraded, "The cluster fails the check %s. %s", check, see)
 		}
 	}
@@ -127,8 +127,14 @@ func (b *builder) planeTrouble() *refusal.Refusal {
 	return nil
 }
 
-func (b *builder) planeFails(check string) bool {
-	return b.Plane != nil && meta.IsStatusConditionFalse(b.Plane.Status.Conditions, check)
+// aboutOtherFamily reports whether a failing condition of the plane is one that each family passes or
+// fails by itself, and the service's own family is not the one that fails it.
+func (b *builder) aboutOtherFamily(check string) bool {
+	if b.Deployment == nil || (check != v1alpha1.ConditionBundleReady && check != v1alpha1.ConditionAdapterCoverage) {
+		return false
+	}
+	own := b.family().Name
+	return slices.Contains(b.Plane.Status.ReadyFamilies, own) || !slices.Contains(b.Plane.Spec.Families, own)
 }
 
 // ownTrouble is the first of the service's own conditions that stands in the way of Ready.

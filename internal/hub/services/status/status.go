@@ -1,6 +1,6 @@
 // Package status derives a service's status from what was decided and observed.
-// It is pure. Every message is the hub's own: of the tenant cluster's words, only
-// closed-set reasons, counts and strict identifiers get in.
+// It is pure. The hub writes every message itself. From the tenant cluster it
+// takes only reasons of a closed set, counts and checked identifiers.
 package status
 
 import (
@@ -9,14 +9,13 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// Reasons of conditions that hold, and of passing states.
+// Reasons that are no refusal: those of healthy conditions, and of states that end by themselves.
 const (
 	reasonAccepted    = "Accepted"
 	reasonNotAccepted = "NotAccepted"
@@ -30,33 +29,26 @@ const (
 	reasonDeleting    = "Deleting"
 )
 
-// Input is what one pass of the controller has decided and observed.
+// Input is what one reconcile has observed and decided.
 type Input struct {
-	Service *v1alpha1.ManagedService
-	// Disposition, Deployment and Plane are nil where there is none.
-	Disposition *v1alpha1.ServiceDisposition
-	Deployment  *v1alpha1.ServiceDeployment
-	Plane       *v1alpha1.ServiceDataPlane
-	// Retiring means that the placement's registration is ending or over.
-	Retiring bool
+	placement.State
+	Decisions
+	// BucketClaim is the Project's claim for backups.
+	BucketClaim observed.Presence
+	LastBackup  *v1alpha1.BackupSummary
+}
 
-	// Refused says why the service's spec is not placed, or is not its newest revision.
+// Decisions are what the controller has made of the service's spec.
+type Decisions struct {
+	// Refused says why the service is not placed, or why its spec is not the newest revision.
 	Refused *refusal.Refusal
 	// Satisfied means that the deployment is the one that the service's spec asks for.
 	Satisfied bool
-	// CatalogMoved means that the plan or class differs from the pinned edition.
+	// CatalogMoved means that the plan or class differs from the pinned copy.
 	CatalogMoved    bool
 	AdoptionRefused *refusal.Refusal
 	// DeletionHeld says what a requested destruction waits for.
 	DeletionHeld *refusal.Refusal
-	// BucketClaim is the Project's claim for backups.
-	BucketClaim observed.Presence
-	LastBackup  *v1alpha1.BackupSummary
-
-	// Watched means that the runner's records have been read on a working connection, and the hub's own instructions read back.
-	Watched  bool
-	Instance remote.InstanceObservation
-	Now      time.Time
 }
 
 // Derive returns the service's next status. The same input gives the same status, whatever the time.
@@ -64,7 +56,7 @@ func Derive(in Input) v1alpha1.ManagedServiceStatus {
 	b := &builder{Input: in, status: *in.Service.Status.DeepCopy()}
 	b.status.ObservedGeneration = in.Service.Generation
 	switch {
-	case in.Disposition != nil && in.Disposition.Status.Outcome == v1alpha1.OutcomeActive:
+	case in.Active():
 		b.placed()
 		b.running()
 	case in.Disposition != nil:
@@ -81,11 +73,11 @@ func Derive(in Input) v1alpha1.ManagedServiceStatus {
 
 // ReconcileFailed returns the status of a service that the hub cannot work on.
 func ReconcileFailed(service *v1alpha1.ManagedService, now time.Time) v1alpha1.ManagedServiceStatus {
-	b := &builder{Input: Input{Service: service, Now: now}, status: *service.Status.DeepCopy()}
+	b := &builder{Input: Input{State: placement.State{Service: service, Now: now}}, status: *service.Status.DeepCopy()}
 	why := refusal.New(v1alpha1.ReasonReconcileFailed, "The hub cannot work on this service, so its status may be out of date. Ask an operator to check the hub's alerts and log.")
 	b.set(fails(v1alpha1.ConditionReady, why))
 	if b.get(v1alpha1.ConditionStale) != nil {
-		b.set(holds(v1alpha1.ConditionStale, why.Reason, why.Message))
+		b.set(isTrue(v1alpha1.ConditionStale, why.Reason, why.Message))
 	}
 	if b.status.Phase == v1alpha1.ServiceReady {
 		b.status.Phase = v1alpha1.ServiceDegraded
@@ -95,10 +87,10 @@ func ReconcileFailed(service *v1alpha1.ManagedService, now time.Time) v1alpha1.M
 
 // Unplaced returns the Accepted and Placed conditions of a service that was refused, or is about to be placed.
 func Unplaced(refused *refusal.Refusal) []metav1.Condition {
-	accepted := holds(v1alpha1.ConditionAccepted, reasonAccepted, "The plan accepts the spec.")
+	accepted := isTrue(v1alpha1.ConditionAccepted, reasonAccepted, "The plan accepts the spec.")
 	switch {
 	case refused == nil:
-		return []metav1.Condition{accepted, holds(v1alpha1.ConditionPlaced, reasonPlaced, "A cluster has room for the service.")}
+		return []metav1.Condition{accepted, isTrue(v1alpha1.ConditionPlaced, reasonPlaced, "A cluster has room for the service.")}
 	case placement.RefusesAcceptance(refused):
 		return []metav1.Condition{fails(v1alpha1.ConditionAccepted, refused), unknown(v1alpha1.ConditionPlaced, reasonNotAccepted, "The service is not accepted.")}
 	default:
@@ -128,10 +120,10 @@ func (b *builder) waiting() {
 func (b *builder) placed() {
 	spec := b.Disposition.Spec
 	b.status.DataPlane, b.status.Cluster, b.status.InstanceNamespace = spec.DataPlane, spec.Cluster.Name, spec.InstanceNamespace
-	b.set(holds(v1alpha1.ConditionPlaced, reasonPlaced, "Placed on cluster "+spec.Cluster.Name+"."))
+	b.set(isTrue(v1alpha1.ConditionPlaced, reasonPlaced, "Placed on cluster "+spec.Cluster.Name+"."))
 }
 
-// ended takes back everything that was said of the instance: nobody watches it any more.
+// ended makes every condition about the instance Unknown, because the hub no longer watches it.
 func (b *builder) ended() {
 	outcome := b.Disposition.Status.Outcome
 	why := refusal.New(v1alpha1.ReasonDataPlaneRetired,
@@ -140,7 +132,7 @@ func (b *builder) ended() {
 	for _, name := range []string{v1alpha1.ConditionReconciled, v1alpha1.ConditionEngineReady, v1alpha1.ConditionConnectivityReady, v1alpha1.ConditionBackupReady} {
 		b.set(unknown(name, why.Reason, "The hub no longer manages the instance."))
 	}
-	b.set(holds(v1alpha1.ConditionStale, why.Reason, "The hub no longer watches the instance."))
+	b.set(isTrue(v1alpha1.ConditionStale, why.Reason, "The hub no longer watches the instance."))
 	b.set(fails(v1alpha1.ConditionReady, why))
 	for i := range b.status.Endpoints {
 		b.status.Endpoints[i].Verification = v1alpha1.EndpointUnverified
@@ -195,12 +187,16 @@ func (b *builder) get(name string) *metav1.Condition {
 	return meta.FindStatusCondition(b.status.Conditions, name)
 }
 
-func holds(name, reason, message string) metav1.Condition {
+func isTrue(name, reason, message string) metav1.Condition {
 	return metav1.Condition{Type: name, Status: metav1.ConditionTrue, Reason: reason, Message: message}
 }
 
+func isFalse(name, reason, message string) metav1.Condition {
+	return metav1.Condition{Type: name, Status: metav1.ConditionFalse, Reason: reason, Message: message}
+}
+
 func fails(name string, why *refusal.Refusal) metav1.Condition {
-	return metav1.Condition{Type: name, Status: metav1.ConditionFalse, Reason: why.Reason, Message: why.Message}
+	return isFalse(name, why.Reason, why.Message)
 }
 
 func unknown(name, reason, message string) metav1.Condition {

@@ -14,6 +14,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
@@ -21,20 +22,21 @@ import (
 
 // healthy is a service that has been Ready for an hour.
 func healthy(t *testing.T) Input {
-	in := Input{
+	in := Input{Decisions: Decisions{Satisfied: true}, BucketClaim: observed.Present}
+	in.State = placement.State{
 		Service:     apitest.Service("db"),
 		Disposition: disposition.New(apitest.Placement("db"), v1alpha1.OutcomeActive, disposition.CausePlaced, time.Now()),
 		Deployment:  &v1alpha1.ServiceDeployment{},
 		Plane:       apitest.ActivePlane(),
-		Satisfied:   true, Watched: true, BucketClaim: observed.Present, Now: time.Now(),
+		Watched:     true, Now: time.Now(),
 		Instance: remote.InstanceObservation{StatusPresence: observed.Present, Status: protocol.InstanceStatus{
 			AppliedRevision: 1,
 			Engine:          &protocol.Engine{Ready: protocol.Passed(), Connectivity: protocol.Passed(), Backup: protocol.Passed(), ReadyInstances: 1},
 		}},
 	}
 	in.Disposition.Status.DispatchedAt = new(metav1.Now())
-	edition := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Edition()
-	in.Deployment.Spec, _ = deployment.Revise(deployment.Unrevised(in.Disposition.Spec), in.Service.Spec, edition, deployment.Storage{Bucket: "bucket"})
+	pinned := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Pinned()
+	in.Deployment.Spec, _ = deployment.Revise(deployment.Unrevised(in.Disposition.Spec), in.Service.Spec, pinned, deployment.Storage{Bucket: "bucket"})
 	in.Service.Status = Derive(in)
 	in.Now = in.Now.Add(time.Hour)
 	return in
@@ -47,10 +49,12 @@ func failing(check string) func(*Input) {
 }
 
 func TestReadyNamesTheWeightiestTrouble(t *testing.T) {
-	retiring := func(in *Input) { in.Retiring = true }
+	retiring := func(in *Input) { in.Plane.Status.Registration.Phase = v1alpha1.RegistrationRetiringHeld }
 	revoking := func(in *Input) { in.Plane.Status.Registration.Phase = v1alpha1.RegistrationRevoking }
 	noEgress := failing(v1alpha1.ConditionEgressReady)
 	diskFull := func(in *Input) { in.Instance.Status.Engine.Ready = protocol.Failed(protocol.ReasonDiskFull) }
+	noAdapter := failing(v1alpha1.ConditionAdapterCoverage)
+	ownFamilyFails := func(in *Input) { in.Plane.Status.ReadyFamilies = []string{"other"} }
 	type changes = []func(*Input)
 
 	for _, c := range []struct {
@@ -63,6 +67,8 @@ func TestReadyNamesTheWeightiestTrouble(t *testing.T) {
 		{changes{diskFull, noEgress, revoking, retiring}, v1alpha1.ReasonDataPlaneRetired, v1alpha1.ServiceDegraded, false},
 		{changes{diskFull, noEgress, revoking}, v1alpha1.ReasonDataPlaneRevoking, v1alpha1.ServiceDegraded, false},
 		{changes{diskFull, noEgress}, v1alpha1.ReasonDataPlaneDegraded, v1alpha1.ServiceDegraded, false},
+		{changes{noAdapter, failing(v1alpha1.ConditionBundleReady)}, reasonAvailable, v1alpha1.ServiceReady, false},
+		{changes{noAdapter, ownFamilyFails}, v1alpha1.ReasonDataPlaneDegraded, v1alpha1.ServiceDegraded, false},
 		{changes{diskFull}, "DiskFull", v1alpha1.ServiceDegraded, false},
 		{changes{failing(v1alpha1.ConditionRunnerHeartbeatFresh)}, v1alpha1.ReasonDataPlaneDegraded, v1alpha1.ServiceDegraded, true},
 		{changes{failing(v1alpha1.ConditionNodesReady), failing(v1alpha1.ConditionFamilyAdmissionReady)}, reasonAvailable, v1alpha1.ServiceReady, false},
@@ -108,5 +114,20 @@ func TestEngineTroubleComesWithTheCommandToRun(t *testing.T) {
 	message := meta.FindStatusCondition(got.Conditions, v1alpha1.ConditionEngineReady).Message
 	if !strings.HasSuffix(message, "In cluster db-cluster, run: kubectl -n svc-db describe pods") || !got.LastObservedAt.Time.Equal(in.Now) {
 		t.Errorf("got %q, last observed at %s", message, got.LastObservedAt)
+	}
+}
+
+func TestAFamilyWordsItsOwnAdvice(t *testing.T) {
+	for reason, want := range map[protocol.Reason]string{
+		protocol.ReasonEngineStuck:         "step in. In cluster db-cluster, run: kubectl -n svc-db describe clusters.postgresql.cnpg.io",
+		protocol.ReasonBackupFailing:       "run: kubectl -n svc-db describe backups.postgresql.cnpg.io",
+		protocol.ReasonArchivingFailing:    "log will fill the volumes. Check the bucket and its keys. In cluster db-cluster, run: kubectl -n svc-db logs -l cnpg.io/cluster --tail=50",
+		protocol.ReasonBackupPluginMissing: "The Barman Cloud plugin is not installed. In cluster db-cluster, run: kubectl -n cnpg-system get pods",
+	} {
+		in := healthy(t)
+		in.Instance.Status.Engine.Ready = protocol.Failed(reason)
+		if got := meta.FindStatusCondition(Derive(in).Conditions, v1alpha1.ConditionEngineReady).Message; !strings.HasSuffix(got, want) {
+			t.Errorf("%s: got %q, want it to end in %q", reason, got, want)
+		}
 	}
 }

@@ -214,6 +214,14 @@ const (
 	OperationMinorUpgrade OperationType = "MinorUpgrade"
 )
 
+// OperationTypes returns every OperationType.
+func OperationTypes() []OperationType {
+	return []OperationType{
+		OperationBackup, OperationRestoreToNew, OperationExpandStorage, OperationScale, OperationResize,
+		OperationRotateCredentials, OperationMinorUpgrade,
+	}
+}
+
 // MaintenanceWindow is a weekly period, in UTC.
 type MaintenanceWindow struct {
 	// day is a weekday in English, such as Sunday.

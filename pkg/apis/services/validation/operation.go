@@ -16,7 +16,8 @@ const (
 	maxImageName      = 512
 )
 
-var releasePattern = regexp.MustCompile(`^[1-9][0-9]{0,3}\.[0-9]{1,6}$`)
+// fullVersionPattern has room for every family. The hub compares the version with the plan's images later.
+var fullVersionPattern = regexp.MustCompile(`^[1-9][0-9]{0,3}(\.[0-9]{1,6}){1,2}$`)
 
 // Operation checks the form of a ServiceOperation. Whether it suits its service is told in its status.
 func Operation(o *v1alpha1.ServiceOperation) field.ErrorList {
@@ -62,7 +63,7 @@ func restoreRequest(path *field.Path, r v1alpha1.RestoreRequest) field.ErrorList
 		named(at.Child("name"), target.Name, utilvalidation.IsDNS1035Label),
 		require(len(target.Name) <= maxServiceName, field.TooLong(at.Child("name"), "", maxServiceName)),
 		reference(at.Child("planRef"), target.PlanRef),
-		require(target.EngineVersion == "" || releasePattern.MatchString(target.EngineVersion),
+		require(target.EngineVersion == "" || fullVersionPattern.MatchString(target.EngineVersion),
 			field.Invalid(at.Child("engineVersion"), target.EngineVersion, `must be a full release, such as "17.6"`)),
 		placement(at.Child("placement"), target.Placement),
 		reference(at.Child("connectivity", "classRef"), target.Connectivity.ClassRef),

@@ -23,8 +23,7 @@ var (
 	imagePattern = regexp.MustCompile(`^[a-z0-9][a-z0-9._:/-]{0,254}:([0-9]+)([._-][A-Za-z0-9._-]{0,100})?(@sha256:[a-f0-9]{64})?$`)
 
 	deletionPolicy = oneOf(v1alpha1.DeletionRetain, v1alpha1.DeletionSnapshotAndDelete, v1alpha1.DeletionDelete)
-	operationType  = oneOf(v1alpha1.OperationBackup, v1alpha1.OperationRestoreToNew, v1alpha1.OperationExpandStorage,
-		v1alpha1.OperationScale, v1alpha1.OperationResize, v1alpha1.OperationRotateCredentials, v1alpha1.OperationMinorUpgrade)
+	operationType  = oneOf(v1alpha1.OperationTypes()...)
 )
 
 // Plan checks a ManagedServicePlan, with the rules for tenant clusters.
@@ -51,13 +50,6 @@ func Plan(p *v1alpha1.ManagedServicePlan) field.ErrorList {
 			"tell the tenant that node capacity, cluster health and the cluster's network are theirs"),
 		conditions(p.Status.Conditions),
 	)
-}
-
-// PlanForFamily checks what depends on the family of the plan's class.
-func PlanForFamily(p *v1alpha1.ManagedServicePlan, family string) field.ErrorList {
-	const key = v1alpha1.AnnotationPostgreSQLMonitoring
-	return require(family != v1alpha1.FamilyPostgreSQL || p.Annotations[key] == "none",
-		field.Invalid(annotationsPath.Key(key), p.Annotations[key], `must be "none": tenant clusters have no Prometheus Operator`))
 }
 
 // PlanUpdate keeps a plan with its class.

@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
 )
@@ -34,7 +35,9 @@ func quantity(text string) *resource.Quantity { return new(resource.MustParse(te
 
 func TestTenantClusterPlanRules(t *testing.T) {
 	type p = *v1alpha1.ManagedServicePlan
-	expect(t, apitest.Plan(t), func(plan p) field.ErrorList { return append(Plan(plan), PlanForFamily(plan, "postgresql")...) }, []edit[p]{
+	expect(t, apitest.Plan(t), func(plan p) field.ErrorList {
+		return append(Plan(plan), family.Named("postgresql").ValidatePlan(plan)...)
+	}, []edit[p]{
 		{"spec.minIsolation", func(p p) { p.Spec.MinIsolation = "Namespace" }},
 		{"spec.allowedPlacementModes[1]", func(p p) { p.Spec.AllowedPlacementModes = append(p.Spec.AllowedPlacementModes, "ProviderShared") }},
 		{"spec.allowedConnectivityClasses: Required", func(p p) { p.Spec.AllowedConnectivityClasses = nil }},

@@ -1,0 +1,76 @@
+package services
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
+	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/hub/services/binding"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// unreadableRecheck is how often an unreadable binding is looked for. Nothing signals that an operator has removed it.
+const unreadableRecheck = 15 * time.Second
+
+// boundService is the UID of the service that a binding is for. current is that of the service that has the name now.
+func boundService(b *v1alpha1.ServiceBinding, current types.UID) types.UID {
+	if pinned := b.Status.ServiceRef; pinned != nil {
+		return pinned.UID
+	}
+	return cmp.Or(b.Spec.ServiceUID, current)
+}
+
+// syncBindings records the Secrets that the service's bindings ask for, and writes each binding's
+// status. A binding needs no finalizer: once it is deleted, the next instruction lacks its Secret.
+func syncBindings(ctx context.Context, s *scope) error {
+	client := s.api.ServiceBindings(s.Namespace)
+	secrets, decisions := decideBindings(s, s.Cache.Bindings.By(controller.ByNamespace, s.Namespace), false)
+	if s.TakesChanges() && !slices.Equal(secrets.Bound, s.Deployment.Spec.Bindings) {
+		// A change may take a Secret from an application. So decide again on uncached
+		// reads, and change nothing if the bindings go only because the Project does.
+		list, err := client.List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.serviceRef.name", s.ID.Name).String()})
+		if err != nil {
+			return err
+		}
+		project, presence, err := s.Management.ReadProject(ctx, s.Namespace)
+		if err != nil || presence != observed.Present || project.DeletedAt != nil {
+			s.postpone(err)
+			return nil
+		}
+		unreadable, err := s.Cache.Stores.Unreadable(ctx, "servicebindings", s.Namespace)
+		if err != nil {
+			return err
+		}
+		if len(unreadable) > 0 {
+			s.requeueIn(unreadableRecheck)
+		}
+
+		secrets, decisions = decideBindings(s, apiresult.Pointers(list.Items), len(unreadable) > 0)
+		next := s.Deployment.Spec
+		next.Bindings, next.ForgottenBindings = secrets.Bound, secrets.Forgotten
+		if err := s.amendDeployment(ctx, next); err != nil {
+			return err
+		}
+	}
+	for _, decision := range decisions {
+		err := update(ctx, &decision.Binding, client.UpdateStatus, func(b *v1alpha1.ServiceBinding) { b.Status = decision.Status })
+		s.postpone(apiresult.IgnoreNotFound(err))
+	}
+	return nil
+}
+
+func decideBindings(s *scope, all []*v1alpha1.ServiceBinding, incomplete bool) (binding.Secrets, []binding.Decision) {
+	in := binding.InputsOf(s.State, s.Service == nil && s.namesake != "")
+	in.Incomplete = incomplete
+	return binding.Decide(slices.DeleteFunc(all, func(b *v1alpha1.ServiceBinding) bool {
+		return b.Spec.ServiceRef.Name != s.ID.Name || boundService(b, s.namesake) != s.ID.UID
+	}), in)
+}

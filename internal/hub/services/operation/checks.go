@@ -1,0 +1,165 @@
+package operation
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// runChecks runs the checks in their documented order, and returns the transition
+// of the first that does not pass. Each check may rely on those before it.
+func (in Inputs) runChecks(o *Operation) *transition {
+	for _, check := range []func(*Operation) *transition{
+		in.serviceExists, notCancelled, in.entitled, in.keyFree, in.available, in.groupFree, in.valid, in.approved, in.inWindow, in.engineReady, in.ready,
+	} {
+		if t := check(o); t != nil {
+			return t
+		}
+	}
+	return to(v1alpha1.OperationAccepted, v1alpha1.ReasonPendingCommit, "The operation has passed its checks.")
+}
+
+func (in Inputs) serviceExists(o *Operation) *transition {
+	return reject(in.gone(o))
+}
+
+func notCancelled(o *Operation) *transition {
+	if o.Annotations[v1alpha1.AnnotationCancel] != "true" {
+		return nil
+	}
+	return to(v1alpha1.OperationCancelled, v1alpha1.ReasonCancelled, "The operation was cancelled, and changed nothing.")
+}
+
+func (in Inputs) entitled(o *Operation) *transition {
+	switch restore := o.Spec.Restore; {
+	case in.Plan == nil && restore != nil:
+		return reject(cmp.Or(in.Restore.Refused, refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan is not on offer.")))
+	case in.Plan == nil:
+		return nil // available makes it wait, after keyFree has run.
+	case !slices.Contains(in.Plan.Operations.Allowed, o.Spec.Type):
+		return reject(refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan does not offer %s. It offers %v.", o.Spec.Type, in.Plan.Operations.Allowed))
+	case o.Spec.Execution.Window == v1alpha1.WindowNextPlanWindow && in.Plan.Maintenance == nil:
+		return reject(refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan has no maintenance window. Use Immediate."))
+	case restore != nil && restore.TargetTime != nil && !in.Plan.Backup.PITR:
+		return reject(refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan does not offer restores to a point in time. Leave targetTime out."))
+	default:
+		return nil
+	}
+}
+
+// keyFree gives an idempotency key to the first operation that the hub sees with it. It runs only
+// the first time that the hub sees an operation, so no check before it may make the operation wait.
+func (in Inputs) keyFree(o *Operation) *transition {
+	if o.Status.ObservedGeneration > 0 {
+		return nil
+	}
+	for _, other := range in.Operations {
+		if other.Status.ObservedGeneration > 0 && holdsKey(other.Status.Phase) && other.Spec.IdempotencyKey == o.Spec.IdempotencyKey {
+			return reject(refusal.New(v1alpha1.ReasonOperationConflict, "The operation %s has this idempotency key. See its result, or choose another key.", other.Name))
+		}
+	}
+	for _, other := range in.Pruned {
+		if holdsKey(other.Status.Phase) {
+			return reject(refusal.New(v1alpha1.ReasonOperationConflict, "The operation %s, which has been pruned, had this idempotency key. Choose another key.", other.Name))
+		}
+	}
+	return nil
+}
+
+func holdsKey(phase v1alpha1.OperationPhase) bool {
+	return phase != v1alpha1.OperationFailed && phase != v1alpha1.OperationRejected
+}
+
+func (in Inputs) available(o *Operation) *transition {
+	switch {
+	case !definitions[o.Spec.Type].changesService():
+		return nil
+	case in.Plan == nil:
+		return wait(refusal.New(v1alpha1.ReasonServiceNotPlaced, "The service's plan does not exist."))
+	default:
+		return wait(in.Unavailable)
+	}
+}
+
+func (in Inputs) groupFree(o *Operation) *transition {
+	group := definitions[o.Spec.Type].group
+	for _, other := range in.Operations {
+		if group != "" && definitions[other.Spec.Type].group == group && underWay(other) {
+			return wait(refusal.New(v1alpha1.ReasonOperationConflict, "The operation starts when %s has finished.", other.Name))
+		}
+	}
+	return nil
+}
+
+// underWay reports whether the operation has been accepted and has not finished.
+func underWay(o *Operation) bool {
+	return o.Status.Phase == v1alpha1.OperationAccepted || o.Status.Phase == v1alpha1.OperationRunning
+}
+
+func (in Inputs) valid(o *Operation) *transition {
+	d, asked := definitions[o.Spec.Type], parametersOf(o)
+	var own parameterSet
+	if d.pick != nil {
+		own = d.pick(asked)
+	}
+	if missing := d.pick != nil && !d.parametersOptional && own == (parameterSet{}); missing || own != asked {
+		return reject(refusal.New(v1alpha1.ReasonInvalidParameters, "%s takes %s.", o.Spec.Type, cmp.Or(d.takes, "no parameters")))
+	}
+	var next v1alpha1.EffectiveConfiguration
+	if d.changesService() {
+		next = Apply(*in.Deployment, o, in.Now).Configuration
+	}
+	return reject(d.check(in, o, next))
+}
+
+func (in Inputs) approved(o *Operation) *transition {
+	if slices.Contains(in.Plan.Operations.AutoApprove, o.Spec.Type) || o.Annotations[v1alpha1.AnnotationApproved] == "true" {
+		return nil
+	}
+	return to(v1alpha1.OperationAwaitingApproval, v1alpha1.ReasonApprovalRequired,
+		"Ask an operator to run: kubectl annotate serviceoperation %s -n %s %s=true", o.Name, o.Namespace, v1alpha1.AnnotationApproved)
+}
+
+func (in Inputs) inWindow(o *Operation) *transition {
+	if o.Spec.Execution.Window != v1alpha1.WindowNextPlanWindow {
+		return nil
+	}
+	if opens := NextWindow(*in.Plan.Maintenance, in.Now); opens.After(in.Now) {
+		return wait(refusal.New(v1alpha1.ReasonAwaitingMaintenanceWindow, "The plan's next maintenance window opens at %s.", opens.Format(time.RFC3339)))
+	}
+	return nil
+}
+
+// transient are the states that an engine leaves by itself.
+var transient = []protocol.Reason{
+	protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonFailingOver, protocol.ReasonReadFailed,
+}
+
+// engineReady comes after the approval and the window, because it is about the moment at which the operation would start.
+func (in Inputs) engineReady(o *Operation) *transition {
+	switch d, engine := definitions[o.Spec.Type], in.Runner.Engine; {
+	case !d.changesService():
+		return nil
+	case d.needsAcceptedSettings && in.Runner.Waiting == protocol.ReasonAdmissionDenied:
+		return reject(refusal.New(v1alpha1.ReasonClusterNotHealthy, "The cluster refuses the service's settings. See its condition Reconciled."))
+	case engine == nil || slices.Contains(transient, engine.Ready.Reason):
+		return wait(refusal.New(v1alpha1.ReasonClusterNotHealthy, "The operation starts when the engine has settled."))
+	case engine.Ready.OK || slices.Contains(d.allowedWhileUnhealthy, engine.Ready.Reason):
+		return nil
+	case engine.Ready.Reason == protocol.ReasonHibernated:
+		return reject(refusal.New(v1alpha1.ReasonClusterHibernated, "The engine was put to sleep in the cluster. Wake it, and try again."))
+	default:
+		return reject(refusal.New(v1alpha1.ReasonClusterNotHealthy, "The engine is not ready (%s). See the service's condition EngineReady.", engine.Ready.Reason))
+	}
+}
+
+func (in Inputs) ready(o *Operation) *transition {
+	if ready := definitions[o.Spec.Type].ready; ready != nil {
+		return ready(in, o)
+	}
+	return nil
+}

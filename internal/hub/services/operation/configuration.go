@@ -1,0 +1,88 @@
+package operation
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/catalog"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// The operations in this file change the engine's configuration: its size or its image.
+
+func applySize(spec *deployment.Spec, o *Operation, _ time.Time) {
+	asked := parametersOf(o)
+	deployment.Resize(spec, v1alpha1.SizeOverrides{Instances: asked.Instances, CPU: asked.CPU, Memory: asked.Memory, Storage: asked.Size})
+}
+
+func applyImage(spec *deployment.Spec, o *Operation, _ time.Time) {
+	spec.Configuration.Image = parametersOf(o).ImageName
+}
+
+// asParameters turns the field names in the catalog's messages, which are a service's, into an operation's.
+var asParameters = strings.NewReplacer("spec.topology.", "spec.parameters.", "spec.compute.", "spec.parameters.", "spec.storage.size", "spec.parameters.size")
+
+func checkConfiguration(in Inputs, _ *Operation, next v1alpha1.EffectiveConfiguration) *refusal.Refusal {
+	current := in.Deployment.Configuration
+	major, _, _ := strings.Cut(deployment.Family(*in.Deployment).ImageVersion(next.Image), ".")
+	growth := next.Size.Storage.Cmp(current.Size.Storage)
+	var beyondPlan *refusal.Refusal
+	if refused := catalog.CheckSize(next.Size, *in.Plan); refused != nil {
+		beyondPlan = refusal.New(v1alpha1.ReasonPlanLimitExceeded, "%s", asParameters.Replace(refused.Message))
+	}
+	return cmp.Or(
+		refusal.Unless(!equality.Semantic.DeepEqual(next, current), v1alpha1.ReasonNoChange, "The service has that already; see its status.effectiveConfiguration."),
+		refusal.Unless(growth >= 0, v1alpha1.ReasonInvalidParameters, "A volume cannot shrink: spec.parameters.size must be above %s.", current.Size.Storage.String()),
+		refusal.Unless(major == "" || major == current.EngineVersion, v1alpha1.ReasonMajorVersionChange, "The image must be of major version %s.", current.EngineVersion),
+		refusal.Unless(next.Image == current.Image || slices.Contains(in.Plan.AllowedImages, next.Image), v1alpha1.ReasonImageNotAllowed,
+			"spec.parameters.imageName must be one of %v. For a newer one, ask an operator to let the service adopt the catalog.", in.Plan.AllowedImages),
+		beyondPlan,
+		refusal.Unless(growth == 0 || in.Expands, v1alpha1.ReasonStorageNotExpandable,
+			"The storage class %s cannot grow a volume. Restore into a larger service instead.", current.Size.StorageClass),
+	)
+}
+
+func rolloutOutcome(in Inputs, o *Operation) *transition {
+	engine, config := in.currentEngine(), in.Deployment.Configuration
+	if refused := in.refusedByCluster("Undo it with another " + string(o.Spec.Type) + "."); refused != nil || engine == nil {
+		return refused
+	}
+	if !engine.Ready.OK || engine.ReadyInstances != config.Size.Instances || engine.Version != deployment.Family(*in.Deployment).ImageVersion(config.Image) {
+		return nil
+	}
+	return succeed("Every instance is ready and has taken on the change.")
+}
+
+func expansionOutcome(in Inputs, _ *Operation) *transition {
+	engine := in.currentEngine()
+	if refused := in.refusedByCluster("The new size stays asked for, and is applied once the cluster takes it."); refused != nil || engine == nil {
+		return refused
+	}
+	if engine.StorageBytes < in.Deployment.Configuration.Size.Storage.Value() {
+		return nil
+	}
+	return succeed("Every volume has grown.")
+}
+
+// currentEngine is nil until the runner has observed the engine under the current revision.
+func (in Inputs) currentEngine() *protocol.Engine {
+	if in.Runner.AppliedRevision != in.Deployment.Revision {
+		return nil
+	}
+	return in.Runner.Engine
+}
+
+// refusedByCluster fails an operation if the cluster has refused the current instruction, and not an earlier one.
+func (in Inputs) refusedByCluster(remedy string) *transition {
+	if in.Runner.AcceptedSequence != in.Deployment.Sequence || in.Runner.Waiting != protocol.ReasonAdmissionDenied {
+		return nil
+	}
+	return fail(v1alpha1.ReasonAdapterFailed, "The cluster refused the change; see the service's condition Reconciled. %s", remedy)
+}

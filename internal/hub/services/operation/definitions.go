@@ -1,0 +1,108 @@
+package operation
+
+import (
+	"time"
+
+	"k8s.io/utils/ptr"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+type parameterSet = v1alpha1.OperationParameters
+
+// definition is all that is particular to one type of operation. The state machine does the rest.
+type definition struct {
+	// timeout runs from acceptance. If it ends, the message is overdue, or a general one.
+	timeout time.Duration
+	overdue string
+	// group names the types of which only one operation runs on a service at a time. The empty group has no such limit.
+	group string
+
+	// pick returns the parameters that the type takes, and takes describes them. A type without pick takes none.
+	pick               func(asked parameterSet) parameterSet
+	takes              string
+	parametersOptional bool
+
+	// apply records the change in the deployment. Applying it twice must change nothing more.
+	apply func(*deployment.Spec, *Operation, time.Time)
+	// check refuses a request that does not suit the service. next is the configuration after apply.
+	check func(in Inputs, o *Operation, next v1alpha1.EffectiveConfiguration) *refusal.Refusal
+	// allowedWhileUnhealthy are the engine's problems that the operation may fix. Any other problem rejects it.
+	allowedWhileUnhealthy []protocol.Reason
+	// needsAcceptedSettings is for a type that cannot undo settings which the cluster has refused, and would only queue behind them.
+	needsAcceptedSettings bool
+	// ready, if set, is the last check before acceptance. It returns nil when the operation may start.
+	ready func(Inputs, *Operation) *transition
+	// outcome returns nil until the operation's effect, or its failure, has been observed.
+	outcome func(Inputs, *Operation) *transition
+}
+
+// changesService is false for an operation that leaves its service alone, and so needs it neither healthy nor in existence.
+func (d definition) changesService() bool { return d.apply != nil }
+
+//exhaustive:enforce
+var definitions = map[v1alpha1.OperationType]definition{
+	v1alpha1.OperationScale: {
+		timeout: 6 * time.Hour, group: "Topology",
+		pick:  func(p parameterSet) parameterSet { return parameterSet{Instances: p.Instances} },
+		takes: "spec.parameters.instances alone",
+		apply: applySize, check: checkConfiguration, outcome: rolloutOutcome,
+		allowedWhileUnhealthy: []protocol.Reason{protocol.ReasonUnschedulable},
+	},
+	v1alpha1.OperationResize: {
+		timeout: time.Hour, group: "Topology",
+		pick:  func(p parameterSet) parameterSet { return parameterSet{CPU: p.CPU, Memory: p.Memory} },
+		takes: "spec.parameters.cpu, memory or both",
+		apply: applySize, check: checkConfiguration, outcome: rolloutOutcome,
+		allowedWhileUnhealthy: []protocol.Reason{protocol.ReasonUnschedulable, protocol.ReasonCrashLooping},
+	},
+	v1alpha1.OperationMinorUpgrade: {
+		timeout: time.Hour, group: "Topology",
+		pick:  func(p parameterSet) parameterSet { return parameterSet{ImageName: p.ImageName} },
+		takes: "spec.parameters.imageName alone",
+		apply: applyImage, check: checkConfiguration, outcome: rolloutOutcome,
+		allowedWhileUnhealthy: []protocol.Reason{protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping},
+	},
+	v1alpha1.OperationExpandStorage: {
+		timeout: time.Hour, group: "ExpandStorage",
+		pick:  func(p parameterSet) parameterSet { return parameterSet{Size: p.Size} },
+		takes: "spec.parameters.size alone",
+		apply: applySize, check: checkConfiguration, outcome: expansionOutcome,
+		allowedWhileUnhealthy: []protocol.Reason{
+			protocol.ReasonDiskFull, protocol.ReasonCrashLooping, protocol.ReasonEngineNotReady, protocol.ReasonEngineStuck,
+		},
+	},
+	v1alpha1.OperationRotateCredentials: {
+		timeout: 15 * time.Minute, group: "RotateCredentials",
+		pick:  func(p parameterSet) parameterSet { return parameterSet{Role: p.Role} },
+		takes: "spec.parameters.role or nothing", parametersOptional: true,
+		apply: applyRotation, check: checkRotation, outcome: rotationOutcome,
+		needsAcceptedSettings: true,
+	},
+	v1alpha1.OperationBackup: {
+		timeout: 6 * time.Hour, group: "Backup",
+		overdue: "The backup did not complete in time, and is abandoned. See the service's condition BackupReady.",
+		apply:   applyBackup, check: checkBackup, ready: backupReady, outcome: backupOutcome,
+		needsAcceptedSettings: true,
+	},
+	v1alpha1.OperationRestoreToNew: {
+		timeout: 6 * time.Hour,
+		check:   checkRestore, ready: restoreReady, outcome: restoreOutcome,
+	},
+}
+
+// Apply returns the deployment with an accepted operation's change. Applying it twice changes nothing more.
+func Apply(current deployment.Spec, o *Operation, now time.Time) deployment.Spec {
+	next := *current.DeepCopy()
+	if d := definitions[o.Spec.Type]; d.changesService() {
+		d.apply(&next, o, now)
+	}
+	return deployment.Numbered(current, next)
+}
+
+func parametersOf(o *Operation) parameterSet {
+	return ptr.Deref(o.Spec.Parameters, parameterSet{})
+}

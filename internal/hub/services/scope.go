@@ -1,0 +1,131 @@
+package services
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/hub/services/placement"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	typed "github.com/servicehub/servicehub/pkg/generated/clientset/versioned/typed/services/v1alpha1"
+)
+
+// scope is one reconcile's view of a placement. Its records always equal what is
+// stored: each write replaces the record with the server's answer. They may be shared
+// with the cache, so change them only through the methods in this file.
+type scope struct {
+	*reconciler
+	key
+	placement.State
+	api typed.ServicesV1alpha1Interface
+
+	// projectUID is empty if the service is gone.
+	projectUID types.UID
+	// namesake is the UID of the service that has the name now, if one has.
+	namesake types.UID
+
+	// requeueAfter asks for another reconcile although no change will signal one.
+	requeueAfter time.Duration
+	// postponed fails the reconcile, but only after every job has run.
+	postponed error
+}
+
+func (r *reconciler) newScope(k key) *scope {
+	return &scope{reconciler: r, key: k, api: r.Client.ServicesV1alpha1(), State: placement.State{Now: time.Now()}}
+}
+
+func (s *scope) requeueIn(wait time.Duration) {
+	if s.requeueAfter == 0 || wait < s.requeueAfter {
+		s.requeueAfter = wait
+	}
+}
+
+// postpone is for a failed write of a binding, an operation or a backup record. A policy
+// or quota of the Project may refuse those, and that must not hold up the placement.
+func (s *scope) postpone(err error) {
+	s.postponed = cmp.Or(s.postponed, err)
+}
+
+// plan is the one that the service is pinned to, or else the current one. It is nil if there is none.
+func (s *scope) plan() *v1alpha1.ManagedServicePlanSpec {
+	var name string
+	switch {
+	case s.Deployment != nil:
+		return &s.Deployment.Spec.Catalog.Plan
+	case s.Service != nil:
+		name = s.Service.Spec.PlanRef.Name
+	case s.Disposition != nil:
+		name = s.Disposition.Spec.Plan
+	}
+	if plan := s.Cache.Plans.Get("", name); plan != nil {
+		return &plan.Spec
+	}
+	return nil
+}
+
+// catalogMoved reports whether the plan or class differs from the deployment's pinned copy.
+func (s *scope) catalogMoved() bool {
+	return s.Deployment != nil && !catalogOf(s.Cache, s.Disposition.Spec.Plan).Is(s.Deployment.Spec.Catalog)
+}
+
+func (s *scope) updateService(ctx context.Context, edit func(*v1alpha1.ManagedService)) error {
+	return update(ctx, &s.Service, s.api.ManagedServices(s.Namespace).Update, edit)
+}
+
+func (s *scope) updateDispositionStatus(ctx context.Context, edit func(*v1alpha1.ServiceDispositionStatus)) error {
+	return update(ctx, &s.Disposition, s.api.ServiceDispositions(s.HubNamespace).UpdateStatus, func(d *v1alpha1.ServiceDisposition) { edit(&d.Status) })
+}
+
+func (s *scope) writeReserved(ctx context.Context, size v1alpha1.ServiceSize) error {
+	return update(ctx, &s.Disposition, s.api.ServiceDispositions(s.HubNamespace).Update, func(d *v1alpha1.ServiceDisposition) { d.Spec.Reserved = size })
+}
+
+func (s *scope) updateDeploymentStatus(ctx context.Context, edit func(*v1alpha1.ServiceDeploymentStatus)) error {
+	return update(ctx, &s.Deployment, s.api.ServiceDeployments(s.HubNamespace).UpdateStatus, func(d *v1alpha1.ServiceDeployment) { edit(&d.Status) })
+}
+
+func (s *scope) writeDeployment(ctx context.Context, spec deployment.Spec) (err error) {
+	client := s.api.ServiceDeployments(s.HubNamespace)
+	if s.Deployment == nil {
+		s.Deployment, err = client.Create(ctx, &v1alpha1.ServiceDeployment{ObjectMeta: metav1.ObjectMeta{Name: s.Disposition.Name}, Spec: spec}, metav1.CreateOptions{})
+		return err
+	}
+	return update(ctx, &s.Deployment, client.Update, func(d *v1alpha1.ServiceDeployment) { d.Spec = spec })
+}
+
+// amendDeployment stores an edited deployment under its next sequence, if it differs.
+func (s *scope) amendDeployment(ctx context.Context, edited deployment.Spec) error {
+	if next := deployment.Numbered(s.Deployment.Spec, edited); next.Sequence != s.Deployment.Spec.Sequence {
+		return s.writeDeployment(ctx, next)
+	}
+	return nil
+}
+
+// update writes an edited copy of a record, unless the edit changes nothing, and then keeps the server's answer.
+func update[T interface{ DeepCopy() T }](
+	ctx context.Context, record *T, write func(context.Context, T, metav1.UpdateOptions) (T, error), edit func(T),
+) error {
+	next := (*record).DeepCopy()
+	if edit(next); equality.Semantic.DeepEqual(next, *record) {
+		return nil
+	}
+	stored, err := write(ctx, next, metav1.UpdateOptions{})
+	if err == nil {
+		*record = stored
+	}
+	return err
+}
+
+// found turns NotFound into nil.
+func found[T any](obj *T, err error) (*T, error) {
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	return obj, err
+}

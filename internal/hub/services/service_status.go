@@ -1,0 +1,59 @@
+package services
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/servicehub/servicehub/internal/hub/ledger"
+	"github.com/servicehub/servicehub/internal/hub/services/status"
+	"github.com/servicehub/servicehub/internal/program/panics"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// writeStatus writes the service's status, if it has changed.
+func writeStatus(ctx context.Context, s *scope, in status.Input) error {
+	if s.Service == nil {
+		return nil
+	}
+	before := s.Service.Status
+	if err := setStatus(ctx, s, status.Derive(in)); err != nil {
+		return err
+	}
+	if revoking(s.Service.Status) && !revoking(before) && s.Plane.Status.Registration.Revocation != nil {
+		s.Events.Eventf(s.Service, corev1.EventTypeWarning, v1alpha1.ReasonDataPlaneRevoking,
+			"The consent for cluster %s was withdrawn. Unless it is reinstated by %s, this service is detached: it keeps its data, and is no longer managed",
+			s.Service.Status.Cluster, s.Plane.Status.Registration.Revocation.Deadline.UTC().Format(time.RFC3339))
+	}
+	return nil
+}
+
+func revoking(status v1alpha1.ManagedServiceStatus) bool {
+	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
+	return ready != nil && ready.Reason == v1alpha1.ReasonDataPlaneRevoking
+}
+
+// writeFailure marks the service as not Ready if its reconcile has failed in a way that
+// retries will not fix. Otherwise it would stay Ready while the hub cannot check it.
+func writeFailure(ctx context.Context, s *scope, cause error) (err error) {
+	lasting := errors.Is(cause, panics.Err) || errors.Is(cause, ledger.ErrUnreadable) ||
+		apierrors.IsStoreReadError(cause) || apierrors.IsInvalid(cause) || apierrors.IsForbidden(cause)
+	if !lasting {
+		return nil
+	}
+	// The reconcile may have failed before it had read the service.
+	s.Service, err = found(s.api.ManagedServices(s.Namespace).Get(ctx, s.ID.Name, metav1.GetOptions{}))
+	if err != nil || s.Service == nil || s.Service.UID != s.ID.UID {
+		return err
+	}
+	return setStatus(ctx, s, status.ReconcileFailed(s.Service, s.Now))
+}
+
+func setStatus(ctx context.Context, s *scope, next v1alpha1.ManagedServiceStatus) error {
+	return update(ctx, &s.Service, s.api.ManagedServices(s.Namespace).UpdateStatus, func(service *v1alpha1.ManagedService) { service.Status = next })
+}

@@ -1,0 +1,165 @@
+package services
+
+import (
+	"context"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// This file says which change enqueues which placements.
+
+func (r *reconciler) watchPlacements(ctx context.Context) {
+	r.Cache.Services.OnChange(ctx, func(s *v1alpha1.ManagedService) {
+		r.loop.Add(keyOf(s))
+		if source := s.Spec.RestoreFrom; source != nil {
+			r.loop.Add(key{s.Namespace, source.Service})
+		}
+		for _, b := range r.Cache.Bindings.By(controller.ByNamespace, s.Namespace) {
+			if b.Spec.ServiceRef.Name == s.Name {
+				r.enqueueBinding(b)
+			}
+		}
+	})
+	r.Cache.Dispositions.OnChange(ctx, func(d *v1alpha1.ServiceDisposition) {
+		r.loop.Add(keyOfPlacement(d))
+		if !d.Status.Held() {
+			// Collecting it may bring the Project under its limit of dispositions.
+			r.enqueueWaiting(d.Spec.Project.Name)
+		}
+	})
+	r.Cache.Deployments.OnChange(ctx, func(d *v1alpha1.ServiceDeployment) { r.loop.Add(key{d.Spec.Project.Name, d.Spec.Service}) })
+	r.Ledger.Subscribe(func(project v1alpha1.Incarnation) { r.enqueueWaiting(project.Name) })
+	r.Management.OnChange(ctx, func(namespace string) {
+		r.enqueueWaiting(namespace)
+		r.enqueueHeld(r.Cache.Dispositions.By(controller.ByProject, namespace)...)
+		r.enqueueEndedWithBackups(namespace)
+	})
+}
+
+func (r *reconciler) watchCatalog(ctx context.Context) {
+	enqueue := func(affected func(v1alpha1.ManagedServiceSpec) bool) {
+		for _, service := range r.Cache.Services.List() {
+			if affected(service.Spec) {
+				r.loop.Add(keyOf(service))
+			}
+		}
+	}
+	// Bundles need no watch: one that comes or goes changes the status of its classes.
+	r.Cache.Plans.OnChange(ctx, func(plan *v1alpha1.ManagedServicePlan) {
+		enqueue(func(s v1alpha1.ManagedServiceSpec) bool { return s.PlanRef.Name == plan.Name })
+	})
+	r.Cache.Classes.OnChange(ctx, func(class *v1alpha1.ManagedServiceClass) {
+		enqueue(func(s v1alpha1.ManagedServiceSpec) bool { return s.ClassRef.Name == class.Name })
+	})
+	r.Cache.ConnectivityClasses.OnChange(ctx, func(class *v1alpha1.ConnectivityClass) {
+		enqueue(func(s v1alpha1.ManagedServiceSpec) bool { return s.Connectivity.ClassRef.Name == class.Name })
+	})
+}
+
+func (r *reconciler) watchPlanes(ctx context.Context) {
+	// Each reservation changes its plane's capacity. That does not concern the services
+	// already there, so they are enqueued only when the rest of the status changes.
+	seen := map[string]v1alpha1.ServiceDataPlaneStatus{}
+	r.Cache.Planes.OnChange(ctx, func(plane *v1alpha1.ServiceDataPlane) {
+		r.enqueueWaiting(plane.Spec.Source.Namespace)
+		status := plane.Status
+		status.Capacity = nil
+		placements := r.Cache.Dispositions.By(controller.ByPlane, plane.Name)
+		exists := r.Cache.Planes.Get("", plane.Name) != nil
+		if last, known := seen[plane.Name]; !known || !exists || !equality.Semantic.DeepEqual(last, status) {
+			r.enqueueHeld(placements...)
+		}
+		delete(seen, plane.Name)
+		if !exists {
+			r.enqueueEndedWithBackups(plane.Spec.Source.Namespace)
+		} else if len(placements) > 0 {
+			seen[plane.Name] = status
+		}
+	})
+	r.Connector.Subscribe(func(change remote.Change) {
+		if change.Instance == "" {
+			if r.connectionChanged(change.Plane) {
+				r.enqueueHeld(r.Cache.Dispositions.By(controller.ByPlane, change.Plane)...)
+			}
+		} else if d := r.Cache.Dispositions.Get(r.HubNamespace, disposition.Name(change.Instance)); d != nil {
+			r.loop.Add(keyOfPlacement(d))
+		}
+	})
+}
+
+// connectionChanged ignores the rest of a plane's observation, because the tenant can change that as often as it likes.
+func (r *reconciler) connectionChanged(plane string) bool {
+	binding := watchedUnder(r.Connector.Plane(plane))
+	if binding == (remote.Binding{}) {
+		_, wasWatched := r.connections.LoadAndDelete(plane)
+		return wasWatched
+	}
+	last, _ := r.connections.Swap(plane, binding)
+	return last != binding
+}
+
+// watchDependents enqueues the placement of the service that a binding, operation or backup record names.
+func (r *reconciler) watchDependents(ctx context.Context) {
+	r.Cache.Bindings.OnChange(ctx, r.enqueueBinding)
+	r.Cache.Operations.OnChange(ctx, func(o *v1alpha1.ServiceOperation) { r.enqueue(o.Namespace, o.Spec.ServiceRef, o.Spec.ServiceUID) })
+	r.Cache.Backups.OnChange(ctx, func(b *v1alpha1.ServiceBackup) { r.enqueue(b.Namespace, b.Spec.ServiceRef, b.Spec.ServiceUID) })
+}
+
+func (r *reconciler) enqueue(namespace string, service v1alpha1.NameReference, uid types.UID) {
+	r.loop.Add(key{namespace, v1alpha1.Incarnation{Name: service.Name, UID: uid}})
+}
+
+// enqueueBinding uses the empty UID for a binding whose service has never existed.
+func (r *reconciler) enqueueBinding(b *v1alpha1.ServiceBinding) {
+	var current types.UID
+	if service := r.Cache.Services.Get(b.Namespace, b.Spec.ServiceRef.Name); service != nil {
+		current = service.UID
+	}
+	r.enqueue(b.Namespace, b.Spec.ServiceRef, boundService(b, current))
+}
+
+// enqueueWaiting enqueues the Project's services that may be waiting for a plane or for room.
+func (r *reconciler) enqueueWaiting(namespace string) {
+	for _, service := range r.Cache.Services.By(controller.ByNamespace, namespace) {
+		if !meta.IsStatusConditionTrue(service.Status.Conditions, v1alpha1.ConditionReconciled) || wantsAdoption(service) {
+			r.loop.Add(keyOf(service))
+		}
+	}
+}
+
+func (r *reconciler) enqueueHeld(dispositions ...*v1alpha1.ServiceDisposition) {
+	for _, d := range dispositions {
+		if d.Status.Held() {
+			r.loop.Add(keyOfPlacement(d))
+		}
+	}
+}
+
+// enqueueEndedWithBackups is for changes that can make the backups of a destroyed service unrestorable.
+func (r *reconciler) enqueueEndedWithBackups(namespace string) {
+	for _, d := range r.Cache.Dispositions.By(controller.ByProject, namespace) {
+		if !d.Status.Held() && len(r.Cache.Backups.By(controller.ByService, string(d.Spec.Service.UID))) > 0 {
+			r.loop.Add(keyOfPlacement(d))
+		}
+	}
+}
+
+// isUrgent is true while a user waits for the placement. After a failover or a mass
+// outage, users' requests are so handled before the resync of all other services.
+func (r *reconciler) isUrgent(k key) bool {
+	service := r.Cache.Services.Get(k.Namespace, k.ID.Name)
+	if service == nil || service.UID != k.ID.UID {
+		return false
+	}
+	name := cache.MetaObjectToName(service).String()
+	return service.Status.DataPlane == "" || service.Status.ObservedGeneration < service.Generation || service.DeletionTimestamp != nil ||
+		len(r.Cache.Operations.By(controller.ByAwaitedService, name)) > 0 || len(r.Cache.Bindings.By(controller.ByAwaitedService, name)) > 0
+}
