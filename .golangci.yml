@@ -43,6 +43,7 @@ linters:
         below-server:
           files:
             - "**/internal/hub/**"
+            - "**/pkg/registry/**"
             - "!**/internal/hub/server/**"
             - "!$test"
           deny:
@@ -85,6 +86,7 @@ linters:
             - "!$test"
           deny:
             - { pkg: "github.com/servicehub/servicehub/internal/hub", desc: shared code knows no program }
+            - { pkg: "github.com/servicehub/servicehub/pkg/registry", desc: shared code knows no program }
             - { pkg: "github.com/servicehub/servicehub/internal/runner", desc: shared code knows no program }
             - { pkg: "github.com/servicehub/servicehub/internal/client", desc: shared code knows no program }
             - { pkg: "github.com/servicehub/servicehub/internal/sandbox", desc: shared code knows no program }
@@ -104,6 +106,14 @@ linters:
             - { pkg: "github.com/servicehub/servicehub/internal/hub", desc: clients use only the public API }
             - { pkg: "github.com/servicehub/servicehub/internal/runner", desc: clients use only the public API }
             - { pkg: "github.com/servicehub/servicehub/internal/sandbox", desc: clients use only the public API }
+        families:
+          files:
+            - "**/internal/**"
+            - "**/pkg/**"
+            - "!**/internal/family/shipped/**"
+            - "!$test"
+          deny:
+            - { pkg: "github.com/servicehub/servicehub/internal/family/postgresql", desc: "a family is known only through its descriptor" }
         pure:
           files:
             - "**/internal/hub/registrar/lifecycle/**"
@@ -128,7 +138,9 @@ linters:
             - { pkg: "github.com/servicehub/servicehub/internal/hub/management", desc: pure rules do no I/O }
             - { pkg: "github.com/servicehub/servicehub/internal/hub/storage", desc: pure rules do no I/O }
     exhaustive:
+      check: [switch, map]
       default-signifies-exhaustive: true
+      explicit-exhaustive-map: true
     gocyclo:
       min-complexity: 25
     nolintlint:

@@ -70,11 +70,23 @@ func whyNot(conditionType, what string, conditions []metav1.Condition) string {
 
 func (d *drill) bind(ctx context.Context) error {
 	bindings, service := d.hub.ServiceBindings(d.project), d.services[0]
+	// Each family has roles of its own, so the drill binds the first that the service lists.
+	var role string
+	if err := d.await(ctx, func(ctx context.Context) (string, error) {
+		current, err := d.hub.ManagedServices(d.project).Get(ctx, service.Name, metav1.GetOptions{})
+		if err != nil || len(current.Status.Credentials) == 0 {
+			return "service " + service.Name + " lists no credentials yet", err
+		}
+		role = current.Status.Credentials[0].Role
+		return "", nil
+	}); err != nil {
+		return err
+	}
 	created, err := bindings.Create(ctx, &v1alpha1.ServiceBinding{
 		ObjectMeta: metav1.ObjectMeta{Name: d.name},
 		Spec: v1alpha1.ServiceBindingSpec{
 			ServiceRef: v1alpha1.NameReference{Name: service.Name}, ServiceUID: service.UID,
-			Role: v1alpha1.RoleOwner, Consumer: v1alpha1.BindingConsumer{Namespace: d.consumerNamespace},
+			Role: role, Consumer: v1alpha1.BindingConsumer{Namespace: d.consumerNamespace},
 		},
 	}, asPlugin)
 	if err != nil {
