@@ -2,6 +2,8 @@
 
 # Extra arguments, as in: make run ARGS='--replicas 2 -- --revocation-grace=1m'
 ARGS ?=
+# Extra arguments for the unit tests alone, as in: make test UNIT_ARGS=-race
+UNIT_ARGS ?=
 
 # Kubernetes release for the tests and the sandbox, as in: make test-integration KUBERNETES_VERSION=1.31
 ifdef KUBERNETES_VERSION
@@ -10,7 +12,7 @@ unexport KUBEBUILDER_ASSETS
 endif
 version_flag := $(addprefix --kubernetes-version=,$(SERVICEHUB_KUBERNETES_VERSION))
 
-.PHONY: help build run test test-unit test-integration test-chaos chaos test-console dist e2e image bench bench-scale lint reference generate verify platform
+.PHONY: help build run test test-unit test-integration test-chaos test-race chaos test-console dist e2e image bench bench-scale lint reference generate verify platform
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,10 +24,12 @@ build: ## Build the programs into bin/
 run: platform build ## Start the sandbox in the foreground
 	@exec bin/sandbox up $(version_flag) $(ARGS)
 
-test: platform test-unit test-integration test-chaos ## Run every test
+# The unit tests, and then the chaos test, run beside the integration tests.
+test: platform build ## Run every test
+	@$(MAKE) --no-print-directory -j2 -o build test-integration test-unit test-chaos
 
 test-unit: ## Run the tests that need no sandbox
-	go test $(ARGS) $$(go list ./... | grep -Ev "/test/(integration|chaos)$$")
+	go test $(UNIT_ARGS) $(ARGS) $$(go list ./... | grep -Ev "/test/(integration|chaos)$$")
 
 test-integration: platform build ## Run the tests against a sandbox
 	@bin/sandbox fetch $(version_flag)
@@ -33,6 +37,9 @@ test-integration: platform build ## Run the tests against a sandbox
 
 test-chaos: platform build ## Run the chaos test for about a minute
 	go test -count=1 ./test/chaos/ $(ARGS)
+
+test-race: platform ## Run the sandbox tests with the race detector in every program
+	go test -race -count=1 -p=1 -parallel=4 -timeout=60m ./test/integration/ ./test/chaos/ $(ARGS)
 
 chaos: platform build ## Inject 500 faults under a new seed, as in: make chaos ARGS=-seed=7
 	go test -count=1 -v -timeout=45m ./test/chaos/ -seed=0 -faults=500 -projects=3 -time-limit=30m -results=$(CURDIR)/.bench/results.json $(ARGS)

@@ -6,10 +6,10 @@ import (
 	"github.com/servicehub/servicehub/internal/sandbox/pki"
 )
 
-// authorities are kept apart so that no certificate opens more than one door.
+// authorities are separate, so that each certificate is valid for one purpose only.
 type authorities struct {
-	// servers signs what listens on loopback; users, the management cluster's
-	// users; frontProxy, the aggregator; web, what plays the public internet.
+	// servers signs the loopback listeners, users the management cluster's users, and frontProxy the
+	// aggregator. web signs the stand-ins for public hosts.
 	servers, users, frontProxy, etcd, web *pki.Authority
 }
 

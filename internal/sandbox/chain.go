@@ -45,8 +45,8 @@ func (c *Cluster) createChain(ctx context.Context) error {
 	return c.sandbox.management.SetStatus(ctx, c.source, kube.Fields{"phase": "Ready", "controlPlaneReady": true, "endpoint": c.port.URL()})
 }
 
-// createOwned creates object, or finds it from an earlier attempt. It deletes a
-// namesake that an earlier incarnation left, and fails so as to be called again.
+// createOwned creates object, or finds it from an earlier attempt. If an earlier incarnation left an
+// object of that name, createOwned deletes it and returns an error, so that the caller retries.
 func (c *Cluster) createOwned(ctx context.Context, owner, object *kube.Object) (*kube.Object, error) {
 	client := c.sandbox.management
 	if err := client.Ensure(ctx, object); err != nil {
@@ -111,8 +111,8 @@ func (c *Cluster) tenantControlPlane(owner *kube.Object) (*kube.Object, kube.Fie
 	}
 }
 
-// PublishKubeconfig writes the admin Secret afresh, as Kamaji would after it was
-// edited or deleted, under the TenantControlPlane that now has the name.
+// PublishKubeconfig rewrites the admin Secret, as Kamaji would after an edit or a deletion. Its owner is
+// the current TenantControlPlane.
 func (c *Cluster) PublishKubeconfig(ctx context.Context) error {
 	owner, err := c.sandbox.management.Get(ctx, crds.TenantControlPlane, c.Project, c.ControlPlane())
 	if err != nil {

@@ -27,9 +27,9 @@ const (
 	tenantPort    = 6443
 
 	// Marker files in a cluster's folder, for steps that must not be repeated.
-	chainMarker   = "chain-created"
-	furnishMarker = "furnished"
-	familyMarker  = "family-installed"
+	chainMarker     = "chain-created"
+	populatedMarker = "furnished"
+	familyMarker    = "family-installed"
 )
 
 // Cluster is one incarnation of a tenant cluster.
@@ -53,9 +53,9 @@ type Cluster struct {
 	controllers *process.Process
 	provisioned atomic.Bool
 
-	// life ends when the cluster is stopped.
-	life       context.Context
-	end        context.CancelFunc
+	// ctx is cancelled when the cluster is stopped.
+	ctx        context.Context
+	cancel     context.CancelFunc
 	background sync.WaitGroup
 
 	// mu serialises starting, rotating and stopping, and guards what follows.
@@ -79,7 +79,7 @@ func (s *Sandbox) newCluster(source *kube.Object) (*Cluster, error) {
 	if err := errors.Join(serversErr, clientsErr, portErr); err != nil {
 		return nil, err
 	}
-	// The tenant's own way in depends on neither authority, so it outlasts rotation.
+	// The administrator's token depends on neither authority, so it survives their rotation.
 	c.config = tokenConfig(c.port.URL(), s.authorities.servers.Cert, "")
 	c.config.ServerName = "localhost"
 	if err := once(c.file("token-made"), func() error { return os.WriteFile(c.file("token"), []byte(rand.Text()), 0o600) }); err != nil {
@@ -97,7 +97,7 @@ func (s *Sandbox) newCluster(source *kube.Object) (*Cluster, error) {
 		return nil, err
 	}
 	c.Engine = cnpg.New(c.client)
-	c.life, c.end = context.WithCancel(s.life)
+	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	return c, nil
 }
 
@@ -130,7 +130,7 @@ func (c *Cluster) file(name string) string {
 	return filepath.Join(c.sandbox.dir.state("clusters", string(c.UID)), name)
 }
 
-// provision is repeated until it succeeds, and then does nothing.
+// provision is called until it succeeds. Later calls do nothing.
 func (c *Cluster) provision(ctx context.Context) error {
 	if c.provisioned.Load() {
 		return nil
@@ -155,7 +155,7 @@ func (c *Cluster) provision(ctx context.Context) error {
 }
 
 func (c *Cluster) stop() {
-	c.end()
+	c.cancel()
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.background.Wait()

@@ -9,8 +9,8 @@ import (
 	"github.com/servicehub/servicehub/internal/sandbox/pki"
 )
 
-// SetNetworkFault cuts the hub off from the cluster, or with network.Healthy
-// mends that. It has taken effect when it returns.
+// SetNetworkFault cuts the hub off from the cluster, or reconnects it if fault is network.Healthy. It has
+// taken effect when it returns.
 func (c *Cluster) SetNetworkFault(ctx context.Context, fault network.Fault) error {
 	if err := c.sandbox.management.Annotate(ctx, c.source, NetworkAnnotation, string(fault)); err != nil {
 		return err
@@ -35,8 +35,8 @@ func (c *Cluster) SetInClusterAPIFault(fault network.Fault) {
 	c.sandbox.proxy.SetFault(network.Everyone, c.inClusterTarget(), fault)
 }
 
-// ServerTLS returns a certificate with which a mock passes for this cluster.
-// Give the mock's address and Target to Sandbox.Reroute.
+// ServerTLS returns a certificate that lets a mock serve as this cluster. Give the mock's address and
+// Target to Sandbox.Reroute.
 func (c *Cluster) ServerTLS() (*tls.Config, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()

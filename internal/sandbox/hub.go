@@ -67,7 +67,7 @@ func (s *Sandbox) AwaitHub(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	// An edit cuts short the back-off that the aggregator built up in the outage.
+	// Editing the APIService resets the back-off that the aggregator built up during the outage.
 	if err := s.management.Annotate(ctx, apiService, "sandbox.kube-dc.com/hub-ready", time.Now().Format(time.RFC3339Nano)); err != nil {
 		return err
 	}

@@ -17,8 +17,8 @@ const sharedEtcdMembers = 3
 // EtcdMembers returns the processes of the hub's external etcd, if it has one.
 func (s *Sandbox) EtcdMembers() []*process.Process { return s.etcdMembers }
 
-// prepareHubStore settles the number of external etcd members. The first start
-// decides it for good, since another store would not hold the hub's records.
+// prepareHubStore chooses the number of external etcd members. Later starts keep the first one's choice,
+// since another store would not hold the hub's records.
 func (s *Sandbox) prepareHubStore(context.Context) error {
 	members := &s.options.EtcdMembers
 	if _, given := s.options.hubFlag("etcd-servers"); given {

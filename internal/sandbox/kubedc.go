@@ -18,7 +18,7 @@ const (
 	// NetworkAnnotation on a KdcCluster, set to refuse or hang, cuts the hub
 	// off from that cluster.
 	NetworkAnnotation = "sandbox.kube-dc.com/network"
-	// hollowAnnotation on a new KdcCluster, set to true, saves it an API server.
+	// hollowAnnotation on a new KdcCluster, set to true, leaves it without an API server.
 	hollowAnnotation = "sandbox.kube-dc.com/hollow"
 
 	clusterWorkers = 16
@@ -37,9 +37,9 @@ func (s *Sandbox) startKubeDC(ctx context.Context) error {
 			cluster.stop()
 		}
 	})
-	s.background.Go(func() { s.management.NewLoop(kube.Core("Namespace"), s.reconcileProject).Run(s.life, 4) })
-	s.background.Go(func() { s.management.NewLoop(crds.KdcCluster, s.reconcileCluster).Run(s.life, clusterWorkers) })
-	s.background.Go(func() { s.playSveltos(s.life) })
+	s.background.Go(func() { s.management.NewLoop(kube.Core("Namespace"), s.reconcileProject).Run(s.ctx, 4) })
+	s.background.Go(func() { s.management.NewLoop(crds.KdcCluster, s.reconcileCluster).Run(s.ctx, clusterWorkers) })
+	s.background.Go(func() { s.playSveltos(s.ctx) })
 
 	existing, err := s.management.In(crds.KdcCluster, "").List(ctx, metav1.ListOptions{})
 	if err != nil {

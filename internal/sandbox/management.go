@@ -62,12 +62,17 @@ func etcdClientFlags(store storagebackend.TransportConfig) []string {
 // apiServerFlags returns what every kube-apiserver here has in common.
 func (s *Sandbox) apiServerFlags(port network.Port, etcdPrefix, tokenKey string) ([]string, error) {
 	_, _, err := keyutil.LoadOrGenerateKeyFile(tokenKey)
-	return append(etcdClientFlags(s.ClusterStore()),
+	flags := etcdClientFlags(s.ClusterStore())
+	if s.options.Lean {
+		flags = append(flags, "--runtime-config=apps/v1=false,autoscaling/v1=false,autoscaling/v2=false,"+
+			"certificates.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false,policy/v1=false")
+	}
+	return append(flags,
 		"--etcd-prefix="+etcdPrefix,
 		"--bind-address="+loopback,
 		"--advertise-address="+loopback,
 		"--secure-port="+port.String(),
-		// Loopback is no valid endpoint, so the sandbox writes that slice itself.
+		// A loopback address is not a valid endpoint, so the sandbox writes that EndpointSlice itself.
 		"--endpoint-reconciler-type=none",
 		"--authorization-mode=RBAC",
 		"--service-cluster-ip-range=10.96.0.0/16",
@@ -75,7 +80,7 @@ func (s *Sandbox) apiServerFlags(port network.Port, etcdPrefix, tokenKey string)
 		"--service-account-key-file="+tokenKey,
 		"--service-account-signing-key-file="+tokenKey,
 		"--enable-priority-and-fairness=false",
-		// No controller runs that would undo what these plugins add or demand.
+		// These plugins depend on controllers that the sandbox does not run.
 		"--disable-admission-plugins=ServiceAccount,StorageObjectInUseProtection,TaintNodesByCondition",
 	), err
 }
@@ -91,7 +96,7 @@ func (s *Sandbox) startManagement(ctx context.Context) error {
 		return err
 	}
 	const name = "kube-apiserver"
-	server, err := s.run(process.Spec{Name: name, Path: s.programs.APIServer, PIDFile: s.dir.path(name + ".pid"), Args: append(flags,
+	server, err := s.run(process.Spec{Name: name, Path: s.programs.APIServer, PIDFile: s.dir.path(name + ".pid"), Env: s.options.kubernetesEnv(), Args: append(flags,
 		"--tls-cert-file="+s.dir.pki("server.crt"),
 		"--tls-private-key-file="+s.dir.pki("server.key"),
 		"--client-ca-file="+s.dir.pki("users-ca.crt"),
@@ -112,7 +117,7 @@ func (s *Sandbox) startManagement(ctx context.Context) error {
 	if err := server.Await(ctx, s.management.Ready); err != nil {
 		return err
 	}
-	return s.furnishManagement(ctx)
+	return s.populateManagement(ctx)
 }
 
 func (s *Sandbox) connectManagement(port network.Port) error {
@@ -129,7 +134,7 @@ func (s *Sandbox) connectManagement(port network.Port) error {
 	return s.kubeconfig.set("", map[string]*rest.Config{OperatorContext: operator})
 }
 
-func (s *Sandbox) furnishManagement(ctx context.Context) error {
+func (s *Sandbox) populateManagement(ctx context.Context) error {
 	objects, err := kube.Load(artifacts.Manifests,
 		"chart/files/hub/identity.yaml", "chart/files/hub/rbac.yaml", "chart/files/hub/delegation.yaml", "chart/files/roles/*.yaml")
 	if err != nil {
@@ -175,6 +180,7 @@ func (s *Sandbox) startControllerManager(context.Context) error {
 	_, err = s.run(process.Spec{
 		Name: "kube-controller-manager",
 		Path: s.programs.ControllerManager,
+		Env:  s.options.kubernetesEnv(),
 		Args: append(controllerManagerFlags(kubeconfig),
 			"--use-service-account-credentials",
 			"--controllers=namespace-controller,garbage-collector-controller,resourcequota-controller,clusterrole-aggregation-controller"),

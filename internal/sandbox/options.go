@@ -49,6 +49,9 @@ type Options struct {
 	// DurableEtcd gives the management cluster an etcd that is a process of its
 	// own and syncs every write, as the hub's does. It needs Unattended.
 	DurableEtcd bool
+	// Lean makes the Kubernetes programs cheaper to run many at a time. They use
+	// one core and more memory, and omit API groups that servicehub never calls.
+	Lean bool
 	// WithoutClusterAPI leaves the Cluster API and Kamaji CRDs out until
 	// InstallClusterAPI is called.
 	WithoutClusterAPI bool
@@ -82,6 +85,13 @@ func (o *Options) program(name string) string { return filepath.Join(o.BinDir, n
 
 func (o *Options) kubernetes() kubebin.Source {
 	return kubebin.Source{Version: o.KubernetesVersion, Progress: o.Progress}
+}
+
+func (o *Options) kubernetesEnv() []string {
+	if o.Lean {
+		return []string{"GOMAXPROCS=1", "GOGC=300", "GODEBUG=madvdontneed=0"}
+	}
+	return nil
 }
 
 // hubFlag returns what follows the last --name= among HubFlags.

@@ -14,10 +14,10 @@ import (
 
 const (
 	projectLabel = "kube-dc.com/project"
-	// furnishedAnnotation holds the namespace's own UID once it has its roles
-	// and bucket, so that a copy of the manifest does not pass for furnished.
-	furnishedAnnotation = "sandbox.kube-dc.com/furnished"
-	bucketClaim         = "db-backups"
+	// provisionedAnnotation marks a Project that has its roles and bucket. Its value is the namespace's UID,
+	// so that a namespace made from a copied manifest is provisioned too.
+	provisionedAnnotation = "sandbox.kube-dc.com/furnished"
+	bucketClaim           = "db-backups"
 )
 
 // AddProject creates a Project, and returns once its contexts work.
@@ -29,15 +29,15 @@ func (s *Sandbox) AddProject(ctx context.Context, name string) error {
 	}
 	return kube.Until(ctx, func() error {
 		current, err := s.management.Get(ctx, kube.Core("Namespace"), "", name)
-		if err == nil && !furnished(current) {
-			return fmt.Errorf("namespace %s is not yet a furnished Project", name)
+		if err == nil && !isProvisioned(current) {
+			return fmt.Errorf("namespace %s is not yet a provisioned Project", name)
 		}
 		return err
 	})
 }
 
-func furnished(namespace *kube.Object) bool {
-	return namespace.GetAnnotations()[furnishedAnnotation] == string(namespace.GetUID())
+func isProvisioned(namespace *kube.Object) bool {
+	return namespace.GetAnnotations()[provisionedAnnotation] == string(namespace.GetUID())
 }
 
 func (s *Sandbox) reconcileProject(ctx context.Context, name cache.ObjectName, namespace *kube.Object) error {
@@ -52,7 +52,7 @@ func (s *Sandbox) reconcileProject(ctx context.Context, name cache.ObjectName, n
 	if _, isProject := namespace.GetLabels()[projectLabel]; !isProject || namespace.GetDeletionTimestamp() != nil {
 		return nil
 	}
-	if err := s.addProjectContexts(project); err != nil || furnished(namespace) {
+	if err := s.addProjectContexts(project); err != nil || isProvisioned(namespace) {
 		return err
 	}
 	for _, role := range Roles {
@@ -63,7 +63,7 @@ func (s *Sandbox) reconcileProject(ctx context.Context, name cache.ObjectName, n
 	if err := s.provideBucket(ctx, project); err != nil {
 		return err
 	}
-	return s.management.Annotate(ctx, namespace, furnishedAnnotation, string(namespace.GetUID()))
+	return s.management.Annotate(ctx, namespace, provisionedAnnotation, string(namespace.GetUID()))
 }
 
 func (s *Sandbox) addProjectContexts(project string) (err error) {

@@ -2,8 +2,8 @@
 // and tenant clusters with their runners, all real programs on loopback. It
 // plays Kube-DC, Cluster API, Kamaji, Sveltos, CloudNativePG and the network.
 //
-// What it plays acts once per object and never repairs drift, so that users and
-// tests can break things and see what the hub makes of it.
+// A stand-in acts once per object and never repairs drift, so that users and
+// tests can break things and see how the hub reacts.
 package sandbox
 
 import (
@@ -43,9 +43,9 @@ type Sandbox struct {
 	etcdMembers []*process.Process
 	hubEtcdURLs []string
 
-	// life ends at Stop, which then waits for background and runs cleanups.
-	life       context.Context
-	end        context.CancelFunc
+	// Stop cancels ctx, waits for background, and then runs cleanups.
+	ctx        context.Context
+	cancel     context.CancelFunc
 	background sync.WaitGroup
 	cleanups   cleanups
 
@@ -69,7 +69,7 @@ func Start(ctx context.Context, options Options) (*Sandbox, error) {
 		clusterAPI: make(chan struct{}),
 		clusters:   map[clusterKey]*Cluster{},
 	}
-	s.life, s.end = context.WithCancel(context.Background())
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	if err := s.start(ctx); err != nil {
 		s.Stop()
 		return nil, err
@@ -108,7 +108,7 @@ func (s *Sandbox) start(ctx context.Context) (err error) {
 
 // Stop ends every child and keeps the state for the next Start.
 func (s *Sandbox) Stop() {
-	s.end()
+	s.cancel()
 	s.background.Wait()
 	s.cleanups.run()
 }
@@ -157,7 +157,7 @@ func (s *Sandbox) prepareDir(context.Context) error {
 		return err
 	}
 	s.cleanups.add(func() { _ = log.Close() })
-	s.life = klog.NewContext(s.life, textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(log))))
+	s.ctx = klog.NewContext(s.ctx, textlogger.NewLogger(textlogger.NewConfig(textlogger.Output(log))))
 
 	s.kubeconfig = &kubeconfigFile{path: s.Kubeconfig()}
 	s.authorities, err = openAuthorities(s.dir)

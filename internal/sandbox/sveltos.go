@@ -25,8 +25,8 @@ const (
 	familyLabelPrefix = "family.services.kube-dc.com/"
 )
 
-// playSveltos installs the engine operator and the runner on each cluster that
-// a family ClusterProfile selects. As under LeavePolicies, they then stay.
+// playSveltos installs the engine operator and the runner on each cluster that a family ClusterProfile
+// selects. It never uninstalls them, like Sveltos under LeavePolicies.
 func (s *Sandbox) playSveltos(ctx context.Context) {
 	select {
 	case <-s.clusterAPI:
@@ -79,13 +79,13 @@ func deliversFamily(profile, capi *kube.Object) bool {
 func (c *Cluster) startFamily(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.familyRunning || c.life.Err() != nil {
+	if c.familyRunning || c.ctx.Err() != nil {
 		return nil
 	}
 	// Stopping the cluster needs the lock, so it must be able to interrupt this.
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(c.life, cancel)()
+	defer context.AfterFunc(c.ctx, cancel)()
 
 	if err := c.Engine.Install(ctx, c.sandbox.definitions); err != nil {
 		return err
@@ -99,7 +99,7 @@ func (c *Cluster) startFamily(ctx context.Context) error {
 	if err := c.Runner.Start(); err != nil {
 		return err
 	}
-	c.background.Go(func() { c.Engine.Run(c.life) })
+	c.background.Go(func() { c.Engine.Run(c.ctx) })
 	c.familyRunning = true
 	return nil
 }

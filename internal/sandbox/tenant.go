@@ -35,9 +35,9 @@ func (c *Cluster) defineProcesses() error {
 		"--tls-sni-cert-key=../../pki/server.crt,../../pki/server.key:"+c.config.ServerName,
 		"--client-ca-file="+c.file("clients-ca.crt"),
 		"--token-auth-file="+c.file("tokens.csv"),
-	), nil)
+	), s.options.kubernetesEnv())
 	c.controllers = define("controller-manager", s.programs.ControllerManager,
-		append(controllerManagerFlags(c.file("admin.kubeconfig")), "--controllers=namespace-controller,garbage-collector-controller"), nil)
+		append(controllerManagerFlags(c.file("admin.kubeconfig")), "--controllers=namespace-controller,garbage-collector-controller"), s.options.kubernetesEnv())
 	c.Runner = define("runner", s.options.program("runner"),
 		[]string{"--kubeconfig=" + c.file("runner.kubeconfig"), "--http-address=" + loopback + ":0"}, s.networkEnv(string(c.UID)))
 	return err
@@ -60,7 +60,7 @@ func (c *Cluster) startTenant(ctx context.Context) error {
 	if err := c.Await(ctx); err != nil {
 		return err
 	}
-	if err := once(c.file(furnishMarker), func() error { return c.client.Ensure(ctx, c.furniture()...) }); err != nil {
+	if err := once(c.file(populatedMarker), func() error { return c.client.Ensure(ctx, c.initialObjects()...) }); err != nil {
 		return err
 	}
 	return errors.Join(
@@ -91,8 +91,8 @@ func (c *Cluster) inClusterIP() string {
 
 func (c *Cluster) inClusterTarget() string { return fmt.Sprintf("%s:%d", c.inClusterIP(), tenantPort) }
 
-// furniture is what a new Kamaji cluster with three workers holds.
-func (c *Cluster) furniture() []*kube.Object {
+// initialObjects are those of a new Kamaji cluster with three workers.
+func (c *Cluster) initialObjects() []*kube.Object {
 	endpoints := kube.Kind{Group: "discovery.k8s.io", Version: "v1", Kind: "EndpointSlice"}.New("default", "kubernetes", kube.Fields{
 		"addressType": "IPv4",
 		"endpoints":   []kube.Fields{{"addresses": []string{c.inClusterIP()}, "conditions": kube.Fields{"ready": true}}},

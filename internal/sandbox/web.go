@@ -36,7 +36,7 @@ func (s *Sandbox) startNetwork(context.Context) (err error) {
 	return errors.Join(s.proxy.Route(EgressHost+":443", web.Address), s.proxy.Route(ObjectStoreHost+":443", web.Address))
 }
 
-// networkEnv makes a child reach the world through the proxy, as client.
+// networkEnv sends a child's outbound traffic through the proxy, which knows it by the name client.
 func (s *Sandbox) networkEnv(client string) []string {
 	return []string{"HTTPS_PROXY=" + s.proxy.URL(client), "SSL_CERT_FILE=" + s.dir.pki("web-ca.crt")}
 }
@@ -45,8 +45,8 @@ func (s *Sandbox) networkEnv(client string) []string {
 // address, and drops the connections to it. An empty address undoes that.
 func (s *Sandbox) Reroute(target, address string) error { return s.proxy.Reroute(target, address) }
 
-// WebServerTLS returns a certificate for hosts that the hub and runners take
-// for publicly trusted.
+// WebServerTLS returns a certificate for hosts that the hub and the runners trust as they would a public
+// one.
 func (s *Sandbox) WebServerTLS(hosts ...string) (*tls.Config, error) {
 	return s.authorities.web.ServerConfig(hosts...)
 }

@@ -1,23 +1,19 @@
 // Package chaos runs random users against two hub replicas while it breaks
 // things, and has package history judge all that was stored and shown.
 //
-// The seed fixes each user's and each saboteur's choices. It cannot fix their
+// The seed fixes each user's and each injector's choices. It cannot fix their
 // timing, so a failed run keeps its logs and stores.
 package chaos
 
 import (
 	"context"
 	"flag"
-	"fmt"
 	"math/rand/v2"
-	"os"
 	"testing"
 	"time"
 
-	"github.com/go-logr/logr"
-	"k8s.io/klog/v2"
-
 	"github.com/servicehub/servicehub/test/bench/results"
+	"github.com/servicehub/servicehub/test/sandboxtest"
 )
 
 var (
@@ -28,14 +24,14 @@ var (
 	resultsFile = flag.String("results", "", "File to merge chaos_faults and chaos_violations into.")
 )
 
+func TestMain(m *testing.M) { sandboxtest.Main(m.Run) }
+
 func TestNothingIsLostUnderFaults(t *testing.T) {
-	// Clients complain about every outage.
-	klog.SetLogger(logr.Discard())
 	if *seed == 0 {
 		*seed = rand.Uint64()
 	}
 	t.Logf("seed %d", *seed)
-	r := start(t, stateDir(t))
+	r := start(t)
 
 	r.openProjects(*projects)
 	faulty, cancel := context.WithTimeout(t.Context(), *timeLimit)
@@ -43,7 +39,7 @@ func TestNothingIsLostUnderFaults(t *testing.T) {
 	began := time.Now()
 	r.workUnderFaults(faulty, *faultGoal)
 	lasted := time.Since(began)
-	r.settle()
+	r.awaitConvergence()
 
 	violations, tally := r.history.Violations(), r.history.Tally()
 	t.Logf("faults in %s: %s", lasted.Round(time.Second), r.faults)
@@ -64,20 +60,4 @@ func TestNothingIsLostUnderFaults(t *testing.T) {
 			"chaos_faults": float64(r.faults.total()), "chaos_violations": float64(len(violations)),
 		}))
 	}
-}
-
-// stateDir is like t.TempDir, but is kept if the test fails.
-func stateDir(t *testing.T) string {
-	dir, err := os.MkdirTemp("", "servicehub-chaos-")
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if t.Failed() {
-			fmt.Fprintln(os.Stderr, "Logs and state are kept in", dir)
-		} else if err := os.RemoveAll(dir); err != nil {
-			t.Error(err)
-		}
-	})
-	return dir
 }

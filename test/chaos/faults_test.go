@@ -35,8 +35,8 @@ func (r *run) kill(fault string, victim *process.Process) {
 	}
 }
 
-// sabotageHubs lets each leader work for a while, or the users would achieve nothing.
-func (r *run) sabotageHubs(ctx context.Context, d dice) {
+// injectHubFaults lets each leader work for a while, or the users would achieve nothing.
+func (r *run) injectHubFaults(ctx context.Context, d dice) {
 	for round := 0; ctx.Err() == nil; round++ {
 		var leader *sandbox.Hub
 		var term int64
@@ -54,7 +54,7 @@ func (r *run) sabotageHubs(ctx context.Context, d dice) {
 	}
 }
 
-// pause wakes a leader once its successor has been at work for overlap.
+// pause freezes the leader, and resumes it once its successor has led for overlap.
 func (r *run) pause(ctx context.Context, leader *sandbox.Hub, term int64, overlap time.Duration) {
 	if leader.Pause() != nil {
 		return
@@ -90,8 +90,8 @@ func (r *run) leader(ctx context.Context) (*sandbox.Hub, int64, error) {
 	return nil, 0, errors.New("no replica leads")
 }
 
-// sabotageEtcd now and then takes the quorum too.
-func (r *run) sabotageEtcd(ctx context.Context, d dice) {
+// injectEtcdFaults sometimes kills a second member, which loses the quorum.
+func (r *run) injectEtcdFaults(ctx context.Context, d dice) {
 	for sleep(ctx, d.upTo(10*time.Second)) {
 		r.kill(killMember, pick(d, r.sandbox.EtcdMembers()...))
 		if d.oneIn(5) {
@@ -100,8 +100,8 @@ func (r *run) sabotageEtcd(ctx context.Context, d dice) {
 	}
 }
 
-// sabotageCluster may leave the network cut when ctx ends, so that clusters also die unreachable.
-func (r *run) sabotageCluster(ctx context.Context, d dice, cluster *sandbox.Cluster) {
+// injectClusterFaults may leave the network cut when ctx ends, so that clusters also die unreachable.
+func (r *run) injectClusterFaults(ctx context.Context, d dice, cluster *sandbox.Cluster) {
 	for sleep(ctx, d.upTo(5*time.Second)) {
 		if !d.oneIn(3) {
 			r.kill(killRunner, cluster.Runner)

@@ -43,11 +43,11 @@ func (t *tenant) request(ctx context.Context) {
 		{"grant", 24, t.consent},
 		{"withdraw", 3, t.withdraw},
 		{"declare lost", 1, func(ctx context.Context) error { return t.declareLost(ctx, "chaos") }},
-		{"pry", 4, t.pry},
+		{"readOtherProject", 4, t.readOtherProject},
 	} {
 		urn = append(urn, slices.Repeat([]request{r}, r.weight)...)
 	}
-	if r := pick(t.dice, urn...); briefly(ctx, r.send) == nil {
+	if r := pick(t.dice, urn...); withShortTimeout(ctx, r.send) == nil {
 		t.requests.add(r.name)
 	}
 }
@@ -244,8 +244,8 @@ func (t *tenant) declareLost(ctx context.Context, reason string) error {
 	return err
 }
 
-// pry asks for another Project's plane, by its name and by its namespace.
-func (t *tenant) pry(ctx context.Context) error {
+// readOtherProject asks for another Project's plane, by its name and by its namespace.
+func (t *tenant) readOtherProject(ctx context.Context) error {
 	others, err := t.hub.ServiceDataPlanes().List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelSourceNamespace + "!=" + t.project})
 	if err != nil || len(others.Items) == 0 {
 		return errors.Join(err, errNothingToDo)

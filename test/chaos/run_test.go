@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"sync"
 	"testing"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	services "github.com/servicehub/servicehub/pkg/generated/clientset/versioned/typed/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/chaos/history"
+	"github.com/servicehub/servicehub/test/sandboxtest"
 )
 
 const (
@@ -27,17 +27,17 @@ const (
 
 	// patience is how long a step that must succeed may take on a small, busy machine.
 	patience = 3 * time.Minute
-	// silence outlasts each of the hub's timers below, and its election's lease.
-	silence       = 12 * time.Second
+	// quietPeriod outlasts each of the hub's timers below, and its election's lease.
+	quietPeriod   = 12 * time.Second
 	auditInterval = time.Second
 )
 
 var hubFlags = []string{"--etcd-prefix=" + hubPrefix, "--heartbeat-timeout=10s", "--revocation-grace=6s", "--receipt-window=6s"}
 
-// limits are the sandbox's, but for a budget that the users soon run into.
+// limits are the sandbox's, except for a storage budget small enough for the users to reach.
 var limits = history.Limits{ServicesPerPlan: map[string]int{devPlan: 3}, CPUMillis: 24000, StorageBytes: 120 << 30}
 
-// run is one sandbox, with its users and its judge.
+// run is one sandbox, with its simulated users and the history that checks it.
 type run struct {
 	t       *testing.T
 	sandbox *sandbox.Sandbox
@@ -53,13 +53,12 @@ type run struct {
 	background sync.WaitGroup
 }
 
-func start(t *testing.T, dir string) *run {
+func start(t *testing.T) *run {
 	r := &run{t: t, faults: &counts{}, requests: &counts{}}
+	options := sandboxtest.Options(sandboxtest.Dir(t, "chaos"))
+	options.Replicas, options.HubFlags = 2, hubFlags
 	var err error
-	r.sandbox, err = sandbox.Start(t.Context(), sandbox.Options{
-		Dir: dir, BinDir: "../../bin", Replicas: 2, Seed: sandbox.SeedCatalog, HubFlags: hubFlags,
-		CRDDir: os.Getenv("SERVICEHUB_CRD_DIR"), KubernetesVersion: os.Getenv("SERVICEHUB_KUBERNETES_VERSION"),
-	})
+	r.sandbox, err = sandbox.Start(t.Context(), options)
 	r.must(err)
 	t.Cleanup(r.sandbox.Stop)
 	t.Cleanup(r.background.Wait)
@@ -85,7 +84,7 @@ func start(t *testing.T, dir string) *run {
 	return r
 }
 
-// must is for the test's own goroutine.
+// must fails the test on an error. Only the test's own goroutine may call it.
 func (r *run) must(err error) {
 	r.t.Helper()
 	if err != nil {
@@ -116,8 +115,8 @@ func (r *run) workUnderFaults(ctx context.Context, goal int) {
 	for _, t := range r.tenants {
 		actors.Go(func() { t.work(ctx) })
 	}
-	actors.Go(func() { r.sabotageHubs(ctx, newDice(1<<32)) })
-	actors.Go(func() { r.sabotageEtcd(ctx, newDice(2<<32)) })
+	actors.Go(func() { r.injectHubFaults(ctx, newDice(1<<32)) })
+	actors.Go(func() { r.injectEtcdFaults(ctx, newDice(2<<32)) })
 	for sleep(ctx, auditInterval) && !r.hasInjected(goal) && len(r.history.Violations()) == 0 && !r.t.Failed() {
 		// An audit that fails for want of a quorum leaves its work to the next.
 		_ = r.audit(ctx)
@@ -133,8 +132,8 @@ func (r *run) audit(ctx context.Context) error {
 	return nil
 }
 
-// settle waits until no work is left and the hub has written nothing for a while.
-func (r *run) settle() {
+// awaitConvergence waits until no work is left and the hub has written nothing for a while.
+func (r *run) awaitConvergence() {
 	for _, t := range r.tenants {
 		r.must(t.mendNetwork(r.t.Context()))
 	}
@@ -153,7 +152,7 @@ func (r *run) settle() {
 			writes, quietSince = tally.Writes, time.Now()
 		}
 		left = r.history.Unfinished()
-		if time.Since(quietSince) < silence {
+		if time.Since(quietSince) < quietPeriod {
 			left = append(left, history.Violation{Rule: history.WorkEnds, Detail: "the hub goes on writing " + tally.LastWrite})
 		}
 		if len(left) > 0 && len(r.history.Violations()) == 0 {
@@ -174,11 +173,11 @@ func (r *run) settle() {
 func until(ctx context.Context, attempt func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return kube.Until(ctx, func() error { return briefly(ctx, attempt) })
+	return kube.Until(ctx, func() error { return withShortTimeout(ctx, attempt) })
 }
 
-// briefly gives up on a replica that is paused.
-func briefly(ctx context.Context, attempt func(context.Context) error) error {
+// withShortTimeout bounds an attempt, which would otherwise hang on a paused replica.
+func withShortTimeout(ctx context.Context, attempt func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
 	return attempt(ctx)

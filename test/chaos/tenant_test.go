@@ -56,11 +56,11 @@ func (t *tenant) work(ctx context.Context) {
 
 func (t *tenant) useCluster(ctx context.Context) {
 	ctx, stop := context.WithCancel(ctx)
-	var saboteur sync.WaitGroup
-	defer saboteur.Wait()
+	var injector sync.WaitGroup
+	defer injector.Wait()
 	defer stop()
-	cluster, saboteurDice := t.cluster, newDice(t.dice.Uint64())
-	saboteur.Go(func() { t.sabotageCluster(ctx, saboteurDice, cluster) })
+	cluster, injectorDice := t.cluster, newDice(t.dice.Uint64())
+	injector.Go(func() { t.injectClusterFaults(ctx, injectorDice, cluster) })
 	for left := clusterLifespan/8 + t.dice.IntN(clusterLifespan*7/8); left > 0 && sleep(ctx, t.dice.upTo(500*time.Millisecond)); left-- {
 		t.request(ctx)
 	}

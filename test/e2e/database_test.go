@@ -48,7 +48,7 @@ type database struct {
 
 func (d *database) service() string { return "managedservice/" + d.name }
 
-// binding differs between services that have had one name.
+// binding returns a name that differs even between successive services of one name.
 func (d *database) binding(role string) string { return fmt.Sprintf("%s-%s-%.8s", d.name, role, d.uid) }
 
 func createService(t *testing.T, name string) {

@@ -17,7 +17,7 @@ type step struct {
 	onFailure reaction
 }
 
-// reaction is goOn for a step that most later ones can do without.
+// reaction says what follows a failed step. It is goOn if most later steps do not depend on that one.
 type reaction bool
 
 const stop, goOn reaction = true, false
@@ -54,7 +54,7 @@ var steps = []step{
 	{"the chart restores three members from a snapshot, with encryption and auditing on", (*scenario).restoreChart, stop},
 }
 
-// scenario is what the steps hand on.
+// scenario is the state that the steps share.
 type scenario struct {
 	// orders is the first service. The others descend from its rows.
 	orders *database

@@ -87,7 +87,7 @@ func (s *scenario) deleteOutright(t *testing.T) {
 }
 
 func (s *scenario) restoreToTime(t *testing.T) {
-	// The time is cut to a second, which the step before has put well after row 2.
+	// The target time is truncated to a second. The previous step ran long enough for that to be after row 2.
 	target := s.orders.query(t, `SELECT to_char(now() AT TIME ZONE 'UTC', 'YYYY-MM-DD"T"HH24:MI:SS"Z"')`)
 	s.orders.query(t, "INSERT INTO orders VALUES (3)")
 	s.orders.archiveWAL(t)
@@ -157,7 +157,8 @@ func (s *scenario) resize(t *testing.T) {
 	s.latest.expectRows(t, "1,2,4")
 }
 
-// refuseExpansion rests on the node's storage class alone: the provider's profile says that it grows.
+// refuseExpansion expects a refusal because of the node's storage class, although the provider profile
+// allows expansion.
 func (s *scenario) refuseExpansion(t *testing.T) {
 	expectEnd(t, s.orders.attempt(t, "expand", "ExpandStorage", "parameters: {size: 2Gi}"), v1alpha1.OperationRejected, v1alpha1.ReasonStorageNotExpandable)
 	expect(t, "the Cluster's size", operator.in(s.orders.namespace).get(t, "clusters.postgresql.cnpg.io/orders", "{.spec.storage.size}"), "1Gi")

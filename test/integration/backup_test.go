@@ -56,7 +56,7 @@ func (r *backupRig) recordsItsSchedule(t *testing.T) {
 	}, record.Status.Recovery))
 }
 
-// archiveOf is where an engine writes.
+// archiveOf returns the path of the archive that an engine writes to.
 func archiveOf(engine *kube.Object) string {
 	store := func(field string) string { return kube.String(engine, "spec", "backup", "barmanObjectStore", field) }
 	return store("destinationPath") + "/" + store("serverName")

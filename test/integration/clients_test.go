@@ -14,13 +14,14 @@ import (
 	"github.com/servicehub/servicehub/internal/program/version"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/test/sandboxtest"
 )
 
 func TestCheckedInOpenAPIDocumentIsTheServedOne(t *testing.T) {
 	t.Parallel()
 	k := sharedEnv(t).kubectl()
 	var stored, served any
-	file, err := os.ReadFile(filepath.Join(repoRoot, "artifacts", "openapi", "openapi.json"))
+	file, err := os.ReadFile(filepath.Join(sandboxtest.RepoRoot, "artifacts", "openapi", "openapi.json"))
 	check(t, err)
 	check(t, json.Unmarshal(file, &stored))
 	eventually(t, "the aggregator serves the document", func() error {
@@ -37,12 +38,8 @@ func TestCheckedInOpenAPIDocumentIsTheServedOne(t *testing.T) {
 
 func TestInformerExampleFollowsAProject(t *testing.T) {
 	t.Parallel()
-	example := filepath.Join(testDir(t), "informer")
-	build := exec.Command("go", "build", "-o", example, "./examples/informer")
-	build.Dir = repoRoot
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
+	example := filepath.Join(sandboxtest.BinDir, "examples", "informer")
+	check(t, sandboxtest.Build(example, "./examples/informer"))
 	e := sharedEnv(t)
 	p := e.newProject(t)
 	plane := p.recordPlane(t, "db")
@@ -68,10 +65,10 @@ func TestInformerExampleFollowsAProject(t *testing.T) {
 
 func TestEveryProgramPrintsItsVersion(t *testing.T) {
 	t.Parallel()
-	programs, err := os.ReadDir(filepath.Join(repoRoot, "cmd"))
+	programs, err := os.ReadDir(filepath.Join(sandboxtest.RepoRoot, "cmd"))
 	check(t, err)
 	for _, program := range programs {
-		output, err := exec.Command(filepath.Join(binDir, program.Name()), "--version").Output()
+		output, err := exec.Command(filepath.Join(sandboxtest.BinDir, program.Name()), "--version").Output()
 		if err != nil || !strings.HasSuffix(string(output), " version "+version.Version+"\n") {
 			t.Errorf("%s --version: %q, %v", program.Name(), output, err)
 		}

@@ -47,10 +47,11 @@ func (c *cluster) awaitEffects(t *testing.T, service string, want faultEffects) 
 	c.awaitLastingEffects(t, service, want, 0)
 }
 
-// runnerRound is longer than the runner takes to look at everything again, which is half the heartbeat timeout.
-const runnerRound = 6 * time.Second
+// runnerResync is longer than the runner's period for checking everything, which is half the heartbeat
+// timeout.
+const runnerResync = 6 * time.Second
 
-// awaitLastingEffects passes over a state that is left again within the period.
+// awaitLastingEffects waits until the effects have held for the whole period.
 func (c *cluster) awaitLastingEffects(t *testing.T, service string, want faultEffects, period time.Duration) {
 	t.Helper()
 	services := c.project.admin.hub.ManagedServices(c.Project)
@@ -110,20 +111,13 @@ func driveFaults(t *testing.T, cases map[string]faultCase) {
 	for _, name := range slices.Sorted(maps.Keys(cases)) {
 		if !t.Run(name, func(t *testing.T) {
 			cases[name].set(t, c, true)
-			c.awaitLastingEffects(t, "orders", cases[name].want, runnerRound)
+			c.awaitLastingEffects(t, "orders", cases[name].want, runnerResync)
 			cases[name].set(t, c, false)
 			c.awaitEffects(t, "orders", faultEffects{})
 		}) {
 			return // the cluster is still broken
 		}
 	}
-}
-
-func either[T any](broken bool, fault, mended T) T {
-	if broken {
-		return fault
-	}
-	return mended
 }
 
 func refusing(broken bool) network.Fault { return either(broken, network.Refuse, network.Healthy) }

@@ -2,8 +2,6 @@ package integration
 
 import (
 	"fmt"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -14,28 +12,6 @@ import (
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
-
-// scrapeHub returns the first replica's metrics.
-func (e *env) scrapeHub(t *testing.T) string {
-	t.Helper()
-	text, err := newClients(t, e.Hubs()[0].Config()).kube.Discovery().RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
-	check(t, err)
-	return string(text)
-}
-
-// memoryReserved only ever grows, so it also shows a peak that has passed.
-var memoryReserved = regexp.MustCompile(`(?m)^go_memstats_sys_bytes (\S+)$`)
-
-func (e *env) hubMemoryMiB(t *testing.T) float64 {
-	t.Helper()
-	match := memoryReserved.FindStringSubmatch(e.scrapeHub(t))
-	if match == nil {
-		t.Fatal("the hub does not export its memory")
-	}
-	bytes, err := strconv.ParseFloat(match[1], 64)
-	check(t, err)
-	return bytes / (1 << 20)
-}
 
 func TestAClusterCannotHurtTheHubOrOtherPlanes(t *testing.T) {
 	t.Parallel()

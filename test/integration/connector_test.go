@@ -156,7 +156,7 @@ func TestASkewedRunnerClockChangesNothing(t *testing.T) {
 	m.awaitCondition(t, v1alpha1.ConditionRunnerHeartbeatFresh, metav1.ConditionFalse, "HeartbeatStale")
 }
 
-func TestTheGuardDeniesEveryoneButTheHubAndTheRunner(t *testing.T) {
+func TestTheRunnerStateGuardDeniesEveryoneButTheHubAndTheRunner(t *testing.T) {
 	t.Parallel()
 	p := sharedEnv(t).newProject(t)
 	c := p.activeCluster(t, "db")
@@ -166,7 +166,7 @@ func TestTheGuardDeniesEveryoneButTheHubAndTheRunner(t *testing.T) {
 	named := func(kind protocol.Kind) string { return protocol.Ref{Kind: kind, Instance: service.UID}.Name() }
 	const denied = "only the hub and its runner change it"
 	awaitEnforcement := func() {
-		eventually(t, "the guard is in force", func() error {
+		eventually(t, "the runner-state guard is in force", func() error {
 			_, _, err := tenant.try(t, in("delete", "configmap", "runner-trust", "--dry-run=server")...)
 			return expectEqual(true, err != nil)
 		})
@@ -184,7 +184,7 @@ func TestTheGuardDeniesEveryoneButTheHubAndTheRunner(t *testing.T) {
 	tenant.run(t, in("create", "configmap", "unrelated")...)
 	tenant.run(t, in("delete", "configmap", "unrelated")...)
 
-	// An administrator can always lift the guard, but not for long.
+	// An administrator can always disable the runner-state guard, but not for long.
 	binding := []string{"validatingadmissionpolicybinding", "kube-dc-service-runner-state"}
 	tenant.run(t, append([]string{"patch", "--type=merge", "-p", `{"spec":{"validationActions":["Audit"]}}`}, binding...)...)
 	eventually(t, "the hub repairs the binding", func() error {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/servicehub/servicehub/internal/sandbox"
+	"github.com/servicehub/servicehub/test/sandboxtest"
 )
 
 func TestConsoleNeedsOnlyAProjectAdminsToken(t *testing.T) {
@@ -37,7 +38,7 @@ func TestConsoleNeedsOnlyAProjectAdminsToken(t *testing.T) {
 	})
 
 	node := exec.CommandContext(deadline(t), "node", "console.test.js")
-	node.Dir = filepath.Join(repoRoot, "test", "console")
+	node.Dir = filepath.Join(sandboxtest.RepoRoot, "test", "console")
 	node.Env = append(os.Environ(), "SERVER="+config.Host, "CA_DATA="+base64.StdEncoding.EncodeToString(config.CAData),
 		"TOKEN="+config.BearerToken, "PROJECT="+p.name, "OTHER_PROJECT="+other.name, "CLUSTER="+c.Name)
 	output, err := node.CombinedOutput()

@@ -19,7 +19,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// asRunner is how a cluster's administrator gets past the guards.
+// asRunner runs kubectl as the runner, which the runner-state guard and the backup guard let through.
 func (c *cluster) asRunner(t *testing.T, args ...string) {
 	t.Helper()
 	c.project.env.kubectl().as(c.Context()).run(t, append(args, "--as", protocol.RunnerUser, "--wait=false")...)
@@ -164,11 +164,11 @@ func TestANamespaceReleaseWaitsForARestoreThatReadsItsInstance(t *testing.T) {
 
 	p.deleteUnder(t, "source", v1alpha1.DeletionRetain)
 	p.awaitServiceRemoved(t, "source")
-	p.awaitRelease(t, source, v1alpha1.NamespaceReleasePending, "")
-	c.expectGuarded(t, source, true)
+	p.awaitNamespaceRelease(t, source, v1alpha1.NamespaceReleasePending, "")
+	c.expectBackupGuard(t, source, true)
 	resume()
 	p.awaitOperation(t, restore, v1alpha1.OperationSucceeded, v1alpha1.ReasonCompleted)
-	p.awaitRelease(t, source, v1alpha1.NamespaceReleased, "")
+	p.awaitNamespaceRelease(t, source, v1alpha1.NamespaceReleased, "")
 }
 
 func TestAPrunedOperationThatIsAppliedAgainKeepsItsResultAndDoesNotRun(t *testing.T) {

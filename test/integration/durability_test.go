@@ -21,21 +21,21 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// scribe creates objects without pause, and remembers those acknowledged.
-type scribe struct {
+// steadyWriter creates objects without pause, and remembers those acknowledged.
+type steadyWriter struct {
 	env  *env
 	stop func()
 
 	mu           sync.Mutex
 	acknowledged map[string]types.UID
-	// refused is an answer that no client would retry, although it was only the hub that was starting.
+	// refused is an authentication failure. A starting hub must not give one, because clients do not retry it.
 	refused error
 }
 
-func startScribe(t *testing.T, e *env) *scribe {
+func startSteadyWriter(t *testing.T, e *env) *steadyWriter {
 	ctx, cancel := context.WithCancel(t.Context())
 	var writers sync.WaitGroup
-	s := &scribe{env: e, acknowledged: map[string]types.UID{}, stop: func() { cancel(); writers.Wait() }}
+	s := &steadyWriter{env: e, acknowledged: map[string]types.UID{}, stop: func() { cancel(); writers.Wait() }}
 	t.Cleanup(s.stop)
 	for writer := range 3 {
 		writers.Go(func() {
@@ -49,7 +49,7 @@ func startScribe(t *testing.T, e *env) *scribe {
 	return s
 }
 
-func (s *scribe) write(ctx context.Context, name string) {
+func (s *steadyWriter) write(ctx context.Context, name string) {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
 	created, err := s.env.hub.ConnectivityClasses().Create(ctx, &v1alpha1.ConnectivityClass{
@@ -65,13 +65,13 @@ func (s *scribe) write(ctx context.Context, name string) {
 	}
 }
 
-func (s *scribe) written() map[string]types.UID {
+func (s *steadyWriter) written() map[string]types.UID {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return maps.Clone(s.acknowledged)
 }
 
-func (s *scribe) awaitProgress(t *testing.T) {
+func (s *steadyWriter) awaitProgress(t *testing.T) {
 	t.Helper()
 	want := len(s.written()) + 20
 	eventually(t, "writes are acknowledged", func() error {
@@ -84,7 +84,7 @@ func (s *scribe) awaitProgress(t *testing.T) {
 
 // expectNothingLost reads from a restarted hub, whose cache can hold only what
 // etcd kept.
-func (s *scribe) expectNothingLost(t *testing.T) {
+func (s *steadyWriter) expectNothingLost(t *testing.T) {
 	t.Helper()
 	s.stop()
 	if s.refused != nil {
@@ -116,7 +116,7 @@ func TestAcknowledgedWritesSurviveSIGKILL(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			e := privateEnv(t, func(o *sandbox.Options) { o.EtcdMembers, o.Seed = test.members, sandbox.SeedNothing })
-			writes := startScribe(t, e)
+			writes := startSteadyWriter(t, e)
 			for range 2 {
 				writes.awaitProgress(t)
 				check(t, test.victim(e).Kill())
@@ -157,7 +157,7 @@ func TestEitherOfTwoReplicasServesAndPlacesAlone(t *testing.T) {
 		}
 	}
 
-	writes := startScribe(t, e)
+	writes := startSteadyWriter(t, e)
 	writes.awaitProgress(t)
 	e.EtcdMembers()[0].Stop()
 	writes.awaitProgress(t)

@@ -89,12 +89,6 @@ func TestAProjectAtEveryLimitCostsTheOthersNothing(t *testing.T) {
 		}
 		return nil
 	})
-	// What the Go runtime has taken from the system never falls, so its growth is that of the peak.
-	memory := func() float64 {
-		all, err := scrape(t, hub)
-		check(t, err)
-		return all["go_memstats_sys_bytes"] / (1 << 20)
-	}
 
 	// The watches stay open, and the writers below go on, until the other Project has its service.
 	noise, stop := context.WithCancel(ctx)
@@ -108,7 +102,7 @@ func TestAProjectAtEveryLimitCostsTheOthersNothing(t *testing.T) {
 	}
 
 	var served atomic.Int32
-	before := memory()
+	before := e.hubMemoryMiB(t)
 	together(t, 32, func(i int) error {
 		asTable := either(i%2 == 0, ";as=Table;g=meta.k8s.io;v=v1", "")
 		response, err := api.open(ctx, http.MethodGet, "managedservices?includeObject=Object", "application/yaml"+asTable, "")
@@ -124,8 +118,8 @@ func TestAProjectAtEveryLimitCostsTheOthersNothing(t *testing.T) {
 		}
 		return nil
 	})
-	grown := memory() - before
-	if t.Logf("32 YAML lists: %d served, %.0f MiB added to %.0f", served.Load(), grown, before); grown >= 300 || served.Load() < 2 || before == 0 {
+	grown := e.hubMemoryMiB(t) - before
+	if t.Logf("32 YAML lists: %d served, %.0f MiB added to %.0f", served.Load(), grown, before); grown >= 300 || served.Load() < 2 {
 		t.Error("want less than 300 MiB added, and some lists served")
 	}
 

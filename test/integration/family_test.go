@@ -22,6 +22,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
 	"github.com/servicehub/servicehub/test/integration/keyvalue"
+	"github.com/servicehub/servicehub/test/sandboxtest"
 )
 
 // runAsProgram makes this test binary the hub or the runner, if it was started under
@@ -39,7 +40,7 @@ func withKeyValuePrograms(t *testing.T) func(*sandbox.Options) {
 	dir := t.TempDir()
 	self, err := os.Executable()
 	check(t, err)
-	for name, target := range map[string]string{"apiserver": self, "runner": self, "sandbox": filepath.Join(binDir, "sandbox")} {
+	for name, target := range map[string]string{"apiserver": self, "runner": self, "sandbox": filepath.Join(sandboxtest.BinDir, "sandbox")} {
 		check(t, os.Symlink(target, filepath.Join(dir, name)))
 	}
 	return func(options *sandbox.Options) { options.BinDir = dir }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/servicehub/servicehub/internal/sandbox"
+	"github.com/servicehub/servicehub/test/sandboxtest"
 )
 
 // guideBlock matches a block of commands, or of what the commands before it print.
@@ -23,7 +24,7 @@ func TestTheWalkThroughWorksAsWritten(t *testing.T) {
 	t.Parallel()
 	p := sharedEnv(t).newProject(t)
 	p.newCluster(t, sandbox.DemoCluster)
-	guide, err := os.ReadFile(filepath.Join(repoRoot, "docs", "projects", "walkthrough.md"))
+	guide, err := os.ReadFile(filepath.Join(sandboxtest.RepoRoot, "docs", "projects", "walkthrough.md"))
 	check(t, err)
 
 	script, promised := "set -euo pipefail\n", "(?s)"

@@ -16,7 +16,8 @@ import (
 
 const (
 	resumeAfterCrash = 15 * time.Second
-	// resumeAfterSIGTERM is less than what is ever left of the election's lease.
+	// resumeAfterSIGTERM is shorter than any wait for the lease to expire, so it proves that the leader
+	// resigned.
 	resumeAfterSIGTERM = 6 * time.Second
 )
 
@@ -70,7 +71,7 @@ func TestLosingTheLeaderOrAnEtcdMemberLosesNothingAndControllersResume(t *testin
 	p := e.newProject(t)
 	c := p.activeCluster(t, "db")
 	before := p.readyService(t, "before", "db")
-	writes := startScribe(t, e)
+	writes := startSteadyWriter(t, e)
 	resumes := func(after string, limit time.Duration, survivor *sandbox.Hub, fault func()) {
 		t.Helper()
 		writes.awaitProgress(t)

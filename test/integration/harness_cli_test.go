@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/servicehub/servicehub/internal/sandbox"
+	"github.com/servicehub/servicehub/test/sandboxtest"
 )
 
 // sandboxCommand is a run of "sandbox up", as a user would start it.
@@ -25,7 +26,7 @@ func launchSandbox(t *testing.T, dir string, args ...string) *sandboxCommand {
 	t.Helper()
 	options := testOptions(dir)
 	flags := []string{"up", "--dir=" + dir, "--crd-dir=" + options.CRDDir, "--kubernetes-version=" + options.KubernetesVersion}
-	cmd := exec.Command(filepath.Join(binDir, "sandbox"), append(flags, args...)...)
+	cmd := exec.Command(filepath.Join(sandboxtest.BinDir, "sandbox"), append(flags, args...)...)
 	s := &sandboxCommand{output: &transcript{}, kubectl: kubectl{dir: dir, context: sandbox.OperatorContext}, exited: make(chan struct{})}
 	cmd.Stdout, cmd.Stderr = s.output, s.output
 	check(t, cmd.Start())
@@ -42,7 +43,7 @@ func launchSandbox(t *testing.T, dir string, args ...string) *sandboxCommand {
 // sandboxUp returns once the sandbox has said that it is ready.
 func sandboxUp(t *testing.T, dir string, args ...string) *sandboxCommand {
 	t.Helper()
-	defer takeStartTurn()()
+	defer acquireStartSlot()()
 	s := launchSandbox(t, dir, args...)
 	for timeout := time.After(2 * patience); !strings.Contains(s.output.String(), "\nsandbox ready\n"); {
 		select {

@@ -11,7 +11,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// cluster is a tenant cluster that belongs to one test. It goes with its Project.
+// cluster is a tenant cluster that belongs to one test. It is deleted with its Project.
 type cluster struct {
 	*sandbox.Cluster
 	project *project
@@ -22,7 +22,7 @@ type cluster struct {
 // newCluster starts a cluster that is neither opted in nor granted.
 func (p *project) newCluster(t *testing.T, name string) *cluster {
 	t.Helper()
-	defer takeStartTurn()()
+	defer acquireStartSlot()()
 	started, err := p.env.AddCluster(deadline(t), p.name, name)
 	check(t, err)
 	tailOnFailure(t, started.Runner.Spec().Log)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/internal/sandbox/process"
 	servicesclient "github.com/servicehub/servicehub/pkg/generated/clientset/versioned/typed/services/v1alpha1"
+	"github.com/servicehub/servicehub/test/sandboxtest"
 )
 
 // testHubFlags shorten the hub's timings. Flags appended later win.
@@ -43,14 +45,15 @@ func newClients(t *testing.T, config *rest.Config) clients {
 type env struct {
 	*sandbox.Sandbox
 	clients
+	private bool
 }
 
-// starting admits two start-ups of a sandbox or cluster at a time. They are
-// bound by CPU, so more at once would only starve the tests under way.
+// starting limits the start-ups of a sandbox or cluster to two at a time. They are bound by CPU, so more
+// at once would only starve the running tests.
 var starting = make(chan struct{}, 2)
 
-// takeStartTurn returns the function that ends the turn.
-func takeStartTurn() (done func()) {
+// acquireStartSlot returns the function that frees the slot.
+func acquireStartSlot() (done func()) {
 	starting <- struct{}{}
 	return func() { <-starting }
 }
@@ -65,7 +68,7 @@ var shared struct {
 func sharedEnv(t *testing.T) *env {
 	t.Helper()
 	shared.once.Do(func() {
-		shared.sandbox, shared.err = sandbox.Start(context.Background(), testOptions(filepath.Join(workDir, "shared")))
+		shared.sandbox, shared.err = sandbox.Start(context.Background(), testOptions(filepath.Join(sandboxtest.WorkDir, "shared")))
 	})
 	check(t, shared.err)
 	return newEnv(t, shared.sandbox)
@@ -84,11 +87,13 @@ func privateEnv(t *testing.T, configure ...func(*sandbox.Options)) *env {
 	for _, change := range configure {
 		change(&options)
 	}
-	defer takeStartTurn()()
+	defer acquireStartSlot()()
 	private, err := sandbox.Start(t.Context(), options)
 	check(t, err)
 	t.Cleanup(private.Stop)
-	return newEnv(t, private)
+	e := newEnv(t, private)
+	e.private = true
+	return e
 }
 
 // withHubFlags is an option of privateEnv.
@@ -97,28 +102,13 @@ func withHubFlags(flags ...string) func(*sandbox.Options) {
 }
 
 func testOptions(dir string) sandbox.Options {
-	return sandbox.Options{
-		Dir:               dir,
-		BinDir:            binDir,
-		CRDDir:            os.Getenv("SERVICEHUB_CRD_DIR"),
-		KubernetesVersion: os.Getenv("SERVICEHUB_KUBERNETES_VERSION"),
-		HubFlags:          append([]string(nil), testHubFlags...),
-		Seed:              sandbox.SeedCatalog,
-	}
+	options := sandboxtest.Options(dir)
+	options.HubFlags = slices.Clone(testHubFlags)
+	return options
 }
 
 // testDir is like t.TempDir, but is kept if the test fails.
-func testDir(t *testing.T) string {
-	t.Helper()
-	dir := filepath.Join(workDir, uniqueName(t))
-	check(t, os.Mkdir(dir, 0o700))
-	t.Cleanup(func() {
-		if !t.Failed() {
-			check(t, os.RemoveAll(dir))
-		}
-	})
-	return dir
-}
+func testDir(t *testing.T) string { return sandboxtest.Dir(t, uniqueName(t)) }
 
 func newEnv(t *testing.T, s *sandbox.Sandbox) *env {
 	t.Helper()

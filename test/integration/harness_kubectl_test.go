@@ -38,7 +38,9 @@ func (k kubectl) stdin(input string) kubectl {
 func (k kubectl) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(k.dir, "bin", "kubectl"), append([]string{"--context=" + k.context}, args...)...)
 	cmd.Env = append(os.Environ(),
-		"KUBECONFIG="+filepath.Join(k.dir, "kubeconfig"), "KUBECACHEDIR="+filepath.Join(k.dir, "kubectl-cache"), "KUBERC=off")
+		"KUBECONFIG="+filepath.Join(k.dir, "kubeconfig"), "KUBECACHEDIR="+filepath.Join(k.dir, "kubectl-cache"), "KUBERC=off",
+		// A short-lived kubectl spends much of its time on garbage collection.
+		"GOGC=off", "GOMEMLIMIT=512MiB", "GOMAXPROCS=1")
 	cmd.Stdin = strings.NewReader(k.input)
 	return cmd
 }

@@ -40,7 +40,7 @@ func (k kubectl) runWithPlugin(t *testing.T, cmd *exec.Cmd, wantCode int) plugin
 	return run
 }
 
-// prints expects texts on stdout, and says on stderr.
+// prints expects the texts on stdout. The method says expects them on stderr.
 func (r pluginRun) prints(t *testing.T, texts ...string) pluginRun {
 	t.Helper()
 	return r.expect(t, r.stdout, texts)

@@ -24,7 +24,7 @@ var (
 	notInName   = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
-// uniqueName returns a DNS label that leads back to the test.
+// uniqueName returns a DNS label that starts with the test's name.
 func uniqueName(t *testing.T) string {
 	name := notInName.ReplaceAllString(strings.ToLower(strings.TrimPrefix(t.Name(), "Test")), "")
 	return fmt.Sprintf("%.24s-%d", name, nameCounter.Add(1))
@@ -38,19 +38,22 @@ type project struct {
 	admin clients
 }
 
-// newProject creates a Project, whose deletion starts when the test ends.
+// newProject creates a Project. In the shared sandbox, its deletion starts when the test ends.
 func (e *env) newProject(t *testing.T) *project {
 	t.Helper()
 	p := &project{env: e, name: uniqueName(t)}
 	check(t, e.AddProject(deadline(t), p.name))
 	t.Cleanup(func() {
+		if e.private {
+			return // The whole sandbox is about to stop.
+		}
 		err := e.kube.CoreV1().Namespaces().Delete(deadline(t), p.name, metav1.DeleteOptions{})
 		if err != nil && !apierrors.IsNotFound(err) {
 			t.Errorf("delete Project %s: %v", p.name, err)
 		}
 	})
 	p.admin = p.as(t, sandbox.Admin)
-	// Bindings reach the authorizer through a cache, in the order of their making.
+	// RoleBindings reach the authorizer's cache in the order of their creation, so check the last one.
 	last := p.as(t, sandbox.Roles[len(sandbox.Roles)-1])
 	eventually(t, "the Project's roles are in force", func() error {
 		_, err := last.hub.ManagedServices(p.name).List(t.Context(), metav1.ListOptions{})

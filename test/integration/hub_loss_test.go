@@ -66,7 +66,7 @@ func TestARestoredHubRemovesNothingAndStaysOutOfAClusterThatItHadLeft(t *testing
 	}
 	delivered := secret()
 	left.deleteGrant(t, "left")
-	left.releaseIs(t, v1alpha1.RemoteReleaseReleased)
+	left.remoteReleaseIs(t, v1alpha1.RemoteReleaseReleased)
 	d.restore(t, snapshot)
 
 	p.awaitServiceCondition(t, "orders", v1alpha1.ConditionReconciled, metav1.ConditionFalse, v1alpha1.ReasonHubRestored)

@@ -12,60 +12,23 @@ package integration
 
 import (
 	"flag"
-	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
+	"log"
 	"testing"
 
-	"github.com/go-logr/logr"
-	"k8s.io/klog/v2"
+	"github.com/servicehub/servicehub/test/sandboxtest"
 )
 
-// defaultParallelism bounds the live clusters. Tests mostly wait, so more of
-// them can run than there are cores.
+// defaultParallelism bounds the live clusters. Tests spend part of their time waiting, so more of them can
+// run than there are cores.
 const defaultParallelism = "8"
-
-var (
-	// repoRoot holds go.mod, and binDir the built programs.
-	repoRoot, binDir string
-	// workDir holds every sandbox of this run. It is kept if a test fails.
-	workDir string
-)
 
 func TestMain(m *testing.M) {
 	runAsProgram()
-	if err := setUp(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	code := m.Run()
-	stopShared()
-	if code != 0 {
-		fmt.Fprintln(os.Stderr, "Logs and state are kept in", workDir)
-	} else if err := os.RemoveAll(workDir); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-	}
-	os.Exit(code)
-}
-
-func setUp() (err error) {
 	if err := flag.Set("test.parallel", defaultParallelism); err != nil {
-		return err
+		log.Fatal(err)
 	}
-	flag.Parse()
-	// Clients complain about every outage that the tests cause on purpose.
-	klog.SetLogger(logr.Discard())
-
-	if repoRoot, err = filepath.Abs("../.."); err != nil {
-		return err
-	}
-	binDir = filepath.Join(repoRoot, "bin")
-	build := exec.Command("go", "build", "-o", binDir+"/", "./cmd/...")
-	build.Dir = repoRoot
-	if output, err := build.CombinedOutput(); err != nil {
-		return fmt.Errorf("build the programs: %w\n%s", err, output)
-	}
-	workDir, err = os.MkdirTemp("", "servicehub-test-")
-	return err
+	sandboxtest.Main(func() int {
+		defer stopShared()
+		return m.Run()
+	})
 }

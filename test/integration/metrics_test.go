@@ -37,6 +37,17 @@ func scrape(t *testing.T, hub *sandbox.Hub) (samples, error) {
 	return all, err
 }
 
+// hubMemoryMiB is what the first replica has taken from the system. It never falls, so it also shows a past peak.
+func (e *env) hubMemoryMiB(t *testing.T) float64 {
+	t.Helper()
+	all, err := scrape(t, e.Hubs()[0])
+	check(t, err)
+	if all["go_memstats_sys_bytes"] == 0 {
+		t.Fatal("the hub does not export its memory")
+	}
+	return all["go_memstats_sys_bytes"] / (1 << 20)
+}
+
 // awaitMetrics waits until the series, given without the prefix kdc_services_, have these values.
 func awaitMetrics(t *testing.T, hub *sandbox.Hub, want samples) {
 	t.Helper()
@@ -116,7 +127,7 @@ func TestMetricsNameNoTenantAndHealthChecksHaveNames(t *testing.T) {
 	t.Parallel()
 	e := sharedEnv(t)
 	p, hub := e.newProject(t), e.Hubs()[0]
-	plane := unanswered(t, p, "a-tenants-cluster")
+	plane := suspendedPlane(t, p, "a-tenants-cluster")
 	p.createService(t, p.newService("a-tenants-service", plane.Name))
 
 	exported, err := scrape(t, hub)

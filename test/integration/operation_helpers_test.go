@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -84,6 +85,11 @@ func (p *project) awaitRestorable(t *testing.T, name, reason string) (record *v1
 		return cmp.Or(err, hasCondition(record.Status.Conditions, v1alpha1.ConditionRestorable, status, reason))
 	})
 	return record
+}
+
+func (p *project) expand(t *testing.T, service *v1alpha1.ManagedService, size string) {
+	t.Helper()
+	p.succeeds(t, newOperation(service, v1alpha1.OperationExpandStorage, &v1alpha1.OperationParameters{Size: new(resource.MustParse(size))}))
 }
 
 // backUp takes a backup, and returns its record.

@@ -111,7 +111,7 @@ func TestOperationsChangeARunningServiceThroughTheLedger(t *testing.T) {
 		engineHas(t, "20Gi", "storage", "size")
 	})
 
-	t.Run("an expansion cures a full disk, and ends when the volumes have grown", func(t *testing.T) {
+	t.Run("an expansion fixes a full disk, and ends when the volumes have grown", func(t *testing.T) {
 		resume := c.pauseEngine(t)
 		check(t, c.tenant.objects.SetStatus(t.Context(), c.engineOf(t, service), kube.Fields{"phase": "Not enough disk space", "readyInstances": 0}))
 		p.awaitServiceCondition(t, "orders", v1alpha1.ConditionEngineReady, metav1.ConditionFalse, "DiskFull")

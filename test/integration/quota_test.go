@@ -13,11 +13,12 @@ import (
 
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/test/sandboxtest"
 )
 
 // maintain runs a command of the hub's program, as an operator would.
 func maintain(t *testing.T, args ...string) (string, error) {
-	output, err := exec.CommandContext(deadline(t), filepath.Join(binDir, "apiserver"), args...).CombinedOutput()
+	output, err := exec.CommandContext(deadline(t), filepath.Join(sandboxtest.BinDir, "apiserver"), args...).CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("apiserver %s: %w: %s", strings.Join(args, " "), err, output)
 	}

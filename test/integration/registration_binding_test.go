@@ -76,7 +76,7 @@ func TestBindingReadsOlderCRDsWhenTheyComeAndIsUnreadableWithoutThem(t *testing.
 	boundIs(stranger, observed.Unreadable)
 
 	check(t, e.InstallClusterAPI(deadline(t)))
-	r := unanswered(t, p, "db")
+	r := suspendedPlane(t, p, "db")
 	binding := *r.enters(t, "", v1alpha1.ReasonCredentialUnusable).Status.Registration.Binding
 	boundIs(binding, observed.Present)
 	boundIs(stranger, observed.Absent)

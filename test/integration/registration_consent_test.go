@@ -176,7 +176,7 @@ func (r *registration) revokesWhileSuspended(t *testing.T) {
 func (r *registration) losesItsControlPlane(t *testing.T) {
 	check(t, r.env.objects.In(crds.TenantControlPlane, r.Project).Delete(t.Context(), r.ControlPlane(), metav1.DeleteOptions{}))
 	r.enters(t, "RetiringHeld PlaneLost", v1alpha1.ReasonIncarnationChanged)
-	r.releaseIs(t, v1alpha1.RemoteReleaseIncarnationGone)
+	r.remoteReleaseIs(t, v1alpha1.RemoteReleaseIncarnationGone)
 	r.grantIs(t, "last", v1alpha1.GrantConsumed, v1alpha1.ReasonIncarnationChanged)
 }
 
@@ -199,7 +199,7 @@ func TestPlaneThatNeverHadAGrantGoesWithItsOptIn(t *testing.T) {
 func TestGrantThatCopiesAnotherProjectsClusterLearnsAndChangesNothing(t *testing.T) {
 	t.Parallel()
 	e := sharedEnv(t)
-	victim := unanswered(t, e.newProject(t), "db")
+	victim := suspendedPlane(t, e.newProject(t), "db")
 	victim.optOut(t)
 	victim.enters(t, "RetiringHeld Retired", v1alpha1.ReasonOptInRemoved)
 	victim.optIn(t)

@@ -26,7 +26,7 @@ func TestRetirementOutlivesRestartsAndTheClusterRegistersAgain(t *testing.T) {
 		{"the deadline outlives a restart with a longer grace", keepsItsDeadline},
 		{"a silent runner stalls the retirement", stallsAndRetires},
 		{"a new grant begins the next generation", beginsGenerationTwo},
-		{"no grace retires at once, and a new generation supersedes the release", supersedesARelease},
+		{"no grace retires at once, and a new generation supersedes the remote release", supersedesARemoteRelease},
 		{"a disabled registrar still retires, and begins nothing", retiresWhileDisabled},
 		{"an old plane is collected, and its successor skips the used generations", isCollectedAndReturns},
 	} {
@@ -67,12 +67,12 @@ func stallsAndRetires(t *testing.T, r *registration) {
 	r.enters(t, "Retired", v1alpha1.ReasonGrantDeleted)
 	r.dispositionIs(t, v1alpha1.OutcomeRetained)
 
-	plane := r.releaseIs(t, v1alpha1.RemoteReleaseReleased)
+	plane := r.remoteReleaseIs(t, v1alpha1.RemoteReleaseReleased)
 	check(t, hasCondition(plane.Status.Conditions, v1alpha1.ConditionRunnerStateProtected, metav1.ConditionFalse, v1alpha1.ReasonInstallGated))
 	check(t, hasCondition(plane.Status.Conditions, v1alpha1.ConditionRemoteReleasePending, metav1.ConditionFalse, ""))
 	_, err := r.tenant.kube.AdmissionregistrationV1().ValidatingAdmissionPolicies().Get(t.Context(), "kube-dc-service-runner-state", metav1.GetOptions{})
 	if !apierrors.IsNotFound(err) || r.audience(t) != "" || !r.selected(t) {
-		t.Errorf("reading the guard gives %v, the audience is %q, and selected is %t", err, r.audience(t), r.selected(t))
+		t.Errorf("reading the runner-state guard gives %v, the audience is %q, and selected is %t", err, r.audience(t), r.selected(t))
 	}
 	r.blockedBy(t, v1alpha1.ReasonRegistrationAwaitingGrant)
 }
@@ -91,24 +91,24 @@ func beginsGenerationTwo(t *testing.T, r *registration) {
 	r.dispositionIs(t, v1alpha1.OutcomeRetained)
 }
 
-func supersedesARelease(t *testing.T, r *registration) {
+func supersedesARemoteRelease(t *testing.T, r *registration) {
 	r = r.restarted(t, "--revocation-grace=0s")
 	check(t, r.SetNetworkFault(t.Context(), network.Refuse))
 	r.enters(t, "Suspended", v1alpha1.ReasonCredentialUnusable)
 	r.optOut(t)
 	plane := r.enters(t, "RetiringHeld Retired", v1alpha1.ReasonOptInRemoved)
 	check(t, hasCondition(plane.Status.Conditions, v1alpha1.ConditionRemoteReleasePending, metav1.ConditionTrue, ""))
-	r.grantShowsRelease(t, "second", "Pending ConfigMap/kube-dc-service-runner/runner-trust")
+	r.grantShowsRemoteRelease(t, "second", "Pending ConfigMap/kube-dc-service-runner/runner-trust")
 
 	r.grant(t, "third")
 	r.optIn(t)
 	r.enters(t, "Bootstrapping Suspended", v1alpha1.ReasonCredentialUnusable)
-	r.grantShowsRelease(t, "second", "Superseded")
+	r.grantShowsRemoteRelease(t, "second", "Superseded")
 	check(t, r.SetNetworkFault(t.Context(), network.Healthy))
 	r.isActiveIn(t, 3)
 }
 
-func (r *registration) grantShowsRelease(t *testing.T, name, prefix string) {
+func (r *registration) grantShowsRemoteRelease(t *testing.T, name, prefix string) {
 	t.Helper()
 	eventually(t, "the grant shows "+prefix, func() error {
 		grant, err := r.project.admin.hub.ServiceDataPlaneGrants(r.Project).Get(t.Context(), name, metav1.GetOptions{})
@@ -128,7 +128,7 @@ func retiresWhileDisabled(t *testing.T, r *registration) {
 	r.deleteGrant(t, "third")
 	r.grant(t, "fourth")
 	r.enters(t, "Revoking RetiringHeld Retired", v1alpha1.ReasonGrantDeleted)
-	r.releaseIs(t, v1alpha1.RemoteReleaseReleased)
+	r.remoteReleaseIs(t, v1alpha1.RemoteReleaseReleased)
 	r.blockedBy(t, "RegistrarDisabled")
 	r.grantIs(t, "fourth", v1alpha1.GrantPending, "RegistrarDisabled")
 	r.deleteGrant(t, "fourth")

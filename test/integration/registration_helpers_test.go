@@ -132,7 +132,7 @@ func (r *registration) optOut(t *testing.T) {
 	r.annotate(t, kube.Fields{v1alpha1.AnnotationDataPlane: nil})
 }
 
-func (r *registration) releaseIs(t *testing.T, state v1alpha1.RemoteReleaseState) *v1alpha1.ServiceDataPlane {
+func (r *registration) remoteReleaseIs(t *testing.T, state v1alpha1.RemoteReleaseState) *v1alpha1.ServiceDataPlane {
 	t.Helper()
 	return r.awaitPlane(t, "has its release "+string(state), func(plane *v1alpha1.ServiceDataPlane) error {
 		if release := plane.Status.Registration.RemoteRelease; release == nil || release.State != state {
@@ -154,8 +154,8 @@ func (r *registration) planeIsGone(t *testing.T) {
 	})
 }
 
-// order sets a field of the plane's spec as an operator.
-func (r *registration) order(t *testing.T, field, value string) {
+// setSpecField sets a field of the plane's spec as an operator.
+func (r *registration) setSpecField(t *testing.T, field, value string) {
 	t.Helper()
 	r.env.kubectl().run(t, "patch", "servicedataplane", r.planeName(), "--type", "merge", "-p", fmt.Sprintf(`{"spec":{%q:%q}}`, field, value))
 }
@@ -248,8 +248,8 @@ func registered(t *testing.T, p *project) *registration {
 	return followRegistration(t, c)
 }
 
-// unanswered grants a cluster without an API server, whose plane is then Suspended.
-func unanswered(t *testing.T, p *project, name string) *registration {
+// suspendedPlane grants a cluster that has no API server, and waits until its plane is Suspended.
+func suspendedPlane(t *testing.T, p *project, name string) *registration {
 	t.Helper()
 	r := followRegistration(t, p.hollowCluster(t, name))
 	r.grant(t, name)

@@ -46,42 +46,42 @@ func TestPlaneOfADeadClusterIsDeletedWithoutEditingAFinalizer(t *testing.T) {
 
 	r.env.kubectl().run(t, "delete", "servicedataplane", r.planeName(), "--wait=false")
 	r.deletionHeldBy(t, "RegistrationNotEnded", "DispositionsActive", "DeploymentsRemain")
-	r.order(t, "declareLost", "the datastore is gone")
+	r.setSpecField(t, "declareLost", "the datastore is gone")
 	r.enters(t, "PlaneLost", v1alpha1.ReasonDeclaredLost)
 	r.deletionHeldBy(t, "DispositionsUnresolved", "RemoteReleasePending")
 	r.resolve(t, r.dispositionIs(t, v1alpha1.OutcomeRemoteOutcomeUnknown))
 	r.deletionHeldBy(t, "RemoteReleasePending")
-	r.order(t, "abandonRemoteRelease", "the datastore is gone")
+	r.setSpecField(t, "abandonRemoteRelease", "the datastore is gone")
 	r.planeIsGone(t)
-	r.grantShowsRelease(t, "first", "Abandoned ConfigMap/")
+	r.grantShowsRemoteRelease(t, "first", "Abandoned ConfigMap/")
 }
 
-func TestLostPlaneIsReleasedAndRegistersAgainOnceTheOrderIsCleared(t *testing.T) {
+func TestLostPlaneIsReleasedAndRegistersAgainOnceDeclareLostIsCleared(t *testing.T) {
 	t.Parallel()
 	r := registered(t, sharedEnv(t).newProject(t))
-	r.refusesOrdersFromOthers(t)
-	r.order(t, "declareLost", "a drill")
+	r.refusesEditsFromNonOperators(t)
+	r.setSpecField(t, "declareLost", "a drill")
 	r.enters(t, "PlaneLost", v1alpha1.ReasonDeclaredLost)
-	r.releaseIs(t, v1alpha1.RemoteReleaseReleased)
-	r.grantShowsRelease(t, "first", "Released")
+	r.remoteReleaseIs(t, v1alpha1.RemoteReleaseReleased)
+	r.grantShowsRemoteRelease(t, "first", "Released")
 	r.grant(t, "second")
 	r.blockedBy(t, v1alpha1.ReasonDeclaredLost)
-	r.order(t, "declareLost", "")
+	r.setSpecField(t, "declareLost", "")
 	r.isActiveIn(t, 2)
 
 	r.deleteGrant(t, "second")
 	r.enters(t, "Revoking", v1alpha1.ReasonGrantDeleted)
 	check(t, r.SetNetworkFault(t.Context(), network.Refuse))
-	r.order(t, "declareLost", "another drill")
+	r.setSpecField(t, "declareLost", "another drill")
 	r.enters(t, "PlaneLost", v1alpha1.ReasonDeclaredLost)
-	r.order(t, "declareLost", "")
+	r.setSpecField(t, "declareLost", "")
 	r.blockedBy(t, v1alpha1.ReasonRegistrationAwaitingGrant, "RemoteReleasePending")
 	check(t, r.SetNetworkFault(t.Context(), network.Healthy))
-	r.releaseIs(t, v1alpha1.RemoteReleaseReleased)
+	r.remoteReleaseIs(t, v1alpha1.RemoteReleaseReleased)
 }
 
-// refusesOrdersFromOthers asks as a user whom RBAC allows everything, but who is no operator.
-func (r *registration) refusesOrdersFromOthers(t *testing.T) {
+// refusesEditsFromNonOperators asks as a user whom RBAC allows everything, but who is no operator.
+func (r *registration) refusesEditsFromNonOperators(t *testing.T) {
 	t.Helper()
 	user, operator := uniqueName(t), r.env.kubectl()
 	operator.run(t, "create", "clusterrolebinding", user, "--clusterrole=cluster-admin", "--user="+user)
@@ -120,7 +120,7 @@ func TestProjectWithAProtectedServiceEndsAfterTheReceiptWindow(t *testing.T) {
 		}
 		return nil
 	})
-	r.releaseIs(t, v1alpha1.RemoteReleaseIncarnationGone)
+	r.remoteReleaseIs(t, v1alpha1.RemoteReleaseIncarnationGone)
 	r.dispositionIs(t, v1alpha1.OutcomeSourceDestroyed)
 }
 
@@ -136,7 +136,7 @@ func (r *registration) hold(t *testing.T, object *kube.Object, held bool) {
 
 func TestDeletingClusterRetiresItsPlaneAndAVanishedOneLosesIt(t *testing.T) {
 	t.Parallel()
-	r := unanswered(t, sharedEnv(t).newProject(t), "db")
+	r := suspendedPlane(t, sharedEnv(t).newProject(t), "db")
 	source := crds.KdcCluster.New(r.Project, r.Name, nil)
 	r.hold(t, source, true)
 	check(t, r.project.admin.objects.Of(source).Delete(t.Context(), r.Name, metav1.DeleteOptions{}))
@@ -214,7 +214,7 @@ func TestSecondSourceOfOneClusterIsRefusedAndLeavesTheFirstAlone(t *testing.T) {
 	second.blockedBy(t, v1alpha1.ReasonClusterAlreadyRegistered)
 	second.deleteGrant(t, "alias")
 	second.enters(t, "RetiringHeld Retired", v1alpha1.ReasonGrantDeleted)
-	second.releaseIs(t, v1alpha1.RemoteReleaseReleased)
+	second.remoteReleaseIs(t, v1alpha1.RemoteReleaseReleased)
 
 	first.project.readyService(t, "orders", first.Name)
 	first.enters(t, "", v1alpha1.ReasonRegistered)

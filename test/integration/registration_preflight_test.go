@@ -8,7 +8,6 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/kubernetes"
 
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/internal/sandbox"
@@ -17,25 +16,12 @@ import (
 
 const familyProfile = "clusterprofile/service-family-postgresql"
 
-func preflightMetricIs(t *testing.T, e *env, want string) {
-	t.Helper()
-	hub, err := kubernetes.NewForConfig(e.Hubs()[0].Config())
-	check(t, err)
-	eventually(t, "the preflight's metric is "+want, func() error {
-		metrics, err := hub.RESTClient().Get().AbsPath("/metrics").DoRaw(t.Context())
-		if err == nil && !strings.Contains(string(metrics), "\nkdc_services_registrar_preflight_ok "+want+"\n") {
-			return fmt.Errorf("it is not among %d bytes of metrics", len(metrics))
-		}
-		return err
-	})
-}
-
 func TestFailedPreflightStopsNewPlanesButNoRetirement(t *testing.T) {
 	t.Parallel()
 	e := privateEnv(t)
 	p := e.newProject(t)
-	earlier := unanswered(t, p, "earlier")
-	preflightMetricIs(t, e, "1")
+	earlier := suspendedPlane(t, p, "earlier")
+	awaitMetrics(t, e.Hubs()[0], samples{"registrar_preflight_ok": 1})
 	e.kubectl().run(t, "annotate", familyProfile, v1alpha1.AnnotationConfirmDelete+"=service-family-postgresql")
 
 	for name, c := range map[string]struct{ object, field, broken, mended string }{
@@ -47,7 +33,7 @@ func TestFailedPreflightStopsNewPlanesButNoRetirement(t *testing.T) {
 			e.kubectl().run(t, "patch", c.object, "--type", "merge", "-p", fmt.Sprintf(`{"spec":{%q:%s}}`, c.field, value))
 		}
 		set(c.broken)
-		preflightMetricIs(t, e, "0")
+		awaitMetrics(t, e.Hubs()[0], samples{"registrar_preflight_ok": 0})
 		r := followRegistration(t, p.hollowCluster(t, name))
 		r.grant(t, name)
 		r.optIn(t)
@@ -62,7 +48,7 @@ func TestFailedPreflightStopsNewPlanesButNoRetirement(t *testing.T) {
 		earlier.enters(t, "RetiringHeld Retired", v1alpha1.ReasonOptInRemoved)
 
 		set(c.mended)
-		preflightMetricIs(t, e, "1")
+		awaitMetrics(t, e.Hubs()[0], samples{"registrar_preflight_ok": 1})
 		r.enters(t, "Bootstrapping Suspended", v1alpha1.ReasonCredentialUnusable)
 		earlier = r
 	}

@@ -25,8 +25,8 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// awaitRelease waits on the Project's own view.
-func (p *project) awaitRelease(t *testing.T, service *v1alpha1.ManagedService, state v1alpha1.NamespaceReleaseState, reason string) {
+// awaitNamespaceRelease waits on the Project's own view.
+func (p *project) awaitNamespaceRelease(t *testing.T, service *v1alpha1.ManagedService, state v1alpha1.NamespaceReleaseState, reason string) {
 	t.Helper()
 	eventually(t, fmt.Sprintf("the namespace release of %s is %s %s", service.Name, state, reason), func() error {
 		got := p.awaitOutcomeOf(t, service, v1alpha1.OutcomeRetained).Status.NamespaceRelease
@@ -41,8 +41,8 @@ func (e *env) acceptUnresolved(t *testing.T, service *v1alpha1.ManagedService) {
 	check(t, err)
 }
 
-// expectGuarded tries to delete the instance's namespace as the cluster's administrator, in a dry run.
-func (c *cluster) expectGuarded(t *testing.T, service *v1alpha1.ManagedService, want bool) {
+// expectBackupGuard tries to delete the instance's namespace as the cluster's administrator, in a dry run.
+func (c *cluster) expectBackupGuard(t *testing.T, service *v1alpha1.ManagedService, want bool) {
 	t.Helper()
 	err := c.tenant.kube.CoreV1().Namespaces().Delete(t.Context(), service.Status.InstanceNamespace, metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
 	if apierrors.IsForbidden(err) != want || (!want && err != nil) {
@@ -50,8 +50,8 @@ func (c *cluster) expectGuarded(t *testing.T, service *v1alpha1.ManagedService, 
 	}
 }
 
-// belongings lists, with their UIDs, all that a retained instance and its application need.
-func (c *cluster) belongings(t *testing.T, service *v1alpha1.ManagedService) []string {
+// instanceObjects lists, with their UIDs, the objects that a retained instance and its application need.
+func (c *cluster) instanceObjects(t *testing.T, service *v1alpha1.ManagedService) []string {
 	t.Helper()
 	k, uids := c.project.env.kubectl().as(c.Context()), "-o=jsonpath={range .items[*]}{.kind}/{.metadata.name}/{.metadata.uid}/{.data.password} {end}"
 	return strings.Fields(k.run(t, "get", "clusters.postgresql.cnpg.io,scheduledbackups.postgresql.cnpg.io,pvc,secrets", "-n", service.Status.InstanceNamespace, uids) +
@@ -69,19 +69,19 @@ func TestTheBackupGuardKeepsANamespaceUntilItsRelease(t *testing.T) {
 		service := p.readyService(t, name, "db")
 		p.bind(t, name, name, v1alpha1.RoleOwner, metav1.NamespaceDefault)
 		p.awaitBinding(t, name, v1alpha1.ReasonCredentialDelivered, 1)
-		belongings := c.belongings(t, service)
-		expectRows(t, strings.Join(belongings, "\n"), "^Cluster/", "^ScheduledBackup/", "^PersistentVolumeClaim/", "^Secret/"+name+"-app/", "^Secret/"+name+"/")
-		return service, belongings
+		instanceObjects := c.instanceObjects(t, service)
+		expectRows(t, strings.Join(instanceObjects, "\n"), "^Cluster/", "^ScheduledBackup/", "^PersistentVolumeClaim/", "^Secret/"+name+"-app/", "^Secret/"+name+"/")
+		return service, instanceObjects
 	}
 
 	t.Run("Retain releases it, and takes nothing away", func(t *testing.T) {
 		service, before := bound(t, "kept")
 		record := p.backUp(t, service)
-		c.expectGuarded(t, service, true)
+		c.expectBackupGuard(t, service, true)
 		tenant.fails(t, "only the hub", "label", "namespace", service.Status.InstanceNamespace, protocol.BackupGuardLabel+"-")
 		p.kubectl(sandbox.Admin).run(t, "delete", "managedservice/kept", "--cascade=foreground", "--wait=false")
-		p.awaitRelease(t, service, v1alpha1.NamespaceReleased, "")
-		check(t, expectEqual(before, c.belongings(t, service)))
+		p.awaitNamespaceRelease(t, service, v1alpha1.NamespaceReleased, "")
+		check(t, expectEqual(before, c.instanceObjects(t, service)))
 		p.awaitRestorable(t, record.Name, v1alpha1.ReasonSourceUnresolved)
 		p.isRejected(t, newRestore(record, "copy"), v1alpha1.ReasonRestoreSourceInvalid)
 
@@ -104,11 +104,11 @@ func TestTheBackupGuardKeepsANamespaceUntilItsRelease(t *testing.T) {
 		p.deleteUnder(t, "unsaved", v1alpha1.DeletionSnapshotAndDelete)
 		final := c.awaitObject(t, crds.Backup, service.Status.InstanceNamespace, "unsaved-"+string(protocol.FinalBackup(2)))
 		check(t, c.tenant.objects.SetStatus(t.Context(), final, kube.Fields{"phase": "failed"}))
-		p.awaitRelease(t, service, v1alpha1.NamespaceReleaseSkipped, v1alpha1.ReasonDeletionRetainedInstance)
-		c.expectGuarded(t, service, true)
+		p.awaitNamespaceRelease(t, service, v1alpha1.NamespaceReleaseSkipped, v1alpha1.ReasonDeletionRetainedInstance)
+		c.expectBackupGuard(t, service, true)
 		e.acceptUnresolved(t, service)
-		p.awaitRelease(t, service, v1alpha1.NamespaceReleased, "")
-		c.expectGuarded(t, service, false)
+		p.awaitNamespaceRelease(t, service, v1alpha1.NamespaceReleased, "")
+		c.expectBackupGuard(t, service, false)
 	})
 
 	t.Run("a retirement releases it, and takes nothing away", func(t *testing.T) {
@@ -120,10 +120,10 @@ func TestTheBackupGuardKeepsANamespaceUntilItsRelease(t *testing.T) {
 
 		e.kubectl().run(t, "patch", "servicedataplane", c.planeName(), "--subresource=status", "--type=merge",
 			"-p", `{"status":{"registration":{"revocation":{"deadline":"2020-01-01T00:00:00Z"}}}}`)
-		p.awaitRelease(t, service, v1alpha1.NamespaceReleased, "")
+		p.awaitNamespaceRelease(t, service, v1alpha1.NamespaceReleased, "")
 		p.awaitOperation(t, late, v1alpha1.OperationRejected, v1alpha1.ReasonDataPlaneRetired)
-		check(t, expectEqual(before, c.belongings(t, service)))
-		eventually(t, "the guard, with nothing left to keep, is removed", func() error {
+		check(t, expectEqual(before, c.instanceObjects(t, service)))
+		eventually(t, "the backup guard, with nothing left to keep, is removed", func() error {
 			policies, err := c.tenant.kube.AdmissionregistrationV1().ValidatingAdmissionPolicies().List(t.Context(), metav1.ListOptions{})
 			return cmp.Or(err, expectEqual(0, len(policies.Items)))
 		})
@@ -142,7 +142,7 @@ func TestTheBackupGuardKeepsANamespaceUntilItsRelease(t *testing.T) {
 			_, err := e.hub.ManagedServices(p.name).Get(t.Context(), "last", metav1.GetOptions{})
 			return expectEqual(true, apierrors.IsNotFound(err))
 		})
-		check(t, expectEqual(before, c.belongings(t, service)))
+		check(t, expectEqual(before, c.instanceObjects(t, service)))
 	})
 }
 
@@ -157,7 +157,7 @@ func completedBackup(key protocol.BackupKey, age time.Duration) *protocol.Public
 	})
 }
 
-func TestEachSkippedReleaseIsAnnouncedAndEndsWithAResolution(t *testing.T) {
+func TestEachSkippedNamespaceReleaseIsAnnouncedAndEndsWithAResolution(t *testing.T) {
 	t.Parallel()
 	e := sharedEnv(t)
 	p := e.newProject(t)
@@ -202,7 +202,7 @@ func TestEachSkippedReleaseIsAnnouncedAndEndsWithAResolution(t *testing.T) {
 				},
 			})
 
-			p.awaitRelease(t, service, v1alpha1.NamespaceReleaseSkipped, reason)
+			p.awaitNamespaceRelease(t, service, v1alpha1.NamespaceReleaseSkipped, reason)
 			eventually(t, "a Warning on the disposition names the case", func() error {
 				events, err := e.kube.CoreV1().Events("kube-dc-services").List(t.Context(), metav1.ListOptions{
 					FieldSelector: "type=Warning,reason=NamespaceReleaseSkipped,involvedObject.name=" + disposition.Name(service.UID),
@@ -211,7 +211,7 @@ func TestEachSkippedReleaseIsAnnouncedAndEndsWithAResolution(t *testing.T) {
 			})
 			check(t, expectEqual(false, lifted()))
 			e.acceptUnresolved(t, service)
-			p.awaitRelease(t, service, v1alpha1.NamespaceReleased, "")
+			p.awaitNamespaceRelease(t, service, v1alpha1.NamespaceReleased, "")
 			check(t, expectEqual(true, lifted()))
 		})
 	}

@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -48,13 +47,6 @@ func newRunnerRig(t *testing.T, runnerFlags ...string) *runnerRig {
 	}
 	r.put(t, protocol.Ref{Kind: protocol.KindTrust}, protocol.Encode(r.trust))
 	return r
-}
-
-func expectEqual[T any](want, got T) error {
-	if diff := cmp.Diff(want, got); diff != "" {
-		return fmt.Errorf("(-want +got):\n%s", diff)
-	}
-	return nil
 }
 
 func (r *runnerRig) put(t *testing.T, ref protocol.Ref, payload string) {

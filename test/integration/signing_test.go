@@ -27,7 +27,7 @@ func TestSigningKeysRotateWithoutAGap(t *testing.T) {
 	service := p.readyService(t, "orders", c.Name)
 	retained := p.readyService(t, "retained", c.Name)
 	p.deleteUnder(t, "retained", v1alpha1.DeletionRetain)
-	p.awaitRelease(t, retained, v1alpha1.NamespaceReleased, "")
+	p.awaitNamespaceRelease(t, retained, v1alpha1.NamespaceReleased, "")
 	records := e.kubectl().as(c.Context()).follow(t, "get", "configmaps", "--namespace", protocol.Namespace, "--watch",
 		"--field-selector=metadata.name!="+protocol.Ref{Kind: protocol.KindStatus, Instance: retained.UID}.Name(), "-o=jsonpath={.data.payload}")
 	records.await(t, "acceptedSequence")

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
@@ -98,26 +97,6 @@ func followServices(t *testing.T, p *project) func(names ...string) {
 	}
 }
 
-func expandTo(t *testing.T, p *project, service *v1alpha1.ManagedService, size string) {
-	t.Helper()
-	name := "expand-" + strings.ToLower(size)
-	_, err := p.admin.hub.ServiceOperations(p.name).Create(t.Context(), &v1alpha1.ServiceOperation{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: v1alpha1.ServiceOperationSpec{
-			ServiceRef: v1alpha1.NameReference{Name: service.Name}, ServiceUID: service.UID, IdempotencyKey: name,
-			Type: v1alpha1.OperationExpandStorage, Parameters: &v1alpha1.OperationParameters{Size: new(resource.MustParse(size))},
-		},
-	}, metav1.CreateOptions{})
-	check(t, err)
-	eventually(t, name+" has succeeded", func() error {
-		operation, err := p.admin.hub.ServiceOperations(p.name).Get(t.Context(), name, metav1.GetOptions{})
-		if err == nil && operation.Status.Phase != v1alpha1.OperationSucceeded {
-			return fmt.Errorf("it is %s: %s", operation.Status.Phase, operation.Status.Message)
-		}
-		return err
-	})
-}
-
 func TestARestoreDestroysNothingAndHoldsWhatTheHubHasForgotten(t *testing.T) {
 	t.Parallel()
 	for name, members := range map[string]int{"embedded": 0, "external": 3} {
@@ -141,7 +120,7 @@ func TestARestoreDestroysNothingAndHoldsWhatTheHubHasForgotten(t *testing.T) {
 			check(t, d.kube.CoreV1().Namespaces().Delete(t.Context(), departed.name, metav1.DeleteOptions{}))
 			c.grant(t, "reinstating")
 			c.awaitPhase(t, v1alpha1.RegistrationActive)
-			expandTo(t, p, kept, "20Gi")
+			p.expand(t, kept, "20Gi")
 			forgotten := p.readyService(t, "forgotten", "db")
 			check(t, p.admin.hub.ManagedServices(p.name).Delete(t.Context(), "doomed", metav1.DeleteOptions{}))
 			p.awaitOutcomeOf(t, doomed, v1alpha1.OutcomeDestroyed)
@@ -172,7 +151,7 @@ func TestARestoreDestroysNothingAndHoldsWhatTheHubHasForgotten(t *testing.T) {
 			if storage := p.awaitOutcomeOf(t, kept, v1alpha1.OutcomeActive).Spec.Reserved.Storage; storage.String() != "20Gi" {
 				t.Errorf("the volume that grew after the snapshot is charged %s", &storage)
 			}
-			expandTo(t, p, kept, "30Gi")
+			p.expand(t, kept, "30Gi")
 			c.awaitCPU(t, "24", "2")
 			if !c.holdsInstanceOf(t, kept) || !c.holdsInstanceOf(t, forgotten) {
 				t.Error("an instance is gone")

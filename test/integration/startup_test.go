@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -13,7 +14,11 @@ import (
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
 	"github.com/servicehub/servicehub/internal/sandbox/network"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/test/sandboxtest"
 )
+
+// raceBanner is the first line that a program prints if it was built with the race detector.
+var raceBanner = regexp.MustCompile(`^.* Data race detection enabled\n`)
 
 func TestHubNamesWhatItLacksInOneLine(t *testing.T) {
 	t.Parallel()
@@ -36,9 +41,10 @@ func TestHubNamesWhatItLacksInOneLine(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			args := append([]string{"--bind-address=" + network.Loopback, "--secure-port=" + serving.String()}, test.args...)
-			cmd := exec.CommandContext(deadline(t), filepath.Join(binDir, "apiserver"), args...)
+			cmd := exec.CommandContext(deadline(t), filepath.Join(sandboxtest.BinDir, "apiserver"), args...)
 			cmd.Dir = dir
 			output, err := cmd.CombinedOutput()
+			output = raceBanner.ReplaceAll(output, nil)
 			if exit, ok := errors.AsType[*exec.ExitError](err); !ok || exit.ExitCode() != 1 || strings.Count(string(output), "\n") != 1 {
 				t.Fatalf("want exit code 1 and one line, got %v:\n%s", err, output)
 			}

@@ -51,7 +51,9 @@ func watchForTenantText(t *testing.T, e *env) (inspect func()) {
 	}
 	return func() {
 		t.Helper()
-		places := map[string]string{"the metrics": e.scrapeHub(t)}
+		metricsText, err := getFrom(t, e.Hubs()[0], "/metrics")
+		check(t, err)
+		places := map[string]string{"the metrics": metricsText}
 		for _, path := range paths {
 			for _, format := range append(formats, "application/yaml") {
 				list, err := client.Get().AbsPath(path).SetHeader("Accept", format).DoRaw(t.Context())

@@ -35,7 +35,8 @@ func (o *Operator) conditionsOf(cluster *kube.Object) []kube.Fields {
 	return conditions
 }
 
-// mayArchive is false where another Cluster has written. With no store, archiving is skipped and counts as a success.
+// mayArchive is false if another Cluster has written to the same archive. With no store, archiving is
+// skipped and counts as a success.
 func (o *Operator) mayArchive(cluster *kube.Object) bool {
 	destination := storeField(cluster, "destinationPath")
 	if destination == "" {
@@ -49,7 +50,7 @@ func (o *Operator) lastBackupPhase(cluster *kube.Object) string {
 	last := &kube.Object{}
 	for _, backup := range o.backups.Objects() {
 		own := backup.GetNamespace() == cluster.GetNamespace() && kube.String(backup, "spec", "cluster", "name") == cluster.GetName()
-		// Creation times are whole seconds. The name makes the choice a steady one.
+		// Creation times are whole seconds, so the name breaks ties.
 		later := cmp.Or(backup.GetCreationTimestamp().Compare(last.GetCreationTimestamp().Time), cmp.Compare(backup.GetName(), last.GetName())) > 0
 		if own && later {
 			last = backup

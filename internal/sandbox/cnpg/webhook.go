@@ -72,14 +72,15 @@ func (o *Operator) admit(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "expected an AdmissionReview of a Cluster", http.StatusBadRequest)
 		return
 	}
-	review.Response = judge(cluster, old)
+	review.Response = admit(cluster, old)
 	review.Response.UID, review.Request = review.Request.UID, nil
 	w.Header().Set("Content-Type", "application/json")
 	_ = json.NewEncoder(w).Encode(review) // The API server reports a reply that it did not get.
 }
 
-// judge refuses to shrink a volume, and adds the one default that shows a caller that the webhook ran.
-func judge(cluster, old admitted) *admissionv1.AdmissionResponse {
+// admit refuses to shrink a volume. It also sets one default, by which a caller can see that the webhook
+// ran.
+func admit(cluster, old admitted) *admissionv1.AdmissionResponse {
 	patch := `[]`
 	switch spec := cluster.Spec; {
 	case spec.Storage.Size.Cmp(old.Spec.Storage.Size) < 0:

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"os"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
@@ -68,7 +70,13 @@ func (s Set) Stored(kind kube.Kind) kube.Kind {
 // Install defines kinds in a cluster and waits until they are served.
 func (s Set) Install(ctx context.Context, client *kube.Client, kinds ...kube.Kind) error {
 	for _, kind := range kinds {
-		if err := client.Apply(ctx, s.definitionOf(kind)); err != nil {
+		// A create costs the server far less than an apply of a large schema.
+		object := s.definitionOf(kind)
+		_, err := client.Of(object).Create(ctx, object, metav1.CreateOptions{})
+		if apierrors.IsAlreadyExists(err) {
+			err = client.Apply(ctx, object)
+		}
+		if err != nil {
 			return err
 		}
 	}

@@ -12,6 +12,8 @@ import (
 
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/server/v3/embed"
+
+	"github.com/servicehub/servicehub/internal/sandbox/network"
 )
 
 // Config describes one member.
@@ -73,6 +75,10 @@ func (c Config) embedded() *embed.Config {
 
 	config.ListenClientUrls = []url.URL{{Scheme: "https", Host: c.Address}}
 	config.AdvertiseClientUrls = config.ListenClientUrls
+	if c.NoSync {
+		// With HTTP on a port of its own, gRPC gets its native and cheaper transport.
+		config.ListenClientHttpUrls = []url.URL{{Scheme: "https", Host: network.Loopback + ":0"}}
+	}
 	config.ClientTLSInfo = transport.TLSInfo{TrustedCAFile: c.CAFile, CertFile: c.CertFile, KeyFile: c.KeyFile, ClientCertAuth: true}
 
 	var cluster []string

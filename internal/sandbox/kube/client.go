@@ -154,11 +154,11 @@ func (c *Client) AwaitCondition(ctx context.Context, object *Object, conditionTy
 	})
 }
 
-// Until repeats attempt until it succeeds. If ctx ends first, the error also
-// holds the last failure that the ending did not cause.
+// Until repeats attempt until it succeeds. It slows down, so that a long wait leaves the processor to the
+// work that it waits for. If ctx ends first, the error also holds the last failure from before that.
 func Until(ctx context.Context, attempt func() error) error {
 	var last error
-	for {
+	for began := time.Now(); ; {
 		err := attempt()
 		if err == nil {
 			return nil
@@ -169,7 +169,7 @@ func Until(ctx context.Context, attempt func() error) error {
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%w: %w", ctx.Err(), last)
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(min(100*time.Millisecond+time.Since(began)/4, 500*time.Millisecond)):
 		}
 	}
 }

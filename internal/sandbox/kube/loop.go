@@ -65,7 +65,7 @@ func (l *Loop) Objects() []*Object {
 	return objects
 }
 
-// Resync has every object reconciled again.
+// Resync requeues every object.
 func (l *Loop) Resync() {
 	for _, object := range l.Objects() {
 		l.enqueue(object)

@@ -1,4 +1,4 @@
-// Package kube holds the few Kubernetes client chores that the sandbox repeats.
+// Package kube holds the Kubernetes client helpers of the sandbox and the tests.
 package kube
 
 import (

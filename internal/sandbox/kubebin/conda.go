@@ -16,7 +16,7 @@ type condaPrefix string
 func (p condaPrefix) bin() string    { return filepath.Join(string(p), "bin") }
 func (p condaPrefix) marker() string { return filepath.Join(string(p), "complete") }
 
-// complete tells a finished installation from an interrupted one.
+// complete reports whether the installation finished.
 func (p condaPrefix) complete() bool {
 	_, err := os.Stat(p.marker())
 	return err == nil

@@ -31,7 +31,7 @@ type Source struct {
 	CacheDir string
 	// ReleaseURL defaults to the Kubernetes project's download site.
 	ReleaseURL string
-	// Progress receives word of downloads.
+	// Progress receives messages about downloads.
 	Progress io.Writer
 }
 

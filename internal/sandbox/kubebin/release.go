@@ -40,7 +40,7 @@ func (s Source) download(ctx context.Context, dir string, missing wanted) error 
 	return nil
 }
 
-// downloadVerified makes path appear only with the published checksum.
+// downloadVerified creates path only if the download has the published checksum.
 func downloadVerified(ctx context.Context, url, path string, progress io.Writer) error {
 	want, err := firstWord(ctx, url+".sha256")
 	if err != nil {

@@ -13,8 +13,8 @@ import (
 // Loopback is the only address that the sandbox listens on.
 const Loopback = "127.0.0.1"
 
-// These ports lie below the range that kernels give to outgoing connections,
-// so none is snatched while the program that owns it restarts.
+// These ports lie below the kernel's ephemeral range, so no outgoing connection takes one while its
+// program restarts.
 const firstPort, lastPort = 12000, 32000
 
 // claimed holds the ports handed out in this process, bound yet or not.

@@ -28,15 +28,15 @@ const Everyone = ""
 // path is one client's way to a target, which is a host:port.
 type path struct{ client, target string }
 
-// fate is what becomes of a connection.
-type fate struct {
+// routing is what becomes of a connection.
+type routing struct {
 	address string
 	fault   Fault
 }
 
 type tunnel struct {
 	path     path
-	fate     fate
+	routing  routing
 	client   net.Conn
 	upstream net.Conn // nil while hanging
 	hanging  atomic.Bool
@@ -115,10 +115,10 @@ func (p *Proxy) change(edit func()) {
 	defer p.mu.Unlock()
 	edit()
 	for t := range p.tunnels {
-		switch next := p.fateOf(t.path); {
-		case next == t.fate:
+		switch next := p.routingOf(t.path); {
+		case next == t.routing:
 		case next.fault == Hang:
-			t.fate = next
+			t.routing = next
 			t.hanging.Store(true)
 			_ = t.upstream.Close()
 		default:
@@ -128,18 +128,18 @@ func (p *Proxy) change(edit func()) {
 	}
 }
 
-func (p *Proxy) fateOf(way path) fate {
+func (p *Proxy) routingOf(way path) routing {
 	for _, client := range []string{way.client, Everyone} {
 		if fault, ok := p.faults[path{client, way.target}]; ok {
-			return fate{fault: fault}
+			return routing{fault: fault}
 		}
 	}
 	for _, table := range []map[string]string{p.reroutes, p.routes} {
 		if address, ok := table[way.target]; ok {
-			return fate{address: address}
+			return routing{address: address}
 		}
 	}
-	return fate{fault: Refuse}
+	return routing{fault: Refuse}
 }
 
 func (p *Proxy) connect(w http.ResponseWriter, r *http.Request) {
@@ -170,11 +170,11 @@ func (p *Proxy) connect(w http.ResponseWriter, r *http.Request) {
 func (p *Proxy) open(t *tunnel) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	t.fate = p.fateOf(t.path)
-	switch t.fate.fault {
+	t.routing = p.routingOf(t.path)
+	switch t.routing.fault {
 	case Hang:
 	case Healthy:
-		upstream, err := net.DialTimeout("tcp", t.fate.address, dialTimeout)
+		upstream, err := net.DialTimeout("tcp", t.routing.address, dialTimeout)
 		if err != nil {
 			return false
 		}

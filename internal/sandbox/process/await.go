@@ -26,7 +26,7 @@ func (p *Process) Await(ctx context.Context, ready func(context.Context) error) 
 		select {
 		case <-ctx.Done():
 			return fmt.Errorf("%s is not ready (see %s): %w: %w", spec.Name, spec.Log, ctx.Err(), err)
-		case <-time.After(100 * time.Millisecond):
+		case <-time.After(200 * time.Millisecond):
 		}
 	}
 }

@@ -174,7 +174,7 @@ func (p *Process) supervise(stop <-chan struct{}, done chan<- struct{}, launched
 			return
 		case <-time.After(restartDelay):
 		}
-		// After a failed launch the old channel, being closed, brings us back here.
+		// After a failed launch, exited is still the closed channel, so the loop tries again.
 		var next <-chan struct{}
 		if next, err = p.launch(); err == nil {
 			exited = next

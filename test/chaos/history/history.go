@@ -57,7 +57,7 @@ type History struct {
 
 	mu         sync.Mutex
 	violations []Violation
-	// deferred are the checks that wait for an audit, and judged counts those that had one.
+	// deferred holds the checks that wait for an audit. judged counts those that have run.
 	deferred []func()
 	judged   Mark
 
@@ -104,8 +104,8 @@ func (h *History) Mark() Mark {
 	return h.judged + Mark(len(h.deferred))
 }
 
-// Audit judges the facts up to mark. Since mark was taken, the caller has passed
-// on all that the stores held at that time.
+// Audit judges the facts up to mark. The caller must first have recorded all that the stores held when
+// mark was taken.
 func (h *History) Audit(mark Mark) {
 	h.mu.Lock()
 	defer h.mu.Unlock()

@@ -82,7 +82,7 @@ func (h *History) storeDisposition(value []byte) error {
 	return nil
 }
 
-// checkRelease requires the evidence that the outcome claims.
+// checkRelease requires that a released reservation has the evidence that its outcome claims.
 func (h *History) checkRelease(d *v1alpha1.ServiceDisposition) {
 	switch {
 	case d.Status.Resolution != nil:

@@ -44,7 +44,7 @@ func (h *History) NamespaceIs(cluster, service types.UID, state NamespaceState) 
 	h.instances[service] = &instance{cluster: cluster, state: state}
 	switch {
 	case state == Running && (before == nil || before.state == Gone):
-		// The audit of the release may have come before the namespace did.
+		// The reservation's release may have been audited before the namespace appeared.
 		if d := h.dispositions[service]; d != nil && claimsAbsence(d) {
 			h.atAudit(func() { h.requireAbsent(d) })
 		}

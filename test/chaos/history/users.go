@@ -17,7 +17,7 @@ const (
 	Destruction Consent = iota
 	// NamespaceDeletion is the tenant's own deletion of a service's namespace.
 	NamespaceDeletion
-	// Resolution is an operator's, of a service's disposition.
+	// Resolution is an operator's resolution of a service's disposition.
 	Resolution
 	// ClusterDeletion takes a KdcCluster's UID; the others take a service's.
 	ClusterDeletion

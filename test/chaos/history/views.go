@@ -94,7 +94,7 @@ func (w *Watch) Delivered(event Event) {
 	})
 }
 
-// Close says that the watch owes no more events.
+// Close records that the watch has ended, so that no more events are expected of it.
 func (w *Watch) Close() {
 	w.history.mu.Lock()
 	defer w.history.mu.Unlock()
@@ -103,7 +103,8 @@ func (w *Watch) Close() {
 
 func (w *Watch) String() string { return fmt.Sprintf("%s of Project %s", w.feed.view, w.feed.project) }
 
-// foreign reports, as a violation too, that the Project never had an object of that name.
+// foreign reports whether the Project never had an object of that name. If so, it also records a
+// violation.
 func (w *Watch) foreign(name string) bool {
 	if slices.ContainsFunc(w.history.events[w.feed], func(e Event) bool { return e.Name == name }) {
 		return false
