@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/internal/protocol"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 const (
@@ -41,7 +42,7 @@ type Adapter interface {
 	ProbeAdmission(ctx context.Context) error
 	// Apply makes the engine match a revision. Unless mayCreate is set, a missing
 	// engine is ReasonEngineMissing: an empty database must not replace a lost one.
-	Apply(ctx context.Context, revision protocol.Instruction, mayCreate bool) error
+	Apply(ctx context.Context, instruction protocol.Instruction, mayCreate bool) error
 	// Observe reports the engine's health, with the operator's own words as notes.
 	Observe(ctx context.Context, instance protocol.Instance) (protocol.Engine, []protocol.Note)
 	// FinalBackup starts or follows the backup for the deletion grant with this
@@ -107,7 +108,7 @@ func ProblemOf(err error, fallback protocol.Reason) Problem {
 func Labels(instance protocol.Instance) map[string]string {
 	return map[string]string{
 		protocol.InstanceLabel:            string(instance.UID),
-		"services.kube-dc.com/family":     instance.Family,
+		v1alpha1.LabelFamily:    instance.Family,
 		"services.kube-dc.com/managed-by": FieldManager,
 	}
 }

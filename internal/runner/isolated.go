@@ -33,9 +33,9 @@ func (a isolated) Observe(ctx context.Context, instance protocol.Instance) (engi
 	return a.Adapter.Observe(ctx, instance)
 }
 
-func (a isolated) Apply(ctx context.Context, revision protocol.Instruction, mayCreate bool) (err error) {
+func (a isolated) Apply(ctx context.Context, instruction protocol.Instruction, mayCreate bool) (err error) {
 	defer panics.Recover(&err)
-	return a.Adapter.Apply(ctx, revision, mayCreate)
+	return a.Adapter.Apply(ctx, instruction, mayCreate)
 }
 
 func (a isolated) FinalBackup(ctx context.Context, instance protocol.Instance, sequence int64) (id string, err error) {

@@ -35,7 +35,7 @@ func (s *reconcileState) readNamespace(ctx context.Context) (namespaceState, err
 }
 
 // revise applies a revision, and returns the namespace's state afterwards.
-func (s *reconcileState) revise(ctx context.Context, revision protocol.Instruction, namespace namespaceState) (namespaceState, error) {
+func (s *reconcileState) revise(ctx context.Context, instruction protocol.Instruction, namespace namespaceState) (namespaceState, error) {
 	adapter, err := s.adapter()
 	switch {
 	case err != nil:
@@ -51,14 +51,14 @@ func (s *reconcileState) revise(ctx context.Context, revision protocol.Instructi
 			return namespace, err
 		}
 	}
-	if s.rec.AppliedSequence == revision.Sequence {
-		s.repair(ctx, adapter, revision)
+	if s.rec.AppliedSequence == instruction.Sequence {
+		s.repair(ctx, adapter, instruction)
 		return namespaceOwned, nil
 	}
-	if err := s.apply(ctx, adapter, revision); err != nil {
+	if err := s.apply(ctx, adapter, instruction); err != nil {
 		return namespaceOwned, err
 	}
-	s.rec.AppliedSequence, s.rec.AppliedRevision = revision.Sequence, revision.Revision
+	s.rec.AppliedSequence, s.rec.AppliedRevision = instruction.Sequence, instruction.Revision
 	return namespaceOwned, nil
 }
 
@@ -88,37 +88,37 @@ func (s *reconcileState) createNamespace(ctx context.Context) error {
 
 // repair applies the current revision again now and then, to undo edits and to
 // pass on new bucket keys. The revision stays applied if that fails.
-func (s *reconcileState) repair(ctx context.Context, adapter family.Adapter, revision protocol.Instruction) {
+func (s *reconcileState) repair(ctx context.Context, adapter family.Adapter, instruction protocol.Instruction) {
 	last, _ := s.repaired.Load(s.uid)
 	if at, ok := last.(time.Time); ok && time.Since(at) < s.trust.HeartbeatTimeout {
 		return
 	}
-	if err := s.apply(ctx, adapter, revision); err != nil {
+	if err := s.apply(ctx, adapter, instruction); err != nil {
 		klog.ErrorS(err, "Cannot re-apply a revision", "instance", s.uid)
 		s.metrics.reconcileErrors.Inc()
 	}
 }
 
-func (s *reconcileState) apply(ctx context.Context, adapter family.Adapter, revision protocol.Instruction) error {
+func (s *reconcileState) apply(ctx context.Context, adapter family.Adapter, instruction protocol.Instruction) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	s.repaired.Store(s.uid, time.Now())
-	if revision.Backup != nil {
-		backup := *revision.Backup
+	if instruction.Backup != nil {
+		backup := *instruction.Backup
 		s.rec.private, backup.RetentionDays = engineRetention(s.rec.private, backup.RetentionDays, time.Now())
-		revision.Backup = &backup
+		instruction.Backup = &backup
 		if err := s.copyBackupKeys(ctx); err != nil {
 			return err
 		}
 	}
-	if revision.Restore != nil {
+	if instruction.Restore != nil {
 		if err := s.prepareRestore(ctx); err != nil {
 			return err
 		}
 	}
-	err := adapter.Apply(ctx, revision, !s.rec.everApplied())
-	if err == nil && revision.Backup != nil {
-		s.rec.Bucket = revision.Backup.Bucket
+	err := adapter.Apply(ctx, instruction, !s.rec.everApplied())
+	if err == nil && instruction.Backup != nil {
+		s.rec.Bucket = instruction.Backup.Bucket
 	}
 	return err
 }

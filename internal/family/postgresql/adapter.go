@@ -88,9 +88,9 @@ func (a *adapter) ProbeAdmission(ctx context.Context) error {
 	return nil
 }
 
-func (a *adapter) Apply(ctx context.Context, revision protocol.Instruction, mayCreate bool) error {
-	instance := revision.Instance
-	desired, err := renderCluster(revision)
+func (a *adapter) Apply(ctx context.Context, instruction protocol.Instruction, mayCreate bool) error {
+	instance := instruction.Instance
+	desired, err := renderCluster(instruction)
 	if err != nil {
 		return err
 	}
@@ -103,14 +103,14 @@ func (a *adapter) Apply(ctx context.Context, revision protocol.Instruction, mayC
 		desired.UID = existing.UID
 		// A volume that was grown by hand cannot shrink, and the operator would
 		// refuse every revision that asked for it.
-		if size, err := resource.ParseQuantity(existing.Spec.Storage.Size); err == nil && size.Cmp(revision.Size.Storage) > 0 {
+		if size, err := resource.ParseQuantity(existing.Spec.Storage.Size); err == nil && size.Cmp(instruction.Size.Storage) > 0 {
 			desired.Spec.Storage.Size = existing.Spec.Storage.Size
 		}
 	}
-	if err := a.applyPasswords(ctx, revision, desired); err != nil {
+	if err := a.applyPasswords(ctx, instruction, desired); err != nil {
 		return err
 	}
-	if err := a.applyPluginStores(ctx, revision); err != nil {
+	if err := a.applyPluginStores(ctx, instruction); err != nil {
 		return err
 	}
 	if err := a.markKeys(ctx, desired); err != nil {
@@ -119,11 +119,11 @@ func (a *adapter) Apply(ctx context.Context, revision protocol.Instruction, mayC
 	if err := a.apply(ctx, clusters, desired); err != nil {
 		return err
 	}
-	if err := a.applyBackups(ctx, revision, desired); err != nil {
+	if err := a.applyBackups(ctx, instruction, desired); err != nil {
 		return err
 	}
-	if revision.Backup != nil && revision.Backup.Schedule != "" {
-		return a.apply(ctx, scheduledBackups, renderSchedule(instance, revision.Backup.Schedule).of(desired))
+	if instruction.Backup != nil && instruction.Backup.Schedule != "" {
+		return a.apply(ctx, scheduledBackups, renderSchedule(instance, instruction.Backup.Schedule).of(desired))
 	}
 	err = a.client.Resource(scheduledBackups).Namespace(instance.Namespace).Delete(ctx, instance.EngineName(), metav1.DeleteOptions{})
 	if apierrors.IsNotFound(err) {

@@ -76,21 +76,21 @@ func (b *backup) phase() protocol.BackupPhase {
 }
 
 // applyBackups starts the backups that operations ask for, and clears away those that would hold them up.
-func (a *adapter) applyBackups(ctx context.Context, revision protocol.Instruction, c *cluster) error {
-	instance := revision.Instance
+func (a *adapter) applyBackups(ctx context.Context, instruction protocol.Instruction, c *cluster) error {
+	instance := instruction.Instance
 	client := a.client.Resource(backups).Namespace(instance.Namespace)
 	existing, err := a.listBackups(ctx, instance)
 	if err != nil {
 		return err
 	}
 	for _, b := range existing {
-		if abandoned(b, keyOf(b, instance), revision.BackupRequests, time.Now()) {
+		if abandoned(b, keyOf(b, instance), instruction.BackupRequests, time.Now()) {
 			if err := client.Delete(ctx, b.Name, *metav1.NewRVDeletionPrecondition(b.ResourceVersion)); err != nil && !apierrors.IsNotFound(err) {
 				return err
 			}
 		}
 	}
-	for _, operation := range revision.BackupRequests {
+	for _, operation := range instruction.BackupRequests {
 		wanted := renderSingleBackup(instance, protocol.ManualBackup(operation)).of(c)
 		if !slices.ContainsFunc(existing, func(b *backup) bool { return b.Name == wanted.Name }) {
 			if _, err := create(ctx, client, wanted); err != nil {
@@ -129,8 +129,8 @@ func (a *adapter) markKeys(ctx context.Context, c *cluster) error {
 	return nil
 }
 
-func (a *adapter) applyPluginStores(ctx context.Context, revision protocol.Instruction) error {
-	for _, store := range renderPluginStores(revision) {
+func (a *adapter) applyPluginStores(ctx context.Context, instruction protocol.Instruction) error {
+	for _, store := range renderPluginStores(instruction) {
 		err := a.apply(ctx, objectStores, store)
 		if problem, ok := errors.AsType[*family.Problem](err); ok && problem.Reason == protocol.ReasonOperatorMissing {
 			problem.Reason = protocol.ReasonBackupPluginMissing

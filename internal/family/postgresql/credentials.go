@@ -31,11 +31,11 @@ func rolesOf(c *cluster, instance protocol.Instance) map[protocol.Role]string {
 }
 
 // applyPasswords makes each password once per version. The Secrets have no owner, so they outlast the Cluster.
-func (a *adapter) applyPasswords(ctx context.Context, revision protocol.Instruction, c *cluster) error {
-	instance := revision.Instance
+func (a *adapter) applyPasswords(ctx context.Context, instruction protocol.Instruction, c *cluster) error {
+	instance := instruction.Instance
 	secrets := a.core.Secrets(instance.Namespace)
 	for role, username := range rolesOf(c, instance) {
-		version := max(revision.CredentialVersions[role], 1)
+		version := max(instruction.CredentialVersions[role], 1)
 		secret, err := secrets.Get(ctx, descriptor.RoleSecret(instance, role), metav1.GetOptions{})
 		switch {
 		case apierrors.IsNotFound(err):

@@ -46,17 +46,17 @@ func objectMeta(instance protocol.Instance, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Namespace: instance.Namespace, Labels: family.Labels(instance)}
 }
 
-func renderCluster(revision protocol.Instruction) (*cluster, error) {
+func renderCluster(instruction protocol.Instruction) (*cluster, error) {
 	var p engineParameters
-	if len(revision.Parameters) > 0 {
-		if err := json.Unmarshal(revision.Parameters, &p); err != nil {
+	if len(instruction.Parameters) > 0 {
+		if err := json.Unmarshal(instruction.Parameters, &p); err != nil {
 			return nil, fmt.Errorf("read the parameters: %w", err)
 		}
 	}
-	instance, size := revision.Instance, revision.Size
+	instance, size := instruction.Instance, instruction.Size
 	c := &cluster{TypeMeta: typeMeta("Cluster"), ObjectMeta: objectMeta(instance, instance.EngineName())}
 	spec := &c.Spec
-	spec.Instances, spec.ImageName = size.Instances, revision.Image
+	spec.Instances, spec.ImageName = size.Instances, instruction.Image
 	spec.Storage.Size, spec.Storage.StorageClass = size.Storage.String(), size.StorageClass
 	compute := corev1.ResourceList{corev1.ResourceCPU: size.CPU, corev1.ResourceMemory: size.Memory}
 	spec.Resources = corev1.ResourceRequirements{Requests: compute, Limits: compute}
@@ -73,7 +73,7 @@ func renderCluster(revision protocol.Instruction) (*cluster, error) {
 			Name: readonlyRole(app.Owner), Ensure: "present", Login: true, InRoles: []string{"pg_read_all_data"},
 			PasswordSecret: roleSecret(instance, roleReadonly),
 		})
-	} else if revision.Restore != nil {
+	} else if instruction.Restore != nil {
 		// The backup may hold the role, with the source's password.
 		spec.Managed.Roles = append(spec.Managed.Roles, role{Name: readonlyRole(app.Owner), Ensure: "present"})
 	}
@@ -83,12 +83,12 @@ func renderCluster(revision protocol.Instruction) (*cluster, error) {
 		}
 		spec.PostgreSQL.Parameters[name] = string(value)
 	}
-	if revision.Restore != nil {
-		renderRecovery(spec, revision, app)
+	if instruction.Restore != nil {
+		renderRecovery(spec, instruction, app)
 	} else {
 		spec.Bootstrap.InitDB = app
 	}
-	renderArchiving(spec, revision)
+	renderArchiving(spec, instruction)
 	return c, nil
 }
 

@@ -26,12 +26,12 @@ var checksumEnv = []corev1.EnvVar{
 	{Name: "AWS_RESPONSE_CHECKSUM_VALIDATION", Value: "when_required"},
 }
 
-func renderArchiving(spec *clusterSpec, revision protocol.Instruction) {
+func renderArchiving(spec *clusterSpec, instruction protocol.Instruction) {
 	// The environment is set even with backups off. Adding it later would restart the instances during their first backup.
 	spec.Env = checksumEnv
-	switch b := revision.Backup; {
+	switch b := instruction.Backup; {
 	case b == nil:
-	case revision.BackupPlugin:
+	case instruction.BackupPlugin:
 		archiver := renderPlugin(archiveStore, *b)
 		archiver.IsWALArchiver = true
 		spec.Plugins = []plugin{*archiver}
@@ -41,8 +41,8 @@ func renderArchiving(spec *clusterSpec, revision protocol.Instruction) {
 }
 
 // renderRecovery names the database and its owner, which the operator does not read from the backup.
-func renderRecovery(spec *clusterSpec, revision protocol.Instruction, app application) {
-	restore := revision.Restore
+func renderRecovery(spec *clusterSpec, instruction protocol.Instruction, app application) {
+	restore := instruction.Restore
 	r := &recovery{Database: app.Database, Owner: app.Owner, Secret: app.Secret, Source: sourceStore}
 	// With an ID and no target, the operator would replay the archive to its end.
 	r.Target.BackupID, r.Target.Immediate = restore.BackupID, restore.TargetTime.IsZero()
@@ -50,7 +50,7 @@ func renderRecovery(spec *clusterSpec, revision protocol.Instruction, app applic
 		r.Target.Time = restore.TargetTime.UTC().Format(time.RFC3339)
 	}
 	source := externalCluster{Name: sourceStore}
-	if revision.BackupPlugin {
+	if instruction.BackupPlugin {
 		source.Plugin = renderPlugin(sourceStore, restore.Source)
 	} else {
 		source.Store = renderStore(restore.Source, family.RestoreKeysSecret)
@@ -83,22 +83,22 @@ func renderPlugin(store string, b protocol.Backup) *plugin {
 }
 
 // renderPluginStores returns nothing unless the revision uses the plugin.
-func renderPluginStores(revision protocol.Instruction) (stores []*pluginStore) {
+func renderPluginStores(instruction protocol.Instruction) (stores []*pluginStore) {
 	add := func(name string, b protocol.Backup, keys string) {
 		store := &pluginStore{
 			TypeMeta:   metav1.TypeMeta{APIVersion: objectStores.GroupVersion().String(), Kind: "ObjectStore"},
-			ObjectMeta: objectMeta(revision.Instance, name),
+			ObjectMeta: objectMeta(instruction.Instance, name),
 		}
 		store.Spec.Configuration, store.Spec.RetentionPolicy, store.Spec.Sidecar.Env = renderStore(b, keys), retention(b), checksumEnv
 		// The plugin takes the server's name from the Cluster, and refuses one here.
 		store.Spec.Configuration.ServerName = ""
 		stores = append(stores, store)
 	}
-	if revision.BackupPlugin && revision.Backup != nil {
-		add(archiveStore, *revision.Backup, family.BackupKeysSecret)
+	if instruction.BackupPlugin && instruction.Backup != nil {
+		add(archiveStore, *instruction.Backup, family.BackupKeysSecret)
 	}
-	if revision.BackupPlugin && revision.Restore != nil {
-		add(sourceStore, revision.Restore.Source, family.RestoreKeysSecret)
+	if instruction.BackupPlugin && instruction.Restore != nil {
+		add(sourceStore, instruction.Restore.Source, family.RestoreKeysSecret)
 	}
 	return stores
 }

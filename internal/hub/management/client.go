@@ -12,6 +12,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/informers"
 	"k8s.io/client-go/kubernetes"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 
 	"github.com/servicehub/servicehub/internal/kubedc"
@@ -58,7 +59,11 @@ func New(config *rest.Config, factory informers.SharedInformerFactory) (m *Clien
 	if m.dynamic, err = dynamic.NewForConfig(config); err != nil {
 		return nil, fmt.Errorf("making a client for the management cluster: %w", err)
 	}
-	if m.Projects, err = NewProjects(factory, m.kube.CoreV1().Namespaces()); err != nil {
+	forRequests, err := typedcorev1.NewForConfig(config)
+	if err != nil {
+		return nil, fmt.Errorf("making a client for the management cluster: %w", err)
+	}
+	if m.Projects, err = NewProjects(factory, m.kube.CoreV1().Namespaces(), forRequests.Namespaces()); err != nil {
 		return nil, fmt.Errorf("watching namespaces: %w", err)
 	}
 	if err := m.policies.watch(factory, &m.preflightChanges); err != nil {

@@ -22,14 +22,15 @@ import (
 // Projects looks up namespaces, for the controllers and for API requests.
 type Projects struct {
 	informer cache.SharedIndexInformer
-	live     typedcorev1.NamespaceInterface
+	// API requests read through a client of their own, so that they cannot use up the controllers' rate limit.
+	forControllers, forRequests typedcorev1.NamespaceInterface
 	// changes hears of every change to a Project, and uidChanges only of creations and deletions.
 	changes, uidChanges subscribers
 }
 
 // NewProjects registers an informer with the factory, which the caller starts.
-func NewProjects(factory informers.SharedInformerFactory, live typedcorev1.NamespaceInterface) (*Projects, error) {
-	p := &Projects{informer: factory.Core().V1().Namespaces().Informer(), live: live}
+func NewProjects(factory informers.SharedInformerFactory, forControllers, forRequests typedcorev1.NamespaceInterface) (*Projects, error) {
+	p := &Projects{informer: factory.Core().V1().Namespaces().Informer(), forControllers: forControllers, forRequests: forRequests}
 	_, err := p.informer.AddEventHandler(onChange(func(before, after *corev1.Namespace) {
 		p.notify(kubedc.ParseProject(before), kubedc.ParseProject(after))
 	}))
@@ -85,7 +86,11 @@ func (p *Projects) Project(namespace string) (kubedc.Project, observed.Presence)
 
 // ReadProject is Project without the cache.
 func (p *Projects) ReadProject(ctx context.Context, namespace string) (kubedc.Project, observed.Presence, error) {
-	found, err := p.live.Get(ctx, namespace, metav1.GetOptions{})
+	return readProject(ctx, p.forControllers, namespace)
+}
+
+func readProject(ctx context.Context, client typedcorev1.NamespaceInterface, namespace string) (kubedc.Project, observed.Presence, error) {
+	found, err := client.Get(ctx, namespace, metav1.GetOptions{})
 	switch {
 	case err == nil:
 		return kubedc.ParseProject(found), observed.Present, nil
@@ -104,7 +109,7 @@ func (p *Projects) Lookup(ctx context.Context, namespace string) (kubedc.Project
 	if cached, _ := p.Project(namespace); cached.HasProjectLabel() && cached.DeletedAt == nil {
 		return cached, nil
 	}
-	project, _, err := p.ReadProject(ctx, namespace)
+	project, _, err := readProject(ctx, p.forRequests, namespace)
 	if err != nil {
 		return project, apierrors.NewServiceUnavailable(fmt.Sprintf("cannot read the namespace %q; try again: %v", namespace, errors.Unwrap(err)))
 	}

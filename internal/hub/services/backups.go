@@ -14,22 +14,8 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// syncBackups keeps the service's ServiceBackups true, also after the service has gone, and returns the newest completed one.
-// It runs before the outcome is recorded, because the hub stops reading the runner's publication then.
-func syncBackups(ctx context.Context, s *scope) (*v1alpha1.BackupSummary, error) {
-	if err := acknowledgeBackups(ctx, s); err != nil {
-		return nil, err
-	}
-	records := slices.DeleteFunc(s.Cache.Backups.By(controller.ByService, string(s.ID.UID)), func(b *v1alpha1.ServiceBackup) bool {
-		return b.Namespace != s.Namespace || b.Spec.ServiceRef.Name != s.ID.Name
-	})
-	if len(records) > 0 {
-		refreshBackups(ctx, s, records)
-	}
-	return backup.Newest(records), nil
-}
-
 // acknowledgeBackups writes a ServiceBackup for each backup that the runner publishes, and lists those in the deployment's status.
+// It runs before the outcome is recorded, because the hub stops reading the runner's publication then.
 func acknowledgeBackups(ctx context.Context, s *scope) error {
 	publication := s.Instance.Status.Publication
 	if !s.Active() || s.Deployment == nil || publication == nil {
@@ -85,8 +71,15 @@ func recordBackup(ctx context.Context, s *scope, published protocol.PublishedBac
 	}))
 }
 
-// refreshBackups deletes expired and surplus records, and keeps the condition Restorable of the others current.
-func refreshBackups(ctx context.Context, s *scope, records []*v1alpha1.ServiceBackup) {
+// refreshBackups deletes expired and surplus records, keeps the condition Restorable of the others current, and returns the
+// newest completed one. It runs after the instruction is sent, so that a slow webhook on these records cannot delay that.
+func refreshBackups(ctx context.Context, s *scope) *v1alpha1.BackupSummary {
+	records := slices.DeleteFunc(s.Cache.Backups.By(controller.ByService, string(s.ID.UID)), func(b *v1alpha1.ServiceBackup) bool {
+		return b.Namespace != s.Namespace || b.Spec.ServiceRef.Name != s.ID.Name
+	})
+	if len(records) == 0 {
+		return nil
+	}
 	client, source := s.api.ServiceBackups(s.Namespace), backupSource(s)
 	surplus := backup.Surplus(records, s.Cache.Backups.By(controller.ByNamespace, s.Namespace))
 	for _, record := range records {
@@ -104,6 +97,7 @@ func refreshBackups(ctx context.Context, s *scope, records []*v1alpha1.ServiceBa
 			s.requeueIn(until.Sub(s.Now))
 		}
 	}
+	return backup.Newest(records)
 }
 
 // whyUnfinishable is empty for a finished backup, and while the hub may still see the backup finish.

@@ -31,7 +31,7 @@ func (j *endingJob) run(ctx context.Context) (*refusal.Refusal, error) {
 	if inputs.NoFinalBackup, err = j.prepareFinalBackup(ctx); err != nil {
 		return nil, err
 	}
-	next, held := deployment.End(j.Deployment.Spec, inputs, j.Now)
+	next, blocked := deployment.End(j.Deployment.Spec, inputs, j.Now)
 	if next.Sequence != j.Deployment.Spec.Sequence {
 		if err := j.writeDeployment(ctx, next); err != nil {
 			return nil, err
@@ -39,7 +39,7 @@ func (j *endingJob) run(ctx context.Context) (*refusal.Refusal, error) {
 		j.warnOfRetention(*next.Deletion)
 	}
 	unconfirmed, err := j.confirmFinalBackup(ctx)
-	return cmp.Or(unconfirmed, held), err
+	return cmp.Or(unconfirmed, blocked), err
 }
 
 func (j *endingJob) warnOfRetention(deletion v1alpha1.DeploymentDeletion) {

@@ -31,12 +31,12 @@ const (
 // the instance for good, so it is not sent while its backup is certain to be of no use.
 func (j *endingJob) prepareFinalBackup(ctx context.Context) (*refusal.Refusal, error) {
 	spec := j.Deployment.Spec
-	if !j.MayDestroy() || j.Service.Spec.DeletionPolicy != v1alpha1.DeletionSnapshotAndDelete || spec.Deletion != nil || spec.Configuration.Backup == nil {
+	if !j.TakesDeletionGrant() || j.Service.Spec.DeletionPolicy != v1alpha1.DeletionSnapshotAndDelete || spec.Deletion != nil || spec.Configuration.Backup == nil {
 		return nil, nil
 	}
 	claim := spec.Catalog.Plan.Backup.ObjectBucketClaimName
 	if j.bucket = j.readBucket(ctx, claim); j.bucket.name == "" {
-		return holdDeletion("%s: the final backup needs the ObjectBucketClaim %s, which is missing or not Bound. Create it", v1alpha1.ReasonBucketClaimMissing, claim), nil
+		return blockDeletion("%s: the final backup needs the ObjectBucketClaim %s, which is missing or not Bound. Create it", v1alpha1.ReasonBucketClaimMissing, claim), nil
 	}
 	// A claim that was created again has new keys, and the engine gets those only with a new revision.
 	runner, was := j.Instance.Status, meta.FindStatusCondition(j.Service.Status.Conditions, v1alpha1.ConditionBackupReady)
@@ -50,7 +50,7 @@ func (j *endingJob) prepareFinalBackup(ctx context.Context) (*refusal.Refusal, e
 	behind := 0 < runner.AppliedRevision && runner.AppliedRevision < spec.Revision
 	stuck := runner.Refused != "" || (runner.Waiting != "" && runner.Waiting != protocol.ReasonBackupKeysMissing)
 	if behind && !stuck {
-		return holdDeletion("The final backup starts once the runner has applied the newest settings. Wait"), nil
+		return blockDeletion("The final backup starts once the runner has applied the newest settings. Wait"), nil
 	}
 
 	trial := backup.New(protocol.PublishedBackup{Key: protocol.FinalBackup(spec.Sequence + 1), Phase: protocol.BackupPending}, spec, j.Disposition.Spec, j.Now)
@@ -65,7 +65,7 @@ func (j *endingJob) prepareFinalBackup(ctx context.Context) (*refusal.Refusal, e
 func (j *endingJob) confirmFinalBackup(ctx context.Context) (*refusal.Refusal, error) {
 	spec := *j.Deployment.Spec.DeepCopy()
 	final := protocol.FinalBackup(spec.Sequence)
-	if !deployment.AwaitsFinalBackup(spec) || !j.MayDestroy() || j.Instance.Status.Publication.Find(final).Phase != protocol.BackupCompleted {
+	if !deployment.AwaitsFinalBackup(spec) || !j.TakesDeletionGrant() || j.Instance.Status.Publication.Find(final).Phase != protocol.BackupCompleted {
 		return nil, nil
 	}
 	record, err := found(j.api.ServiceBackups(j.Namespace).Get(ctx, backup.Name(j.ID, final), metav1.GetOptions{}))
@@ -85,7 +85,7 @@ func (j *endingJob) confirmFinalBackup(ctx context.Context) (*refusal.Refusal, e
 	}
 	if refused := backup.Unrestorable(record, source, j.Now); refused != nil {
 		j.requeueIn(missingBucketInterval)
-		return holdDeletion("The final backup cannot be restored, so nothing is destroyed. %s Wait for the runner to retain the instance", refused.Error()), nil
+		return blockDeletion("The final backup cannot be restored, so nothing is destroyed. %s Wait for the runner to retain the instance", refused.Error()), nil
 	}
 	spec.Deletion.FinalBackup = record.Name
 	return nil, j.writeDeployment(ctx, spec)
@@ -93,10 +93,10 @@ func (j *endingJob) confirmFinalBackup(ctx context.Context) (*refusal.Refusal, e
 
 func (j *endingJob) recordRefused() *refusal.Refusal {
 	j.requeueIn(finalBackupRecheck)
-	return holdDeletion("A quota or policy of the Project refuses the final backup's ServiceBackup, so nothing is destroyed. Allow one more")
+	return blockDeletion("A quota or policy of the Project refuses the final backup's ServiceBackup, so nothing is destroyed. Allow one more")
 }
 
-// holdDeletion takes a message that ends in what the user can do, and adds the alternative of Retain.
-func holdDeletion(format string, args ...any) *refusal.Refusal {
+// blockDeletion takes a message that ends in what the user can do, and adds the alternative of Retain.
+func blockDeletion(format string, args ...any) *refusal.Refusal {
 	return refusal.New(v1alpha1.ReasonDeletionBlocked, format+", "+deployment.OrRetain, args...)
 }

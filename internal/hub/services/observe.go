@@ -19,7 +19,7 @@ import (
 
 // readRecords reads the service, its Project, its disposition and its deployment.
 func (s *scope) readRecords(ctx context.Context) error {
-	if s.readCached() {
+	if s.cached = s.readCached(); s.cached {
 		return nil
 	}
 	name := disposition.Name(s.ID.UID)

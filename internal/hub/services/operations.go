@@ -31,7 +31,7 @@ type operationsJob struct {
 var errNotStored = errors.New("the operation's status was not stored")
 
 // syncOperations reports whether a restore needs the service's recovery credential now.
-func syncOperations(ctx context.Context, s *scope, bucketClaim observed.Presence) (restoring bool, err error) {
+func syncOperations(ctx context.Context, s *scope, bucketClaim observed.Presence) (credentialWanted bool, err error) {
 	j := &operationsJob{scope: s, bucketClaim: bucketClaim}
 	if err = j.read(ctx); err == nil {
 		err = j.run(ctx)
@@ -67,7 +67,8 @@ func (j *operationsJob) read(ctx context.Context) error {
 
 func (j *operationsJob) run(ctx context.Context) error {
 	for i := range j.all {
-		if !j.all[i].Status.Phase.Final() {
+		// An operation that arrives during a cached reconcile waits for the uncached one that its own event brings.
+		if !j.all[i].Status.Phase.Final() && !j.cached {
 			if err := j.advance(ctx, i); err != nil {
 				return err
 			}

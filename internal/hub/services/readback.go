@@ -175,9 +175,9 @@ func (r *reconciler) accountFor(ctx context.Context, placement v1alpha1.ServiceD
 	return nil
 }
 
-// catchUp moves a deployment past an instruction that a restore of etcd has made the hub forget.
+// catchUpAfterEtcdRestore moves a deployment past an instruction that a restore of etcd has made the hub forget.
 // Whatever that instruction has grown exists already, so it is charged even if there is no room.
-func catchUp(ctx context.Context, s *scope) error {
+func catchUpAfterEtcdRestore(ctx context.Context, s *scope) error {
 	if !s.Active() || !s.Watched || s.Deployment == nil {
 		return nil
 	}
@@ -186,8 +186,8 @@ func catchUp(ctx context.Context, s *scope) error {
 	if !done {
 		return errNotReadBack
 	}
-	if held, exists := read.instructions[s.ID.UID]; exists {
-		next = deployment.CatchUp(next, held, ptr.Deref(s.Service, v1alpha1.ManagedService{}).Generation, s.Now)
+	if inCluster, exists := read.instructions[s.ID.UID]; exists {
+		next = deployment.CatchUp(next, inCluster, ptr.Deref(s.Service, v1alpha1.ManagedService{}).Generation, s.Now)
 	} else if s.Instance.Delivered == 0 && s.Instance.Status.Receipt != nil {
 		next = deployment.CatchUpWithFence(next, s.Now)
 	}

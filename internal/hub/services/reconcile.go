@@ -14,15 +14,20 @@ import (
 // write late. So every write is conditional on what was read, and the writes of a
 // placement keep these orders. The next reconcile finishes whatever was cut short.
 //
-//	Start    finalizer, reservation, Active disposition, deployment, dispatchedAt, instruction
-//	Grow     ledger, disposition, deployment, instruction
-//	Shrink   (the runner has applied it), disposition, ledger
-//	Operate  phase Accepted, deployment, phase Running
-//	End      deployment, instruction, (receipt), backup records, outcome,
-//	         deployment deleted, reservation released, finalizer removed
+//	Start    finalizer, reservation, Active disposition  place
+//	         deployment, dispatchedAt                    revisionJob
+//	         instruction                                 setIntent
+//	Grow     ledger, disposition                         growReservation
+//	         deployment, instruction                     its caller, setIntent
+//	Shrink   once applied: disposition, ledger           shrinkReservation
+//	Operate  phase Accepted, deployment, phase Running   operationsJob
+//	End      deployment, instruction                     endingJob, setIntent
+//	         on the receipt: backup records, outcome     acknowledgeBackups, recordOutcome
+//	         deployment deleted, reservation released    releaseUnused
+//	         finalizer removed                           removeEnded
 //
 // The ledger thus never charges less than a cluster may run, and nothing is
-// released before its outcome is stored. crash_test.go crashes after each write.
+// released before its outcome is stored. The crash tests crash after each write.
 
 func (r *reconciler) reconcile(ctx context.Context, k key) (time.Duration, error) {
 	if r.canAwaitReadBack(k) {
@@ -43,7 +48,8 @@ func (r *reconciler) reconcile(ctx context.Context, k key) (time.Duration, error
 	return s.requeueAfter, s.postponed
 }
 
-// syncAll runs the jobs. They share only the scope's stored records; what one job finds for another is in its results.
+// syncAll has three parts: read the placement, record what should happen, and act on the records.
+// The steps share the scope. Whatever else one step needs from another is passed as a result.
 func syncAll(ctx context.Context, s *scope) (err error) {
 	defer panics.Recover(&err)
 	if err := s.readRecords(ctx); err != nil {
@@ -53,22 +59,22 @@ func syncAll(ctx context.Context, s *scope) (err error) {
 	if err != nil {
 		return err
 	}
+	// The plane must be read after a new disposition has been written; observe says why.
 	if err := s.observe(ctx); err != nil {
 		return err
 	}
-	if err := catchUp(ctx, s); err != nil {
+	if err := catchUpAfterEtcdRestore(ctx, s); err != nil {
 		return err
 	}
 
-	lastBackup, err := syncBackups(ctx, s)
+	if err := acknowledgeBackups(ctx, s); err != nil {
+		return err
+	}
+	decided, bucket, err := syncOutcomeAndRevision(ctx, s)
 	if err != nil {
 		return err
 	}
-	decided, bucket, err := syncPlacement(ctx, s)
-	if err != nil {
-		return err
-	}
-	restoring, err := syncOperations(ctx, s, bucket.presence)
+	credentialWanted, err := syncOperations(ctx, s, bucket.presence)
 	if err != nil {
 		return err
 	}
@@ -76,24 +82,28 @@ func syncAll(ctx context.Context, s *scope) (err error) {
 		return err
 	}
 
-	dispatch(s, bucket.keys, restoring)
+	setIntent(s, bucket.keys, credentialWanted)
+	if err := recordApplied(ctx, s); err != nil {
+		return err
+	}
 	if err := releaseUnused(ctx, s); err != nil {
 		return err
 	}
+	lastBackup := refreshBackups(ctx, s)
 	decided.Refused = cmp.Or(unplaced, decided.Refused)
 	return writeStatus(ctx, s, status.Input{State: s.State, Decisions: decided, BucketClaim: bucket.presence, LastBackup: lastBackup})
 }
 
-// syncPlacement records an outcome if there is one. Otherwise it records what the
-// instance should be next: its end, or the revision that the service's spec asks for.
-func syncPlacement(ctx context.Context, s *scope) (status.Decisions, bucket, error) {
+// syncOutcomeAndRevision records an outcome if there is one. Otherwise it records what the instance should be
+// next: its end, or the revision that the service's spec asks for. It also returns the bucket that it has read for that.
+func syncOutcomeAndRevision(ctx context.Context, s *scope) (status.Decisions, bucket, error) {
 	if err := recordOutcome(ctx, s); err != nil || !s.Active() {
 		return status.Decisions{}, bucket{}, err
 	}
 	if s.Ending() {
 		job := endingJob{scope: s}
-		held, err := job.run(ctx)
-		return status.Decisions{DeletionHeld: held, CatalogMoved: s.catalogMoved()}, job.bucket, err
+		blocked, err := job.run(ctx)
+		return status.Decisions{DeletionBlocked: blocked, CatalogMoved: s.catalogMoved()}, job.bucket, err
 	}
 	job := revisionJob{scope: s}
 	err := job.run(ctx)

@@ -76,23 +76,13 @@ func releaseUnused(ctx context.Context, s *scope) error {
 	return s.Ledger.Release(ctx, s.Disposition.Spec.Project, s.ID.UID)
 }
 
-// shrinkReservation records which instruction the runner has applied. Once the
-// engine is ready under the newest one, the charge comes down to its size.
+// shrinkReservation brings the charge down to the deployment's size, once the engine is ready under the newest instruction.
 func shrinkReservation(ctx context.Context, s *scope) error {
-	if s.Deployment == nil || s.Instance.StatusPresence != observed.Present {
+	runner := s.Instance.Status
+	if s.Deployment == nil || runner.AppliedSequence < s.Deployment.Spec.Sequence || runner.Engine == nil || !runner.Engine.Ready.OK {
 		return nil
 	}
-	spec, applied := s.Deployment.Spec, min(s.Instance.Status.AppliedSequence, s.Deployment.Spec.Sequence)
-	if applied > s.Deployment.Status.AppliedSequence {
-		if err := s.updateDeploymentStatus(ctx, func(status *v1alpha1.ServiceDeploymentStatus) { status.AppliedSequence = applied }); err != nil {
-			return err
-		}
-	}
-	if engine := s.Instance.Status.Engine; applied != spec.Sequence || engine == nil || !engine.Ready.OK {
-		return nil
-	}
-
-	size := spec.Configuration.Size
+	spec, size := s.Deployment.Spec, s.Deployment.Spec.Configuration.Size
 	if err := s.writeReserved(ctx, size); err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 	typed "github.com/servicehub/servicehub/pkg/generated/clientset/versioned/typed/services/v1alpha1"
 )
 
-// scope is one reconcile's view of a placement. Its records always equal what is
+// scope is one reconcile's view of a placement: its records, and what has been observed. The records always equal what is
 // stored: each write replaces the record with the server's answer. They may be shared
 // with the cache, so change them only through the methods in this file.
 type scope struct {
@@ -25,6 +25,8 @@ type scope struct {
 	placement.State
 	api typed.ServicesV1alpha1Interface
 
+	// cached means that the records came from the caches.
+	cached bool
 	// projectUID is empty if the service is gone.
 	projectUID types.UID
 	// namesake is the UID of the service that has the name now, if one has.

@@ -17,7 +17,8 @@ type Evidence struct {
 	// Asked is the detach or deletion that the hub has recorded. Without one, a receipt counts for nothing.
 	Asked   *v1alpha1.DeploymentDeletion
 	Receipt *protocol.Receipt
-	// Namespace is the hub's own read, under the placement's binding, made after the instance was fenced.
+	// Namespace is the hub's own read of the instance's namespace, made after the instance was fenced.
+	// The connector's readNamespace makes it, and only under the placement's cluster binding.
 	Namespace observed.Presence
 	// Source is the bound cluster.
 	Source observed.Presence

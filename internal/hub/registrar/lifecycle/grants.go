@@ -12,8 +12,8 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// followedBy reports whether the grant was created after the withdrawal of the last bound grant.
-func (r Record) followedBy(grant *v1alpha1.ServiceDataPlaneGrant) bool {
+// withdrawnBefore reports whether the grant was created after the withdrawal of the last bound grant.
+func (r Record) withdrawnBefore(grant *v1alpha1.ServiceDataPlaneGrant) bool {
 	return r.Grant != nil && grant.Status.FollowsWithdrawalOf == r.Grant.UID
 }
 
@@ -37,7 +37,7 @@ func (in Inputs) refusal(r Record, grant *v1alpha1.ServiceDataPlaneGrant) string
 		return v1alpha1.ReasonIncarnationMismatch
 	case r.Grant != nil && r.Live():
 		return v1alpha1.ReasonDuplicateGrant
-	case r.Grant != nil && !r.followedBy(grant):
+	case r.Grant != nil && !r.withdrawnBefore(grant):
 		return v1alpha1.ReasonNotAfterWatermark
 	case r.Grant == nil && tooOld:
 		// The plane that refused it has been deleted; the refusal stands.

@@ -224,7 +224,7 @@ func (k *walk) checkEvidence(before Record, seen, truth Inputs) (broken unmet) {
 		case v1alpha1.ReasonIncarnationChanged:
 			broken.add("an unreadable binding was taken for changed", before.Phase != retiringHeld && *before.Binding == k.existing)
 		case v1alpha1.ReasonOptInRemoved:
-			broken.add("an unreadable annotation was taken for removed", before.Live() && truth.optedIn() && !slices.ContainsFunc(k.Grants, before.followedBy))
+			broken.add("an unreadable annotation was taken for removed", before.Live() && truth.optedIn() && !slices.ContainsFunc(k.Grants, before.withdrawnBefore))
 		}
 	}
 	if before.ReleasePending() && after.RemoteRelease.State == v1alpha1.RemoteReleaseIncarnationGone {

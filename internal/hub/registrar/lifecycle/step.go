@@ -77,7 +77,7 @@ func Withdrawal(r Record, in Inputs) string {
 		return v1alpha1.ReasonGrantDeleted
 	case in.optedOut():
 		return v1alpha1.ReasonOptInRemoved
-	case slices.ContainsFunc(in.Grants, r.followedBy):
+	case slices.ContainsFunc(in.Grants, r.withdrawnBefore):
 		// The opt-in was gone when that grant was created, although it is back now.
 		return v1alpha1.ReasonOptInRemoved
 	}
@@ -290,10 +290,10 @@ func (r *Record) bind(in Inputs, grant *v1alpha1.ServiceDataPlaneGrant) {
 }
 
 // raiseWatermark moves the watermark to the newest grant that cannot be bound again. The watermark
-// only informs people. Timestamps in seconds are too coarse for a decision, which uses followedBy.
+// only informs people. Timestamps in seconds are too coarse for a decision, which uses withdrawnBefore.
 func (r *Record) raiseWatermark(in Inputs) {
 	for _, grant := range in.Grants {
-		if r.Grant != nil && !r.followedBy(grant) && (r.GrantWatermark == nil || r.GrantWatermark.Before(&grant.CreationTimestamp)) {
+		if r.Grant != nil && !r.withdrawnBefore(grant) && (r.GrantWatermark == nil || r.GrantWatermark.Before(&grant.CreationTimestamp)) {
 			r.GrantWatermark = new(grant.CreationTimestamp)
 		}
 	}

@@ -61,7 +61,7 @@ func Start(t testing.TB) *Server {
 	kube := fake.NewClientset()
 	s := &Server{Etcd: etcdtest.Start(t), Namespaces: kube.CoreV1().Namespaces()}
 	factory := informers.NewSharedInformerFactory(kube, 0)
-	projects, err := management.NewProjects(factory, s.Namespaces)
+	projects, err := management.NewProjects(factory, s.Namespaces, s.Namespaces)
 	must(err)
 	factory.Start(t.Context().Done())
 	factory.WaitForCacheSync(t.Context().Done())

@@ -15,39 +15,39 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// CatchUp compares a deployment with held, the hub's own signed instruction in the cluster.
-// It returns current unless a restore of etcd has made the hub forget held. In that case the
+// CatchUp compares a deployment with the hub's own signed instruction in the cluster.
+// It returns current unless a restore of etcd has made the hub forget that instruction. In that case the
 // result keeps what operations, bindings and edits did after the snapshot, and turns a
 // forgotten deletion grant into a detach. generation is that of the restored service.
-func CatchUp(current Spec, held protocol.Instruction, generation int64, now time.Time) Spec {
+func CatchUp(current Spec, inCluster protocol.Instruction, generation int64, now time.Time) Spec {
 	// Equal sequences do not prove equal instructions: the restored hub may have recorded a detach
 	// before it reached the cluster, and given it the forgotten instruction's number.
-	if held.Sequence < current.Sequence || (held.Sequence == current.Sequence && matches(current, held)) {
+	if inCluster.Sequence < current.Sequence || (inCluster.Sequence == current.Sequence && matches(current, inCluster)) {
 		return current
 	}
 
 	next := *current.DeepCopy()
-	next.Sequence, next.Revision = held.Sequence+1, max(current.Revision, held.Revision)
-	next.Configuration.Image = held.Image
-	if held.BackupPlugin {
+	next.Sequence, next.Revision = inCluster.Sequence+1, max(current.Revision, inCluster.Revision)
+	next.Configuration.Image = inCluster.Image
+	if inCluster.BackupPlugin {
 		next.BackupMethod = v1alpha1.BackupMethodPlugin
 	}
-	keepSize(&next, held.Size)
-	keepCredentials(&next, held.CredentialVersions, now)
-	if held.Action != protocol.ActionRevision {
+	keepSize(&next, inCluster.Size)
+	keepCredentials(&next, inCluster.CredentialVersions, now)
+	if inCluster.Action != protocol.ActionRevision {
 		return detached(next, now)
 	}
-	keepBindings(&next, held.Bindings)
-	keepParameters(&next, held, generation)
+	keepBindings(&next, inCluster.Bindings)
+	keepParameters(&next, inCluster, generation)
 	next.Revision++
 	return next
 }
 
 // keepBindings lists exactly the Secrets that the cluster holds. A restored ServiceBinding that is not among them is delivered afterwards.
-func keepBindings(spec *Spec, held []protocol.Binding) {
+func keepBindings(spec *Spec, inCluster []protocol.Binding) {
 	known := spec.Bindings
 	spec.Bindings, spec.ForgottenBindings = nil, nil
-	for _, b := range held {
+	for _, b := range inCluster {
 		deployed := v1alpha1.DeployedBinding{
 			UID: b.UID, Role: string(b.Role), Endpoint: v1alpha1.EndpointReadWrite, Secret: v1alpha1.SecretReference{Namespace: b.Namespace, Name: b.Secret},
 		}
@@ -63,8 +63,8 @@ func keepBindings(spec *Spec, held []protocol.Binding) {
 }
 
 // keepParameters keeps the snapshot from taking back an edit, which may have turned on backups or a setting that applications need.
-func keepParameters(spec *Spec, held protocol.Instruction, generation int64) {
-	running := &runtime.RawExtension{Raw: held.Parameters}
+func keepParameters(spec *Spec, inCluster protocol.Instruction, generation int64) {
+	running := &runtime.RawExtension{Raw: inCluster.Parameters}
 	if parameters.Equal(running, spec.Parameters) {
 		return
 	}
@@ -72,7 +72,7 @@ func keepParameters(spec *Spec, held protocol.Instruction, generation int64) {
 	if len(running.Raw) > 0 {
 		spec.Parameters = running
 	}
-	if backup := held.Backup; backup != nil {
+	if backup := inCluster.Backup; backup != nil {
 		spec.Bucket, spec.Configuration.Backup = backup.Bucket, &v1alpha1.BackupSchedule{Schedule: backup.Schedule, RetentionDays: backup.RetentionDays}
 	}
 }
@@ -115,26 +115,26 @@ func actionOf(spec Spec) protocol.Action {
 	}
 }
 
-func matches(spec Spec, held protocol.Instruction) bool {
-	return held.Action == actionOf(spec) && held.Revision == spec.Revision &&
-		equality.Semantic.DeepEqual(v1alpha1.ServiceSize(held.Size), spec.Configuration.Size)
+func matches(spec Spec, inCluster protocol.Instruction) bool {
+	return inCluster.Action == actionOf(spec) && inCluster.Revision == spec.Revision &&
+		equality.Semantic.DeepEqual(v1alpha1.ServiceSize(inCluster.Size), spec.Configuration.Size)
 }
 
 // keepSize repeats the size changes of the operations that the hub has forgotten.
-func keepSize(spec *Spec, held protocol.Size) {
+func keepSize(spec *Spec, inCluster protocol.Size) {
 	var changed v1alpha1.SizeOverrides
 	size := spec.Configuration.Size
-	if held.Instances != size.Instances {
-		changed.Instances = &held.Instances
+	if inCluster.Instances != size.Instances {
+		changed.Instances = &inCluster.Instances
 	}
-	if !held.CPU.Equal(size.CPU) {
-		changed.CPU = &held.CPU
+	if !inCluster.CPU.Equal(size.CPU) {
+		changed.CPU = &inCluster.CPU
 	}
-	if !held.Memory.Equal(size.Memory) {
-		changed.Memory = &held.Memory
+	if !inCluster.Memory.Equal(size.Memory) {
+		changed.Memory = &inCluster.Memory
 	}
-	if held.Storage.Cmp(size.Storage) > 0 {
-		changed.Storage = &held.Storage
+	if inCluster.Storage.Cmp(size.Storage) > 0 {
+		changed.Storage = &inCluster.Storage
 	}
 	Resize(spec, changed)
 }

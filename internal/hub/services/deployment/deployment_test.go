@@ -82,7 +82,7 @@ func TestOnlyAConfirmedRequestOnAnActivePlaneDestroys(t *testing.T) {
 		spec.Deletion, spec.Sequence = &v1alpha1.DeploymentDeletion{Policy: destroy}, 2
 	}
 	type change = func(*Spec, *EndInputs)
-	retiring := func(_ *Spec, c *EndInputs) { c.Retiring, c.Active = true, false }
+	retiring := func(_ *Spec, c *EndInputs) { c.Retiring, c.PlaneActive = true, false }
 	for name, c := range map[string]struct {
 		policy  v1alpha1.DeletionPolicy
 		changes []change
@@ -98,9 +98,9 @@ func TestOnlyAConfirmedRequestOnAnActivePlaneDestroys(t *testing.T) {
 		"an unrecorded final backup in a deleted Project": {snapshot, []change{func(s *Spec, c *EndInputs) {
 			s.Deletion, s.Sequence, c.Delivered, c.ProjectTerminating = &v1alpha1.DeploymentDeletion{Policy: snapshot}, 2, 2, true
 		}}, retain, ""},
-		"a revoking plane":       {snapshot, []change{func(_ *Spec, c *EndInputs) { c.Active = false }}, "", v1alpha1.ReasonDeletionBlocked},
-		"Retain on such a plane": {retain, []change{func(_ *Spec, c *EndInputs) { c.Active = false }}, retain, ""},
-		"an unreachable cluster": {destroy, []change{func(_ *Spec, c *EndInputs) { c.Reachable = false }}, "", v1alpha1.ReasonDeletionBlocked},
+		"a revoking plane":       {snapshot, []change{func(_ *Spec, c *EndInputs) { c.PlaneActive = false }}, "", v1alpha1.ReasonDeletionBlocked},
+		"Retain on such a plane": {retain, []change{func(_ *Spec, c *EndInputs) { c.PlaneActive = false }}, retain, ""},
+		"an unreachable cluster": {destroy, []change{func(_ *Spec, c *EndInputs) { c.Watched = false }}, "", v1alpha1.ReasonDeletionBlocked},
 		"no backup admission":    {snapshot, []change{func(_ *Spec, c *EndInputs) { c.NoBackupAdmission = true }}, "", v1alpha1.ReasonDeletionBlocked},
 		"Retain without it":      {retain, []change{func(_ *Spec, c *EndInputs) { c.NoBackupAdmission = true }}, retain, ""},
 		"a retiring plane":       {destroy, []change{retiring}, retain, ""},
@@ -116,7 +116,7 @@ func TestOnlyAConfirmedRequestOnAnActivePlaneDestroys(t *testing.T) {
 		current, service := firstRevision(t)
 		service.DeletionTimestamp, service.Spec.DeletionPolicy = new(metav1.Now()), c.policy
 		service.Annotations = map[string]string{v1alpha1.AnnotationConfirmDelete: "db"}
-		inputs := EndInputs{Service: service, Active: true, Reachable: true}
+		inputs := EndInputs{Service: service, PlaneActive: true, Watched: true}
 		for _, apply := range c.changes {
 			apply(&current, &inputs)
 		}

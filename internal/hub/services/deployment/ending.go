@@ -18,8 +18,8 @@ type EndInputs struct {
 	ProjectTerminating bool
 	// Retiring means that the registration which the placement was made under is ending or over.
 	Retiring bool
-	// Active means that this registration is Active, and Reachable that its cluster answers under the placement's binding.
-	Active, Reachable bool
+	// PlaneActive and Watched are those of placement.State.
+	PlaneActive, Watched bool
 	// NoBackupAdmission means that the plane's condition BackupAdmissionReady is not True.
 	NoBackupAdmission bool
 	// Delivered is the sequence of the instruction that the cluster is known to hold.
@@ -66,8 +66,8 @@ func End(current Spec, in EndInputs, now time.Time) (Spec, *refusal.Refusal) {
 		policy = in.Service.Spec.DeletionPolicy
 	}
 	if policy != v1alpha1.DeletionRetain {
-		if held := holdDestruction(current, in); held != nil {
-			return current, held
+		if blocked := destructionBlocked(current, in); blocked != nil {
+			return current, blocked
 		}
 	}
 	current.Deletion = &v1alpha1.DeploymentDeletion{Policy: policy, Cause: cause, At: metav1.Time{Time: now}}
@@ -86,7 +86,7 @@ func takesBackGrant(current Spec, in EndInputs) bool {
 	return wantsRetain || neverRecorded || (in.Retiring && in.Delivered < current.Sequence)
 }
 
-func holdDestruction(current Spec, in EndInputs) *refusal.Refusal {
+func destructionBlocked(current Spec, in EndInputs) *refusal.Refusal {
 	service, policy := in.Service, in.Service.Spec.DeletionPolicy
 	switch {
 	case !slices.Contains(current.Catalog.Plan.AllowedDeletionPolicies, policy):
@@ -95,7 +95,7 @@ func holdDestruction(current Spec, in EndInputs) *refusal.Refusal {
 		return refusal.New(v1alpha1.ReasonDeletionConfirmationNeeded,
 			"To destroy the data, run: kubectl annotate managedservice %s -n %s --overwrite %s=%[1]s; %[4]s",
 			service.Name, service.Namespace, v1alpha1.AnnotationConfirmDelete, OrRetain)
-	case !in.Active || !in.Reachable:
+	case !in.PlaneActive || !in.Watched:
 		return refusal.New(v1alpha1.ReasonDeletionBlocked,
 			"Destroying needs an Active data plane and a cluster that answers. See kubectl get dataplanes, %s", OrRetain)
 	case in.NoBackupAdmission:

@@ -109,6 +109,9 @@ func (in Inputs) valid(o *Operation) *transition {
 	if missing := d.pick != nil && !d.parametersOptional && own == (parameterSet{}); missing || own != asked {
 		return reject(refusal.New(v1alpha1.ReasonInvalidParameters, "%s takes %s.", o.Spec.Type, cmp.Or(d.takes, "no parameters")))
 	}
+	if d.check == nil {
+		return nil
+	}
 	var next v1alpha1.EffectiveConfiguration
 	if d.changesService() {
 		next = Apply(*in.Deployment, o, in.Now).Configuration

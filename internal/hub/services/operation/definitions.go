@@ -28,9 +28,10 @@ type definition struct {
 
 	// apply records the change in the deployment. Applying it twice must change nothing more.
 	apply func(*deployment.Spec, *Operation, time.Time)
-	// check refuses a request that does not suit the service. next is the configuration after apply.
+	// check, if set, refuses a request that does not suit the service. next is the configuration after apply.
 	check func(in Inputs, o *Operation, next v1alpha1.EffectiveConfiguration) *refusal.Refusal
-	// allowedWhileUnhealthy are the engine's problems that the operation may fix. Any other problem rejects it.
+	// allowedWhileUnhealthy are the engine's problems that the operation may fix. It waits
+	// for a transient problem to end, and any other problem rejects it.
 	allowedWhileUnhealthy []protocol.Reason
 	// needsAcceptedSettings is for a type that cannot undo settings which the cluster has refused, and would only queue behind them.
 	needsAcceptedSettings bool

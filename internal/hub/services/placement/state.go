@@ -66,8 +66,8 @@ func (s State) TakesChanges() bool {
 	return s.Active() && s.Deployment != nil && s.Deployment.Spec.Deletion == nil && s.PlaneActive() && s.Watched && !s.Ending()
 }
 
-// MayDestroy means that the tenant has deleted the service, and that its cluster takes instructions.
-func (s State) MayDestroy() bool {
+// TakesDeletionGrant means that the tenant has deleted the service, and that its cluster takes instructions.
+func (s State) TakesDeletionGrant() bool {
 	return s.EndInputs().Cause() == disposition.CauseServiceDeleted && s.PlaneActive() && s.Watched
 }
 
@@ -121,8 +121,8 @@ func (s State) EndInputs() deployment.EndInputs {
 		Service:            s.Service,
 		ProjectTerminating: s.ProjectDeletedAt != nil || (s.Plane != nil && s.Plane.Status.Registration.Reason == v1alpha1.ReasonProjectDeleting),
 		Retiring:           s.Retiring(),
-		Active:             s.PlaneActive(),
-		Reachable:          s.Watched,
+		PlaneActive:             s.PlaneActive(),
+		Watched:          s.Watched,
 		NoBackupAdmission:  !BackupAdmissionReady(s.Plane),
 		Delivered:          s.Instance.Delivered,
 	}
@@ -131,7 +131,7 @@ func (s State) EndInputs() deployment.EndInputs {
 // Evidence gathers what is known about a held placement's outcome. source is about the bound cluster.
 func (s State) Evidence(source observed.Presence) disposition.Evidence {
 	evidence := disposition.Evidence{Cancelled: s.EndInputs().Cause(), Receipt: s.Instance.Status.Receipt, Source: source}
-	if s.CannotBeCreated() {
+	if s.AbsenceIsFinal() {
 		evidence.Namespace = s.Instance.Namespace
 	}
 	if s.Deployment != nil {
@@ -146,9 +146,10 @@ func (s State) Evidence(source observed.Presence) disposition.Evidence {
 	return evidence
 }
 
-// CannotBeCreated means that the runner has fenced the instance, or has lost the hub's trust.
-// A missing namespace proves something only from then on, so only then does the hub read it.
-func (s State) CannotBeCreated() bool {
+// AbsenceIsFinal means that nothing can create the instance's namespace any more: the runner has fenced the instance,
+// or has lost the hub's trust. Only then does setIntent ask the connector to read the namespace. The answer
+// arrives in Instance.Namespace, for a later reconcile.
+func (s State) AbsenceIsFinal() bool {
 	switch s.Disposition.Status.Outcome {
 	case v1alpha1.OutcomeRetained:
 		return true

@@ -47,8 +47,8 @@ type Decisions struct {
 	// CatalogMoved means that the plan or class differs from the pinned copy.
 	CatalogMoved    bool
 	AdoptionRefused *refusal.Refusal
-	// DeletionHeld says what a requested destruction waits for.
-	DeletionHeld *refusal.Refusal
+	// DeletionBlocked says what a requested destruction waits for.
+	DeletionBlocked *refusal.Refusal
 }
 
 // Derive returns the service's next status. The same input gives the same status, whatever the time.
@@ -145,7 +145,7 @@ func (b *builder) ended() {
 }
 
 func (b *builder) deleting() {
-	why := b.DeletionHeld
+	why := b.DeletionBlocked
 	if why == nil {
 		why = b.deletionProgress()
 	}

@@ -24,6 +24,8 @@ type Registration struct {
 	Grant *Incarnation `json:"grant,omitempty"`
 	// grantWatermark is the creation time of the newest grant that was bound, or
 	// that existed when a consent ended. No such grant can be bound afterwards.
+	// The time is for information: the hub tells a newer grant by the withdrawal
+	// that it stamps on each grant at creation, which also works within one second.
 	// +optional
 	GrantWatermark *metav1.Time `json:"grantWatermark,omitempty"`
 	// binding is the cluster that this generation is tied to.

@@ -6,16 +6,16 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 )
 
-// dispatch tells the connector what the cluster should hold, and what to read there.
-// restoring says that a restore from this instance needs its recovery credential.
-func dispatch(s *scope, backupKeys *remote.BackupKeys, restoring bool) {
+// setIntent tells the connector what the cluster should hold, and what to read there. The connector does both
+// in the background. credentialWanted says that a RestoreToNew from this instance needs its recovery credential.
+func setIntent(s *scope, backupKeys *remote.BackupKeys, credentialWanted bool) {
 	if s.Disposition == nil {
 		return
 	}
 	spec := s.Disposition.Spec
 	intent := remote.Intent{
 		Generation: spec.Generation, Binding: bindingOf(spec),
-		Actions: remote.Actions{ReadRecovery: restoring, ReleaseBackupGuard: backupGuardRelease(s, restoring)},
+		Actions: remote.Actions{ReadRecovery: credentialWanted, ReleaseBackupGuard: backupGuardRelease(s, credentialWanted)},
 	}
 	inCluster := s.Held() && s.Dispatched()
 	if !inCluster && intent.Actions == (remote.Actions{}) {
@@ -35,10 +35,22 @@ func dispatch(s *scope, backupKeys *remote.BackupKeys, restoring bool) {
 			intent.BackupKeys = backupKeys
 		}
 	}
-	if inCluster && s.CannotBeCreated() {
+	if inCluster && s.AbsenceIsFinal() {
 		intent.VerifyNamespace = spec.InstanceNamespace
 	}
 	s.Connector.SetInstance(spec.DataPlane, s.ID.UID, intent)
+}
+
+// recordApplied keeps in the deployment's status how far the runner has come, in case the runner loses its own record.
+func recordApplied(ctx context.Context, s *scope) error {
+	if !s.Active() || s.Deployment == nil {
+		return nil
+	}
+	applied := min(s.Instance.Status.AppliedSequence, s.Deployment.Spec.Sequence)
+	if applied <= s.Deployment.Status.AppliedSequence {
+		return nil
+	}
+	return s.updateDeploymentStatus(ctx, func(status *v1alpha1.ServiceDeploymentStatus) { status.AppliedSequence = applied })
 }
 
 func revisionApplied(s *scope) bool {
@@ -47,10 +59,10 @@ func revisionApplied(s *scope) bool {
 
 // backupGuardRelease asks for a namespace release that is due. That waits for
 // a restore from the instance, unless an operator has resolved the disposition.
-func backupGuardRelease(s *scope, restoring bool) remote.BackupGuardRelease {
+func backupGuardRelease(s *scope, credentialWanted bool) remote.BackupGuardRelease {
 	d := s.Disposition
 	resolved := d.Status.Resolution != nil
-	if !d.Status.GuardReleaseDue() || (restoring && !resolved) || s.Management.Bound(s.Namespace, d.Spec.Binding) == observed.Absent {
+	if !d.Status.GuardReleaseDue() || (credentialWanted && !resolved) || s.Management.Bound(s.Namespace, d.Spec.Binding) == observed.Absent {
 		return remote.BackupGuardRelease{}
 	}
 	return remote.BackupGuardRelease{Namespace: d.Spec.InstanceNamespace, NeedsFence: !resolved}
