@@ -33,7 +33,7 @@ fi
 for program in apiserver runner; do
 	mkdir "$work/$program"
 	cp "$programs/$program" "$work/$program/"
-	go run ./hack/ociarchive -name "$repository/$program:$tag" -arch "$arch" -entrypoint "/$program" \
-		-output "$output/$program.tar" "$work/base" "$work/$program"
+	go run ./hack/packimage --name "$repository/$program:$tag" --arch "$arch" --entrypoint "/$program" \
+		--output "$output/$program.tar" "$work/base" "$work/$program"
 	echo "$output/$program.tar is $repository/$program:$tag"
 done

@@ -17,20 +17,20 @@ load() {
 
 # Usage: pack NAME:TAG [FLAG]... LAYER...
 pack() {
-	go run ./hack/ociarchive -output "$work/image.tar" -name "localhost/e2e/$1" "${@:2}"
+	go run ./hack/packimage --output "$work/image.tar" --name "localhost/e2e/$1" "${@:2}"
 	load "$work/image.tar"
 }
 
 image_pause() {
 	install -D /bin/busybox "$work/pause/sleep"
-	pack pause:1 -entrypoint /sleep -entrypoint 2147483647 "$work/pause"
+	pack pause:1 --entrypoint /sleep --entrypoint 2147483647 "$work/pause"
 }
 
 image_etcd() {
 	local library
 	install -D "$etcd" "$work/etcd/bin/etcd"
 	for library in $(ldd "$etcd" | grep -o '/[^ ]*'); do install -D "$library" "$work/etcd$library"; done
-	pack etcd:1 -env PATH=/bin "$work/etcd"
+	pack etcd:1 --env PATH=/bin "$work/etcd"
 }
 
 image_operator() {
@@ -49,8 +49,8 @@ image_postgresql() {
 	release=$(tar -xOf "$postgres/rootfs.tar" ./var/lib/dpkg/status | sed -n "/^Package: postgresql-$postgres_major\$/,/^\$/s/^Version: \([0-9.]*\).*/\1/p")
 	echo "$release" >"$state/postgresql-release"
 	install -D -m 644 "$store_ca" "$work/roots$roots"
-	pack "postgresql:$release" -user 26 -env "PATH=/usr/lib/postgresql/$postgres_major/bin:/usr/bin:/bin" \
-		-env "AWS_CA_BUNDLE=$roots" "$postgres/rootfs.tar" "$boto3" "$work/roots"
+	pack "postgresql:$release" --user 26 --env "PATH=/usr/lib/postgresql/$postgres_major/bin:/usr/bin:/bin" \
+		--env "AWS_CA_BUNDLE=$roots" "$postgres/rootfs.tar" "$boto3" "$work/roots"
 }
 
 image_servicehub() {
