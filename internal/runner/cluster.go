@@ -116,7 +116,7 @@ func condenseNode(n *corev1.Node) *node {
 }
 
 func condensePod(p *corev1.Pod) *pod {
-	c := &pod{ObjectMeta: identity(p.ObjectMeta), node: p.Spec.NodeName, requests: requestsOf(&p.Spec)}
+	c := &pod{ObjectMeta: identity(p.ObjectMeta), node: p.Spec.NodeName, requests: requestsOf(p)}
 	if _, c.managed = p.Labels[protocol.InstanceLabel]; c.managed {
 		c.trouble = troubleOf(&p.Status)
 	}

@@ -5,15 +5,16 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	resourcehelper "k8s.io/component-helpers/resource"
 
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
 type amount struct{ cpuMillis, memoryBytes int64 }
 
-// grain is the step to which free room is rounded down, so that small pods
-// coming and going seldom change the report.
-var grain = amount{cpuMillis: 100, memoryBytes: 128 << 20}
+// roundingStep is the step to which free capacity is rounded down, so that
+// small pods coming and going seldom change the report.
+var roundingStep = amount{cpuMillis: 100, memoryBytes: 128 << 20}
 
 func amountOf(list corev1.ResourceList) amount {
 	return amount{list.Cpu().MilliValue(), list.Memory().Value()}
@@ -27,32 +28,13 @@ func (a amount) less(b amount) amount {
 	return amount{max(a.cpuMillis-b.cpuMillis, 0), max(a.memoryBytes-b.memoryBytes, 0)}
 }
 
-func (a amount) atLeast(b amount) amount {
-	return amount{max(a.cpuMillis, b.cpuMillis), max(a.memoryBytes, b.memoryBytes)}
-}
-
 func (a amount) roundedDown(step amount) amount {
 	return amount{a.cpuMillis - a.cpuMillis%step.cpuMillis, a.memoryBytes - a.memoryBytes%step.memoryBytes}
 }
 
-// requestsOf counts as the scheduler does: init containers run one at a time,
-// beside the sidecars that started before them.
-func requestsOf(spec *corev1.PodSpec) amount {
-	var running, peak amount
-	for _, c := range spec.InitContainers {
-		with := running.plus(amountOf(c.Resources.Requests))
-		peak = peak.atLeast(with)
-		if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
-			running = with
-		}
-	}
-	for _, c := range spec.Containers {
-		running = running.plus(amountOf(c.Resources.Requests))
-	}
-	if spec.Resources != nil {
-		peak = peak.atLeast(amountOf(spec.Resources.Requests))
-	}
-	return running.atLeast(peak).plus(amountOf(spec.Overhead))
+// requestsOf returns what the scheduler charges a node for the pod.
+func requestsOf(p *corev1.Pod) amount {
+	return amountOf(resourcehelper.PodRequests(p, resourcehelper.PodResourcesOptions{}))
 }
 
 func summarise(nodes []*node, pods []*pod) (summary protocol.Nodes, notes []protocol.Note) {
@@ -84,12 +66,12 @@ func summarise(nodes []*node, pods []*pod) (summary protocol.Nodes, notes []prot
 	if workers := int64(summary.Workers); workers > 0 {
 		summary.AverageCPUMillis, summary.AverageMemoryBytes = total.cpuMillis/workers, total.memoryBytes/workers
 	}
-	summary.Inventory = shapesOf(free, grain)
+	summary.Inventory = shapesOf(free, roundingStep)
 	return summary, notes
 }
 
-// shapesOf groups workers by their free room, largest first. It rounds more
-// coarsely until the groups fit a report, and so never promises room that is not there.
+// shapesOf groups workers by their free capacity, largest first. It doubles the step until the
+// groups fit in a report. It only rounds down, so it never reports capacity that does not exist.
 func shapesOf(free []amount, step amount) []protocol.WorkerShape {
 	counts := map[amount]int32{}
 	for _, room := range free {

@@ -83,7 +83,7 @@ func TestAPodRequestsWhatTheSchedulerChargesIt(t *testing.T) {
 		"overhead":               {corev1.PodSpec{Containers: apps, Overhead: resources("1", "1")}, amount{3000, 21}},
 		"pod-level requests":     {corev1.PodSpec{Containers: apps, Resources: new(container("6", "60").Resources)}, amount{6000, 60}},
 	} {
-		if got := requestsOf(&c.spec); got != c.want {
+		if got := requestsOf(&corev1.Pod{Spec: c.spec}); got != c.want {
 			t.Errorf("%s: got %v, want %v", name, got, c.want)
 		}
 	}
