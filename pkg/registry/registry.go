@@ -43,8 +43,7 @@ type Projects interface {
 
 // NewAPIGroup builds the storage of every resource.
 func NewAPIGroup(c Config) (*genericapiserver.APIGroupInfo, error) {
-	scheme := newServingScheme()
-	b := &builder{options: storageOptions{c.Storage, storedDecoder(scheme), c.OnWrite}, scheme: scheme, resources: map[string]rest.Storage{}}
+	b := &builder{options: storageOptions{c.Storage, c.OnWrite}, scheme: newServingScheme(), resources: map[string]rest.Storage{}}
 
 	planes := addKind(b, serviceDataPlaneKind(c.Projects))
 	dispositions := addKind(b, serviceDispositionKind())

@@ -15,7 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/serializer/json"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 
-	"github.com/servicehub/servicehub/internal/hub/storage/fastjson"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -86,11 +85,7 @@ func withResponseEncoders(info runtime.SerializerInfo, items *itemCache) runtime
 }
 
 func requestDecoder(scheme *runtime.Scheme, options json.SerializerOptions) runtime.Decoder {
-	decoder := json.NewSerializerWithOptions(json.DefaultMetaFactory, noOtherKind{}, scheme, options)
-	if options.Yaml {
-		return decoder
-	}
-	return fastjson.Decoder(decoder, scheme)
+	return json.NewSerializerWithOptions(json.DefaultMetaFactory, noOtherKind{}, scheme, options)
 }
 
 // noOtherKind is asked for an object when a request names another kind than its

@@ -19,7 +19,6 @@ import (
 // later: completing a store starts a goroutine that reads its storage.
 type storageOptions struct {
 	generic.RESTOptionsGetter
-	decoder runtime.Decoder
 	onWrite func(ctx context.Context, bytes int)
 }
 
@@ -33,7 +32,7 @@ func (s storageOptions) GetRESTOptions(resource schema.GroupResource, example ru
 		config.Transformer = identity.NewEncryptCheckTransformer()
 	}
 	checked := &records{
-		Codec: runtime.NewCodec(config.Codec, s.decoder), Transformer: config.Transformer,
+		Codec: config.Codec, Transformer: config.Transformer,
 		example: example, root: path.Join("/", config.Prefix, options.ResourcePrefix) + "/", onWrite: s.onWrite, seed: maphash.MakeSeed(),
 	}
 	config.Codec, config.Transformer = checked, checked

@@ -110,7 +110,7 @@ func Readable(key string, data []byte) bool {
 	for kind := range scheme.KnownTypes(v1alpha1.SchemeGroupVersion) {
 		if plural, _ := meta.UnsafeGuessKindToResource(v1alpha1.SchemeGroupVersion.WithKind(kind)); plural.Resource == resource {
 			into, err := scheme.New(v1alpha1.SchemeGroupVersion.WithKind(kind))
-			return err == nil && decodeRecord(storedDecoder(scheme), data, into, suffix) == nil
+			return err == nil && decodeRecord(Codecs.UniversalDecoder(), data, into, suffix) == nil
 		}
 	}
 	return false

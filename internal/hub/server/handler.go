@@ -12,7 +12,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller/fairshare"
 	"github.com/servicehub/servicehub/internal/hub/server/fieldcheck"
-	"github.com/servicehub/servicehub/internal/hub/server/inprocess"
+	"github.com/servicehub/servicehub/internal/hub/server/identity"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -31,7 +31,7 @@ func handlerChain(group *genericapiserver.APIGroupInfo, operatorGroups []string)
 		forControllers := genericapiserver.DefaultBuildHandlerChain(api, &unlimited)
 
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if inprocess.Sent(r) {
+			if identity.FromHub(r) {
 				forControllers.ServeHTTP(w, r)
 			} else {
 				forClients.ServeHTTP(w, r)

@@ -10,8 +10,9 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/compatibility"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
+	"k8s.io/client-go/rest"
 
-	"github.com/servicehub/servicehub/internal/hub/server/inprocess"
+	"github.com/servicehub/servicehub/internal/hub/server/identity"
 	"github.com/servicehub/servicehub/pkg/registry"
 	"github.com/servicehub/servicehub/test/apitest"
 )
@@ -38,10 +39,13 @@ func TestTheControllersAreServedWhileClientsExhaustTheInFlightLimit(t *testing.T
 
 	client := httptest.NewRecorder()
 	handler.ServeHTTP(client, httptest.NewRequest(http.MethodGet, "/quick", nil))
-	controller, err := (&inprocess.Transport{Handler: handler}).RoundTrip(httptest.NewRequest(http.MethodGet, "/quick", nil))
+	listener := httptest.NewServer(handler)
+	defer listener.Close()
+	controller, err := identity.NewClient(&rest.Config{Host: listener.URL})
 	apitest.Check(t, err)
-	defer controller.Body.Close()
-	if client.Code != http.StatusTooManyRequests || controller.StatusCode != http.StatusOK {
-		t.Errorf("a client got %d and a controller %d", client.Code, controller.StatusCode)
+	var controllerCode int
+	controller.Discovery().RESTClient().Get().AbsPath("/quick").MaxRetries(0).Do(ctx).StatusCode(&controllerCode)
+	if client.Code != http.StatusTooManyRequests || controllerCode != http.StatusOK {
+		t.Errorf("a client got %d and a controller %d", client.Code, controllerCode)
 	}
 }

@@ -17,7 +17,6 @@ import (
 	hubadmission "github.com/servicehub/servicehub/internal/hub/server/admission"
 	"github.com/servicehub/servicehub/internal/hub/server/fieldcheck"
 	"github.com/servicehub/servicehub/internal/hub/server/identity"
-	"github.com/servicehub/servicehub/internal/hub/server/inprocess"
 	"github.com/servicehub/servicehub/internal/hub/storage"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/registry"
@@ -85,12 +84,10 @@ func run(ctx context.Context, o *options) (err error) {
 
 func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kubernetes.Interface,
 	store *clientv3.Client) (*genericapiserver.GenericAPIServer, *controllers, error) {
-	token, err := identity.Install(&config.Config)
-	if err != nil {
+	if err := identity.Install(&config.Config); err != nil {
 		return nil, nil, err
 	}
-	loopback := &inprocess.Transport{}
-	client, err := inprocess.NewClient(loopback, token)
+	client, err := identity.NewClient(config.LoopbackClientConfig)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -121,9 +118,8 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 	if err != nil {
 		return nil, nil, err
 	}
-	// These are set last because of a cycle. The server needs the controllers' client and
-	// predictions, and the controllers need the server's handler and storage.
-	loopback.Handler, controllers.cache = server.Handler, controller.NewCache(stores)
+	// The cache is set last, because the server needs the controllers' predictions and the cache needs the server's storage.
+	controllers.cache = controller.NewCache(stores)
 	return server, controllers, controllers.addTo(server)
 }
 

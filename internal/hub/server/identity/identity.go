@@ -37,11 +37,19 @@ func IsHub(u user.Info) bool {
 	return ok
 }
 
-// Install makes the server accept and allow the controllers, and returns their bearer token.
-func Install(server *genericapiserver.Config) (token string, err error) {
-	token = rand.Text()
+// token is the controllers' bearer token. Only this process knows it.
+var token = rand.Text()
+
+// FromHub reports whether a request carries the controllers' token. Authentication
+// removes the header, so later handlers must use IsHub.
+func FromHub(r *http.Request) bool {
+	return subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) == 1
+}
+
+// Install makes the server authenticate and authorize the controllers.
+func Install(server *genericapiserver.Config) (err error) {
 	authenticate := authenticator.RequestFunc(func(r *http.Request) (*authenticator.Response, bool, error) {
-		if subtle.ConstantTimeCompare([]byte(r.Header.Get("Authorization")), []byte("Bearer "+token)) != 1 {
+		if !FromHub(r) {
 			return nil, false, nil
 		}
 		return &authenticator.Response{User: Hub()}, true, nil
@@ -58,5 +66,5 @@ func Install(server *genericapiserver.Config) (token string, err error) {
 		authzunion.NamedAuthorizer{AuthorizerName: "controllers", Authorizer: authorize},
 		authzunion.NamedAuthorizer{AuthorizerName: "delegated", Authorizer: server.Authorization.Authorizer},
 	)
-	return token, err
+	return err
 }
