@@ -14,7 +14,7 @@ go build -ldflags='-s -w' -o "$stage/$name/bin/" ./cmd/...
 ln -s kubectl-dataplane "$stage/$name/bin/kubectl_complete-dataplane"
 cp -R LICENSE ./*.md docs artifacts "$stage/$name"
 find "$stage/$name/artifacts" "$stage/$name/docs" -name '*.go' -delete
-# The manual links to both.
+# The manual links to the examples and the console test.
 cp -R examples "$stage/$name"
 tar -c --exclude=node_modules test/console | tar -C "$stage/$name" -x
 tar -C "$stage" -czf "dist/$name.tar.gz" "$name"

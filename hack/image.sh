@@ -8,7 +8,7 @@ tag=${IMAGE_TAG:-$(sed -n 's/^appVersion: //p' artifacts/chart/Chart.yaml)}
 arch=${IMAGE_ARCH:-$(go env GOARCH)}
 output=${IMAGE_DIR:-bin/images}
 
-# The runner checks the object store's certificate, so the images need roots.
+# The runner verifies the object store's certificate, so the images need root certificates.
 roots=${CA_BUNDLE:-}
 for file in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem; do
 	if [[ -z $roots && -s $file ]]; then roots=$file; fi

@@ -35,7 +35,7 @@ image_etcd() {
 
 image_operator() {
 	local program
-	# The operator tells its architectures by these names.
+	# The operator detects the architectures that it supports from these file names.
 	program=operator/manager_$(go env GOARCH)
 	install -D "$cnpg/manager" "$work/operator/$program"
 	ln -s "$program" "$work/operator/manager"

@@ -27,8 +27,8 @@ isolate_kernel() {
 		mkdir /sys/fs/cgroup/$name
 		mount -t cgroup -o "${controllers/#name=/none,name=}" cgroup /sys/fs/cgroup/$name
 	done
-	# Only the network's sysctls are the node's own. The kubelet insists on three
-	# of the others, and reads plain files that hold the values it wants.
+	# Only the network sysctls are private to the node. The kubelet requires three other
+	# sysctls to have certain values, so plain files with those values are mounted over them.
 	mount --bind /proc/sys /proc/sys
 	mount --bind /proc/sys/net /proc/sys/net
 	mount -o remount,bind,ro /proc/sys
@@ -41,7 +41,7 @@ isolate_kernel() {
 
 make_network() {
 	ip link set lo up
-	# A bridge without an address of its own would change it as pods come and go.
+	# A bridge without a fixed MAC address changes it as pods come and go.
 	ip link add cni0 address 02:00:0a:f4:00:01 type bridge
 	ip address add $node_ip/24 dev cni0
 	ip link set cni0 up
@@ -68,7 +68,7 @@ start_control_plane() {
 		--requestheader-extra-headers-prefix=X-Remote-Extra- \
 		--proxy-client-cert-file=pki/front-proxy-client.crt --proxy-client-key-file=pki/front-proxy-client.key
 	retry 300 kubectl get --raw /readyz
-	# A namespace whose last pod stops slowly is looked at again only at the next sync.
+	# If its last pod stops slowly, a namespace is deleted only at the next sync.
 	start kube-controller-manager kube-controller-manager --kubeconfig=kube/controller-manager.conf \
 		--leader-elect=false --secure-port=0 --use-service-account-credentials --root-ca-file=pki/ca.crt \
 		--service-account-private-key-file=pki/sa.key --flex-volume-plugin-dir=/run/flex --namespace-sync-period=10s

@@ -5,11 +5,11 @@ set -euo pipefail
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 root=$(cd "$here/../.." && pwd)
 
-# The kubelet is pinned because cgroup v1 is on its way out, and the operator
-# because its in-tree Barman support is.
+# The kubelet is pinned because its support for cgroup v1 is being removed.
+# The operator is pinned because its built-in Barman support is being removed.
 kubernetes_version=1.34.3
 cnpg_version=1.30.2
-# Those of Debian 12.
+# The versions in Debian 12.
 postgres_major=15
 python_version=3.11
 
@@ -20,7 +20,7 @@ cnpg=$cache/cnpg-$cnpg_version
 postgres=$cache/postgresql-$postgres_major
 boto3=$cache/boto3-python$python_version
 
-# All that belongs to the running node. Bringing it down deletes the folder.
+# The state of the running node. "node.sh down" deletes this folder.
 state=$cache/node
 node_ip=10.244.0.1
 

@@ -7,7 +7,7 @@
 
 hierarchies=(cpu cpuacct cpuset memory devices freezer blkio pids systemd)
 
-# Prints the node's first process. The start time tells it from a later holder of its number.
+# Prints the PID of the node's first process. Comparing the start time detects a reused PID.
 init_pid() {
 	local pid started
 	read -r pid started 2>/dev/null <"$state/init" || return 1
@@ -64,8 +64,8 @@ up() {
 	say "the node is up"
 }
 
-# The kernel ends every process of a PID namespace with its first, and the
-# mounts and the network go with the last.
+# Killing the first process of a PID namespace ends all the others. The node's
+# mounts and network disappear with its last process.
 down() {
 	local pid cgroup
 	if pid=$(init_pid); then

@@ -14,8 +14,8 @@ step_packages() {
 	((${#missing[@]})) || return 0
 	say "installing ${missing[*]}"
 	apt-get update -qq
-	# The packages would start containerd on the host. In a mount namespace that
-	# hides the init system, they cannot.
+	# Installing the packages would start containerd on the host. A mount namespace
+	# that hides the init system prevents that.
 	DEBIAN_FRONTEND=noninteractive unshare --mount sh -ec '
 		if [ -d /run/systemd/system ]; then mount -t tmpfs none /run/systemd; fi
 		exec apt-get install -y -qq --no-install-recommends "$@"' sh "${missing[@]}" >/dev/null
@@ -37,7 +37,7 @@ step_programs() {
 	touch "$tools/complete"
 }
 
-# Upstream's images have a boto3 that sends checksums by default. Debian's is from before that.
+# Upstream's images have a boto3 that sends checksums by default. Debian's boto3 is too old to do so.
 step_boto3() {
 	[[ -e $boto3 ]] && return
 	local environment=$boto3.partial
@@ -45,7 +45,7 @@ step_boto3() {
 	from_conda "$environment" "python=$python_version" 'boto3>=1.36'
 	mkdir -p "$packages"
 	cp -r "$environment/lib/python$python_version/site-packages"/{boto3,botocore,s3transfer} "$packages"
-	# An image keeps no file times, and each call of Barman would compile these again.
+	# An image keeps no file times, so without hash-based bytecode each call of Barman would compile these again.
 	"$environment/bin/python" -m compileall -q -f --invalidation-mode unchecked-hash "$packages"
 	mv "$environment/layer" "$boto3"
 	rm -rf "$environment"
@@ -69,7 +69,7 @@ step_operator() {
 	)
 }
 
-# The release that the hub embeds and the chart names. Debian's is too old for the chart's probes.
+# Builds the etcd release that the hub embeds and the chart names. Debian's is too old for the chart's probes.
 step_etcd() {
 	[[ -e $etcd ]] && return
 	say "building ${etcd##*/}"

@@ -30,11 +30,11 @@ type kind struct {
 	namespaced, writable bool
 }
 
-// schemas are a document's, by name.
+// schemas are an OpenAPI document's schemas, by name.
 type schemas map[string]*spec.Schema
 
-// ours starts the name of each schema of the API group.
-var ours = strings.TrimSuffix(v1alpha1.DataPlane{}.OpenAPIModelName(), "DataPlane")
+// groupPrefix starts the name of each schema of the API group.
+var groupPrefix = strings.TrimSuffix(v1alpha1.DataPlane{}.OpenAPIModelName(), "DataPlane")
 
 func apiReference(document []byte) ([]byte, error) {
 	var api spec3.OpenAPI
@@ -53,7 +53,7 @@ func apiReference(document []byte) ([]byte, error) {
 	}
 	all := schemas(api.Components.Schemas)
 	for _, k := range kinds {
-		root := all[ours+k.name]
+		root := all[groupPrefix+k.name]
 		fmt.Fprintf(page, "\n## %s\n\n%s\n\n| Field | Type | Description |\n|---|---|---|\n", k.name, prose(root.Description))
 		all.writeFields(page, "", root)
 	}
@@ -102,7 +102,7 @@ func (all schemas) typeOf(field *spec.Schema) (name string, nested *spec.Schema)
 		field = &field.AllOf[0]
 	}
 	switch model := path.Base(field.Ref.String()); {
-	case strings.HasPrefix(model, ours):
+	case strings.HasPrefix(model, groupPrefix):
 		return "object", all[model]
 	case strings.HasSuffix(model, ".RawExtension"):
 		return "JSON", nil

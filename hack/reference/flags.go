@@ -13,7 +13,7 @@ import (
 
 var trailingSpace = regexp.MustCompile(`(?m)[ \t]+$`)
 
-// flagReference holds the help of every command of every program in cmd.
+// flagReference returns a page with the help of every command of every program in cmd.
 func flagReference(binDir string) ([]byte, error) {
 	programs, err := os.ReadDir("cmd")
 	if err != nil {
@@ -62,7 +62,7 @@ func (p program) writeHelp(page *bytes.Buffer, command ...string) error {
 	return nil
 }
 
-// output runs the program with no cluster, and nothing of this machine to show in a default.
+// output runs the program with a fixed environment, so that no default in its help depends on the machine.
 func (p program) output(args ...string) (string, error) {
 	cmd := exec.Command(string(p), args...)
 	cmd.Env = []string{"HOME=~", "KUBECONFIG=" + os.DevNull}

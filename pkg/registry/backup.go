@@ -1,10 +1,7 @@
 package registry
 
 import (
-	"time"
-
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/apis/services/validation"
@@ -45,11 +42,4 @@ func backupKind() kind[*backup, v1alpha1.ServiceBackupSpec, v1alpha1.ServiceBack
 			textColumn("Version", "The engine's release.", func(b *backup) string { return b.Status.Recovery.EngineVersion }).wide(),
 		},
 	}
-}
-
-func timeCell(t *metav1.Time) string {
-	if t == nil {
-		return ""
-	}
-	return t.UTC().Format(time.RFC3339)
 }

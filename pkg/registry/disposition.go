@@ -10,14 +10,14 @@ import (
 
 type disposition = v1alpha1.Disposition
 
-func dispositionView() view[*record, *disposition] {
-	return view[*record, *disposition]{
+func dispositionView() view[*serviceDisposition, *disposition] {
+	return view[*serviceDisposition, *disposition]{
 		resource:   "dispositions",
 		list:       &v1alpha1.DispositionList{},
 		project:    projectDisposition,
 		labels:     []string{v1alpha1.LabelService, v1alpha1.LabelDataPlane},
 		scopeField: dispositionProjectField,
-		owner:      func(d *record) v1alpha1.Incarnation { return d.Spec.Project },
+		owner:      func(d *serviceDisposition) v1alpha1.Incarnation { return d.Spec.Project },
 		fields: map[string]string{
 			nameField:           nameField,
 			namespaceField:      "spec.project.name",
@@ -37,7 +37,7 @@ func dispositionView() view[*record, *disposition] {
 	}
 }
 
-func projectDisposition(d *record) *disposition {
+func projectDisposition(d *serviceDisposition) *disposition {
 	shown := &disposition{
 		Spec: v1alpha1.DispositionSpec{
 			Service:           d.Spec.Service,
@@ -51,7 +51,7 @@ func projectDisposition(d *record) *disposition {
 			OutcomeAt: d.Status.OutcomeAt,
 			Cause:     d.Status.Cause,
 			Held:      d.Status.Held(),
-			Blockers:  stepsToRelease(d),
+			Blockers:  stepsToReleaseReservation(d),
 
 			NamespaceRelease: d.Status.NamespaceRelease,
 		},
@@ -62,8 +62,8 @@ func projectDisposition(d *record) *disposition {
 	return shown
 }
 
-// stepsToRelease puts the step that destroys data last.
-func stepsToRelease(d *record) []v1alpha1.Blocker {
+// stepsToReleaseReservation tells the tenant how to free a held disposition. The step that destroys data is last.
+func stepsToReleaseReservation(d *serviceDisposition) []v1alpha1.Blocker {
 	if !d.Status.Unresolved() {
 		return nil
 	}
@@ -85,7 +85,7 @@ func stepsToRelease(d *record) []v1alpha1.Blocker {
 				"Tell a platform operator, who can free the name and capacity by resolving " + d.Name + ".",
 		})
 	}
-	steps = append(steps, guardSteps(d)...)
+	steps = append(steps, backupGuardSteps(d)...)
 	return append(steps, v1alpha1.Blocker{
 		Reason: "InstanceNamespaceExists",
 		Hint: fmt.Sprintf("Last, in cluster %s, run: kubectl delete namespace %s. This destroys the instance and its volumes. "+
@@ -93,8 +93,8 @@ func stepsToRelease(d *record) []v1alpha1.Blocker {
 	})
 }
 
-// guardSteps says why the cluster still refuses to delete the namespace.
-func guardSteps(d *record) []v1alpha1.Blocker {
+// backupGuardSteps says why the cluster still refuses to delete the namespace.
+func backupGuardSteps(d *serviceDisposition) []v1alpha1.Blocker {
 	switch release := d.Status.NamespaceRelease; {
 	case release == nil || release.State == v1alpha1.NamespaceReleased:
 		return nil

@@ -15,18 +15,21 @@ import (
 const (
 	// maxEncodedBytes holds about 13,000 planes. Beyond it, items are encoded for each list.
 	maxEncodedBytes = 64 << 20
-	// encodedLifetime frees what deleted objects and one-off lists have left.
+	// encodedLifetime is how often the cache is emptied, which frees the entries of deleted objects.
 	encodedLifetime = 5 * time.Minute
 )
 
-// itemCache encodes each version of a list's item only once.
+// itemCache encodes each version of a list item only once.
+//
+// With it, a repeated list of 5,000 planes takes 0.16 s, against 0.30 s with the
+// library's streaming encoder. docs/operators/performance.md has the method.
 type itemCache struct {
 	mu      sync.RWMutex
 	encoded map[itemKey]encodedItem
 	bytes   int
 }
 
-// itemKey has the kind of the list, so that no UID can make a view show its source.
+// itemKey includes the list's kind, so a view never gets its source's encoding, even with an equal UID.
 type itemKey struct {
 	list string
 	uid  types.UID
@@ -37,7 +40,8 @@ type encodedItem struct {
 	json            []byte
 }
 
-// encode returns JSON that is shared. It relies on a view being a function of its source alone, whose resource version it has.
+// encode returns JSON that the caller must not change. A view has its source's resource
+// version, so a cached view is correct only if it depends on nothing but its source.
 func (c *itemCache) encode(list schema.GroupVersionKind, item any) ([]byte, error) {
 	obj, isObject := item.(metav1.Object)
 	if !isObject || list.Group != v1alpha1.GroupName {

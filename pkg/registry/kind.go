@@ -27,7 +27,7 @@ type kind[T object, Spec, Status any] struct {
 	shortNames []string
 	namespaced bool
 	list       runtime.Object
-	// parts points into the object. Each is written through its own endpoint.
+	// parts returns the object's spec and status. Each is written through its own endpoint.
 	parts   func(T) (*Spec, *Status)
 	columns []column[T]
 
@@ -35,20 +35,20 @@ type kind[T object, Spec, Status any] struct {
 	// validateUpdate runs after validate, also for the status. Optional.
 	validateUpdate func(obj, old T) field.ErrorList
 
-	// createsStatus keeps the status that a create brings, for a kind that only the hub creates.
+	// createsStatus keeps the status of a create request. It is for kinds that only the hub creates.
 	createsStatus bool
-	// hubWritten is a kind whose fields are not tracked in managedFields until someone applies to the object.
+	// hubWritten omits managedFields until the object's first server-side apply.
 	hubWritten bool
-	// initialize completes a valid new object from outside facts. Optional.
+	// initialize sets the fields that the server owns on a valid new object. Optional.
 	initialize func(ctx context.Context, obj T, dryRun bool) error
-	// prepareUpdate restores and sets what the server owns, also for the status. Optional.
+	// prepareUpdate sets the fields that the server owns, also in a status update. Optional.
 	prepareUpdate func(ctx context.Context, obj, old T)
 	// labels derives labels from the spec; a writer cannot change them. Optional.
 	labels func(T) map[string]string
 
 	// fields are what field selectors can name, beside the name and namespace. Optional.
 	fields map[string]func(T) string
-	// indexed is the one of the fields that lists and watches find in constant time. Optional.
+	// indexed names the entry of fields by which the watch cache indexes lists and watches. Optional.
 	indexed string
 }
 

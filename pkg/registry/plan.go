@@ -40,7 +40,7 @@ func planKind() kind[*plan, v1alpha1.ManagedServicePlanSpec, v1alpha1.ManagedSer
 	}
 }
 
-// published waits for the class's family and schema, so that an offering is never shown in part.
+// published is false until the status has the class's family and schema, so an offering is never incomplete.
 func published(p *plan) bool {
 	return p.Annotations[v1alpha1.AnnotationConsole] == v1alpha1.Enabled && !p.Spec.Disabled && p.Status.Family != ""
 }

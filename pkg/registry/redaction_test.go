@@ -54,7 +54,7 @@ func (m markers) fill(t *testing.T, v reflect.Value, at string) {
 		v.SetInt(int64(number))
 		m[at] = strconv.Itoa(number)
 	case reflect.Bool:
-		// Too small to carry a marker, or text.
+		// These types can hold neither a marker nor text.
 		v.SetBool(true)
 	case reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
@@ -175,7 +175,7 @@ func TestViewsShowOnlyAllowListedFields(t *testing.T) {
 				}
 			}
 
-			// Straight into etcd, because validation would refuse the markers.
+			// Write directly to etcd, because validation would refuse the markers.
 			key := path.Join(servertest.Prefix, v1alpha1.GroupName, c.source, object.GetNamespace(), object.GetName())
 			encoded, err := json.Marshal(obj)
 			check(t, err)

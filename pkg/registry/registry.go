@@ -32,7 +32,7 @@ type Config struct {
 	Predict func(context.Context, *v1alpha1.ManagedService) []metav1.Condition
 }
 
-// Projects tells which Project holds a namespace's name now.
+// Projects resolves a namespace's name to the Project that currently has it.
 type Projects interface {
 	// UID returns the namespace's UID, or an empty one when it does not exist.
 	UID(ctx context.Context, namespace string) (types.UID, error)
@@ -73,7 +73,7 @@ func NewAPIGroup(c Config) (*genericapiserver.APIGroupInfo, error) {
 	return &group, nil
 }
 
-// builder collects resources, and the errors met on the way.
+// builder collects resources, and the errors from building them.
 type builder struct {
 	options   generic.RESTOptionsGetter
 	scheme    *runtime.Scheme

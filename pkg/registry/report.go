@@ -7,7 +7,7 @@ import (
 
 type report = v1alpha1.ServiceDataPlaneReport
 
-// reportKind has no column with the tenant's text: that is read on purpose, not in passing.
+// reportKind has no column for the tenant's text, which is untrusted and should be read only on purpose.
 func reportKind() kind[*report, struct{}, v1alpha1.ServiceDataPlaneReportStatus] {
 	return kind[*report, struct{}, v1alpha1.ServiceDataPlaneReportStatus]{
 		resource: "servicedataplanereports",

@@ -21,8 +21,9 @@ const (
 	maxCauseBytes = 1024
 )
 
-// responseEncoder writes a list one item at a time, so that a request needs memory
-// for one item and not for all. It also keeps errors short.
+// responseEncoder writes a list one item at a time, so a request needs memory for only
+// one item. The library streams only compact JSON lists: it buffers YAML, indented JSON
+// and tables whole, and cannot use an itemCache. responseEncoder also shortens errors.
 type responseEncoder struct {
 	runtime.Serializer
 	format format
@@ -48,7 +49,7 @@ func (e responseEncoder) Encode(obj runtime.Object, w io.Writer) error {
 	if err != nil {
 		return err
 	}
-	// Only after a very short first write does the library wait to see whether gzip would pay.
+	// The library waits to see whether a response is worth compressing only if the first write is very short.
 	if _, err := w.Write(head[:1]); err != nil {
 		return err
 	}
@@ -69,8 +70,8 @@ func (e responseEncoder) Encode(obj runtime.Object, w io.Writer) error {
 	return out.Flush()
 }
 
-// splitList takes the items out of a copy of a list or a table, and returns them
-// with their JSON key. Any other object is returned whole, with no items.
+// splitList returns a copy of a list or table without its items, the items' JSON key,
+// and the items. Any other object is returned whole, with no items.
 func splitList(obj runtime.Object) (empty any, key string, items reflect.Value) {
 	fieldName, key := "Items", "items"
 	if _, isTable := obj.(*metav1.Table); isTable {

@@ -12,7 +12,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// encodings are an object as compact JSON, indented JSON and YAML.
+// encodings returns an object as compact JSON, indented JSON and YAML.
 func encodings(t *testing.T, s runtime.NegotiatedSerializer, obj runtime.Object) (all [3]string) {
 	t.Helper()
 	asJSON, _ := runtime.SerializerInfoForMediaType(s.SupportedMediaTypes(), runtime.ContentTypeJSON)
@@ -30,7 +30,7 @@ func encodings(t *testing.T, s runtime.NegotiatedSerializer, obj runtime.Object)
 	return all
 }
 
-// inKeyOrder hides the one difference in YAML: a list's items come last.
+// inKeyOrder sorts the YAML's keys, because responseEncoder puts a list's items last and the library does not.
 func inKeyOrder(t *testing.T, all [3]string) [3]string {
 	t.Helper()
 	sorted, err := yaml.YAMLToJSONStrict([]byte(all[2]))
@@ -89,7 +89,7 @@ func TestEncodedItemsAreReusedWithinABound(t *testing.T) {
 	}
 }
 
-func TestAnObjectFromBeforeTheLimitsIsServedWholeAndNoLarger(t *testing.T) {
+func TestADeeplyNestedObjectIsServedWholeWithoutIndentation(t *testing.T) {
 	const depth = 9000
 	nested := strings.Repeat(`{"a":`, depth) + `"innermost"` + strings.Repeat("}", depth)
 	old := service{Spec: v1alpha1.ManagedServiceSpec{Parameters: &runtime.RawExtension{Raw: []byte(nested)}}}

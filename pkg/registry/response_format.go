@@ -14,7 +14,7 @@ import (
 // format turns compact JSON into what a client has asked for.
 type format interface {
 	writeDocument(w io.Writer, document []byte) error
-	// aroundItems is given a list whose last member, key, is empty. It returns what goes before and after the items.
+	// aroundItems returns the text before and after the items. The last member of emptyList is key, an empty array.
 	aroundItems(emptyList []byte, key string) (head, tail []byte, err error)
 	writeItem(w *bufio.Writer, item []byte, first bool) error
 }
@@ -62,12 +62,12 @@ func indent(document []byte, margin string) []byte {
 	return indented.Bytes()
 }
 
-// blockYAML reads the JSON with a JSON parser. The library reads it with its YAML parser, which refuses some valid JSON.
+// blockYAML converts with a JSON parser. The library converts with its YAML parser, which refuses some valid JSON.
 type blockYAML struct{}
 
 func (blockYAML) writeDocument(w io.Writer, document []byte) error {
 	if tooDeepToIndent(document) {
-		// YAML includes JSON.
+		// JSON is valid YAML.
 		return compactJSON{}.writeDocument(w, document)
 	}
 	var tree any
@@ -99,8 +99,8 @@ func (y blockYAML) writeItem(w *bufio.Writer, item []byte, _ bool) error {
 	return y.writeDocument(w, asList)
 }
 
-// tooDeepToIndent is true only of an object that was stored before the hub had
-// a limit on depth. Indentation grows with the square of the depth.
+// tooDeepToIndent bounds a response, whose indentation grows with the square of the depth.
+// Requests cannot nest this deep, but an object stored by an older release can.
 func tooDeepToIndent(document []byte) bool {
 	const deepest = 40
 	tokens := jsontext.NewDecoder(bytes.NewBuffer(document), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))

@@ -21,7 +21,7 @@ import (
 // Codecs encode and decode the API group, for etcd and for clients.
 var Codecs = serializer.NewCodecFactory(newServingScheme())
 
-// newServingScheme has one set of types as both the served and the internal version.
+// newServingScheme registers the same types as the served and the internal version.
 func newServingScheme() *runtime.Scheme {
 	scheme := runtime.NewScheme()
 	utilruntime.Must(v1alpha1.AddToScheme(scheme))
@@ -64,8 +64,8 @@ func newTextSerializer(scheme *runtime.Scheme) textSerializer {
 	return s
 }
 
-// encodeTablesByItem changes a global of the library, which encodes tables and
-// lists of metadata with it and offers no way to give it another serializer.
+// encodeTablesByItem changes a global variable of the library. The library encodes tables
+// and metadata lists with that variable's serializers, and has no option for others.
 var encodeTablesByItem = sync.OnceFunc(func() {
 	mediaTypes := metainternalversionscheme.Codecs.SupportedMediaTypes()
 	for i, info := range mediaTypes {
@@ -88,8 +88,8 @@ func requestDecoder(scheme *runtime.Scheme, options json.SerializerOptions) runt
 	return json.NewSerializerWithOptions(json.DefaultMetaFactory, noOtherKind{}, scheme, options)
 }
 
-// noOtherKind is asked for an object when a request names another kind than its
-// resource's. Its values were checked for the resource's kind, so they must not be decoded.
+// noOtherKind refuses a body whose kind differs from its resource's. Package fieldcheck
+// checked the body against the resource's kind, so it is unsafe to decode as another.
 type noOtherKind struct{}
 
 func (noOtherKind) New(kind schema.GroupVersionKind) (runtime.Object, error) {

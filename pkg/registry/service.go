@@ -56,7 +56,8 @@ func serviceKind(predict func(context.Context, *service) []metav1.Condition) kin
 	}
 }
 
-// showPrediction warns of each refusal. Only a dry run gets the conditions too: a stored one is never a guess.
+// showPrediction adds a warning for each predicted refusal. Only a dry run also gets
+// the predicted conditions, so a prediction is never stored.
 func showPrediction(ctx context.Context, s *service, predicted []metav1.Condition, dryRun bool) {
 	for _, condition := range predicted {
 		if condition.Status == metav1.ConditionFalse {

@@ -11,55 +11,54 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/validation"
 )
 
-type record = v1alpha1.ServiceDisposition
+type serviceDisposition = v1alpha1.ServiceDisposition
 
 const dispositionProjectField = "spec.project.uid"
 
-func serviceDispositionKind() kind[*record, v1alpha1.ServiceDispositionSpec, v1alpha1.ServiceDispositionStatus] {
-	return kind[*record, v1alpha1.ServiceDispositionSpec, v1alpha1.ServiceDispositionStatus]{
+func serviceDispositionKind() kind[*serviceDisposition, v1alpha1.ServiceDispositionSpec, v1alpha1.ServiceDispositionStatus] {
+	return kind[*serviceDisposition, v1alpha1.ServiceDispositionSpec, v1alpha1.ServiceDispositionStatus]{
 		resource:   "servicedispositions",
 		shortNames: []string{"sdisp"},
 		namespaced: true,
 		list:       &v1alpha1.ServiceDispositionList{},
-		parts: func(d *record) (*v1alpha1.ServiceDispositionSpec, *v1alpha1.ServiceDispositionStatus) {
+		parts: func(d *serviceDisposition) (*v1alpha1.ServiceDispositionSpec, *v1alpha1.ServiceDispositionStatus) {
 			return &d.Spec, &d.Status
 		},
 		validate:       validation.Disposition,
 		validateUpdate: validation.DispositionUpdate,
-		// A disposition has its outcome from its first write on.
-		hubWritten:    true,
-		createsStatus: true,
-		prepareUpdate: signResolution,
-		labels: func(d *record) map[string]string {
+		hubWritten:     true,
+		createsStatus:  true, // A disposition has an outcome from its first write.
+		prepareUpdate:  stampResolution,
+		labels: func(d *serviceDisposition) map[string]string {
 			return placementLabels(d.Spec.Project, d.Spec.Service, d.Spec.DataPlane)
 		},
 		indexed: dispositionProjectField,
-		fields: map[string]func(*record) string{
-			dispositionProjectField: func(d *record) string { return string(d.Spec.Project.UID) },
-			"spec.project.name":     func(d *record) string { return d.Spec.Project.Name },
-			"spec.service.name":     func(d *record) string { return d.Spec.Service.Name },
-			"spec.cluster.name":     func(d *record) string { return d.Spec.Cluster.Name },
-			"status.outcome":        func(d *record) string { return string(d.Status.Outcome) },
+		fields: map[string]func(*serviceDisposition) string{
+			dispositionProjectField: func(d *serviceDisposition) string { return string(d.Spec.Project.UID) },
+			"spec.project.name":     func(d *serviceDisposition) string { return d.Spec.Project.Name },
+			"spec.service.name":     func(d *serviceDisposition) string { return d.Spec.Service.Name },
+			"spec.cluster.name":     func(d *serviceDisposition) string { return d.Spec.Cluster.Name },
+			"status.outcome":        func(d *serviceDisposition) string { return string(d.Status.Outcome) },
 		},
-		columns: []column[*record]{
-			textColumn("Project", "The service's Project.", func(d *record) string { return d.Spec.Project.Name }),
-			textColumn("Service", "The service's name.", func(d *record) string { return d.Spec.Service.Name }),
-			textColumn("Cluster", "The cluster that it was placed on.", func(d *record) string { return d.Spec.Cluster.Name }),
-			textColumn("Outcome", "What became of it.", func(d *record) v1alpha1.Outcome { return d.Status.Outcome }),
-			boolColumn("Held", "Whether its name, plan slot and capacity are held.", func(d *record) bool { return d.Status.Held() }),
-			textColumn("Cause", "What led to the outcome.", func(d *record) string { return d.Status.Cause }),
-			textColumn("Reserved", "The capacity that it is charged while held.", func(d *record) string { return sizeCell(d.Spec.Reserved) }),
-			textColumn("Resolution", "An operator's ruling.", func(d *record) v1alpha1.ResolutionKind {
+		columns: []column[*serviceDisposition]{
+			textColumn("Project", "The service's Project.", func(d *serviceDisposition) string { return d.Spec.Project.Name }),
+			textColumn("Service", "The service's name.", func(d *serviceDisposition) string { return d.Spec.Service.Name }),
+			textColumn("Cluster", "The cluster that it was placed on.", func(d *serviceDisposition) string { return d.Spec.Cluster.Name }),
+			textColumn("Outcome", "What became of it.", func(d *serviceDisposition) v1alpha1.Outcome { return d.Status.Outcome }),
+			boolColumn("Held", "Whether its name, plan slot and capacity are held.", func(d *serviceDisposition) bool { return d.Status.Held() }),
+			textColumn("Cause", "What led to the outcome.", func(d *serviceDisposition) string { return d.Status.Cause }),
+			textColumn("Reserved", "The capacity that it is charged while held.", func(d *serviceDisposition) string { return sizeCell(d.Spec.Reserved) }),
+			textColumn("Resolution", "An operator's ruling.", func(d *serviceDisposition) v1alpha1.ResolutionKind {
 				return ptr.Deref(d.Status.Resolution, v1alpha1.Resolution{}).Kind
 			}),
-			textColumn("Plan", "The plan whose slot it holds.", func(d *record) string { return d.Spec.Plan }).wide(),
-			textColumn("DataPlane", "The plane that it was placed on.", func(d *record) string { return d.Spec.DataPlane }).wide(),
+			textColumn("Plan", "The plan whose slot it holds.", func(d *serviceDisposition) string { return d.Spec.Plan }).wide(),
+			textColumn("DataPlane", "The plane that it was placed on.", func(d *serviceDisposition) string { return d.Spec.DataPlane }).wide(),
 		},
 	}
 }
 
-// signResolution records who really sent a new resolution, whatever it says itself.
-func signResolution(ctx context.Context, d, old *record) {
+// stampResolution records the authenticated sender of a new resolution, replacing any that the request claims.
+func stampResolution(ctx context.Context, d, old *serviceDisposition) {
 	resolution := d.Status.Resolution
 	if resolution == nil || old.Status.Resolution != nil {
 		return

@@ -99,7 +99,7 @@ var _ rest.ShortNamesProvider = &kindREST{}
 
 func (r *kindREST) ShortNames() []string { return r.shortNames }
 
-// Create blames the client for a resource version, which the library reports as its own fault.
+// Create answers 400 for an object with a resource version, where the library answers 500.
 func (r *kindREST) Create(ctx context.Context, obj runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {
 	created, err := r.Store.Create(ctx, obj, validate, options)
 	if errors.Is(err, storage.ErrResourceVersionSetOnCreate) {
@@ -110,17 +110,16 @@ func (r *kindREST) Create(ctx context.Context, obj runtime.Object, validate rest
 
 func (r *kindREST) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, onCreate rest.ValidateObjectFunc,
 	onUpdate rest.ValidateObjectUpdateFunc, mayCreate bool, options *metav1.UpdateOptions) (runtime.Object, bool, error) {
-	return r.Store.Update(ctx, name, clientPatch{info}, onCreate, onUpdate, mayCreate, options)
+	return r.Store.Update(ctx, name, badRequestOnError{info}, onCreate, onUpdate, mayCreate, options)
 }
 
-// clientPatch blames the client for a patch that cannot be applied. The library
-// reports a server-side apply with an unknown field or a repeated key, and
-// a malformed resource version, as its own fault.
-type clientPatch struct {
+// badRequestOnError answers 400 for an update that cannot be applied. The library answers 500 for
+// a server-side apply with an unknown field or a repeated key, and for a malformed resource version.
+type badRequestOnError struct {
 	rest.UpdatedObjectInfo
 }
 
-func (p clientPatch) UpdatedObject(ctx context.Context, old runtime.Object) (runtime.Object, error) {
+func (p badRequestOnError) UpdatedObject(ctx context.Context, old runtime.Object) (runtime.Object, error) {
 	obj, err := p.UpdatedObjectInfo.UpdatedObject(ctx, old)
 	var status apierrors.APIStatus
 	if err != nil && ctx.Err() == nil && !errors.As(err, &status) {
@@ -157,7 +156,7 @@ func (r *statusREST) Get(ctx context.Context, name string, options *metav1.GetOp
 // Update never creates, not even for server-side apply.
 func (r *statusREST) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, onCreate rest.ValidateObjectFunc,
 	onUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions) (runtime.Object, bool, error) {
-	return r.store.Update(ctx, name, clientPatch{info}, onCreate, onUpdate, false, options)
+	return r.store.Update(ctx, name, badRequestOnError{info}, onCreate, onUpdate, false, options)
 }
 
 func (r *statusREST) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {

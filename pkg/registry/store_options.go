@@ -15,8 +15,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 )
 
-// storageOptions holds all our changes to the library's storage. None can be made
-// later: completing a store starts a goroutine that reads its storage.
+// storageOptions applies this package's changes to the library's storage. They cannot be
+// made later, because completing a store starts a goroutine that reads its storage.
 type storageOptions struct {
 	generic.RESTOptionsGetter
 	onWrite func(ctx context.Context, bytes int)
@@ -31,17 +31,17 @@ func (s storageOptions) GetRESTOptions(resource schema.GroupResource, example ru
 	if config.Transformer == nil {
 		config.Transformer = identity.NewEncryptCheckTransformer()
 	}
-	checked := &records{
+	checked := &checkedCodec{
 		Codec: config.Codec, Transformer: config.Transformer,
 		example: example, root: path.Join("/", config.Prefix, options.ResourcePrefix) + "/", onWrite: s.onWrite, seed: maphash.MakeSeed(),
 	}
 	config.Codec, config.Transformer = checked, checked
 	options.StorageConfig = &config
-	options.Decorator = decorated(options.Decorator)
+	options.Decorator = withWrappers(options.Decorator)
 	return options, nil
 }
 
-func decorated(newStorage generic.StorageDecorator) generic.StorageDecorator {
+func withWrappers(newStorage generic.StorageDecorator) generic.StorageDecorator {
 	return func(config *storagebackend.ConfigForResource, prefix string, key func(runtime.Object) (string, error),
 		newItem, newList func() runtime.Object, attributes storage.AttrFunc, triggers storage.IndexerFuncs, indexers *cache.Indexers,
 	) (storage.Interface, factory.DestroyFunc, error) {
@@ -49,6 +49,6 @@ func decorated(newStorage generic.StorageDecorator) generic.StorageDecorator {
 		if err != nil {
 			return nil, nil, err
 		}
-		return hiddenPlaceholders{promptLists{made}}, destroy, nil
+		return hiddenPlaceholders{progressRequester{made}}, destroy, nil
 	}
 }

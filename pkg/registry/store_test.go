@@ -32,7 +32,7 @@ func TestEveryKindSurvivesARoundTrip(t *testing.T) {
 	roundtrip.RoundTripExternalTypesWithoutProtobuf(t, scheme, codecs, filler, nil)
 }
 
-func TestSpecAndStatusAreWrittenApart(t *testing.T) {
+func TestSpecAndStatusAreWrittenSeparately(t *testing.T) {
 	services := servertest.Start(t).Client.ServicesV1alpha1().ManagedServices(apitest.Project)
 	service := apitest.Service("db")
 	service.Status.DataPlane = "forged"
@@ -62,7 +62,7 @@ func TestSpecAndStatusAreWrittenApart(t *testing.T) {
 	}
 }
 
-func TestBadInputIsTheClientsFaultAndNamesTheField(t *testing.T) {
+func TestBadInputIsAClientErrorThatNamesTheField(t *testing.T) {
 	api := servertest.Start(t).Client.ServicesV1alpha1()
 	stored, err := api.ManagedServices(apitest.Project).Create(t.Context(), apitest.Service("db"), metav1.CreateOptions{})
 	check(t, err)
@@ -99,7 +99,7 @@ func TestBadInputIsTheClientsFaultAndNamesTheField(t *testing.T) {
 	}
 }
 
-func TestNoRequestLeadsAnUncheckedQuantityToADecoder(t *testing.T) {
+func TestNoUncheckedQuantityReachesADecoder(t *testing.T) {
 	api := servertest.Start(t).Client.ServicesV1alpha1()
 	_, err := api.ConnectivityClasses().Create(t.Context(), &v1alpha1.ConnectivityClass{ObjectMeta: metav1.ObjectMeta{Name: "c"}}, metav1.CreateOptions{})
 	check(t, err)

@@ -31,8 +31,8 @@ func isPlaceholder(obj runtime.Object) bool {
 	return ok && stored.GetUID() == placeholderUID
 }
 
-// hiddenPlaceholders leaves unreadable records out of lists and watches. Any request
-// for one by its name fails, so that nothing takes an unreadable record for a missing one.
+// hiddenPlaceholders leaves unreadable records out of lists and watches. A request for
+// one by name fails, so no caller mistakes an unreadable record for a missing one.
 type hiddenPlaceholders struct {
 	storage.Interface
 }
@@ -55,7 +55,7 @@ func (s hiddenPlaceholders) GuaranteedUpdate(ctx context.Context, key string, in
 		}, cached)
 }
 
-// GetList filters the result. With a selector in its place, no list would have a count of its remaining items.
+// GetList filters the result itself, because the library omits remainingItemCount from a list with a selector.
 func (s hiddenPlaceholders) GetList(ctx context.Context, key string, options storage.ListOptions, list runtime.Object) error {
 	if err := s.Interface.GetList(ctx, key, options, list); err != nil {
 		return err

@@ -26,7 +26,7 @@ func TestTheStoreRefusesWhatWouldNotDecodeAgain(t *testing.T) {
 	service.ManagedFields = []metav1.ManagedFieldsEntry{{
 		Manager: "m", Operation: metav1.ManagedFieldsOperationUpdate, Time: &metav1.Time{Time: time.Date(10000, time.January, 1, 0, 0, 0, 0, time.UTC)},
 	}}
-	// The store is called itself, past every check of a request.
+	// Call the store directly, to bypass the checks on requests.
 	for _, dryRun := range [][]string{{metav1.DryRunAll}, nil} {
 		_, err := s.Stores["managedservices"].(rest.StandardStorage).Create(request.WithNamespace(t.Context(), apitest.Project), service.DeepCopy(), nil, &metav1.CreateOptions{DryRun: dryRun})
 		if !apierrors.IsInvalid(err) {
@@ -38,7 +38,7 @@ func TestTheStoreRefusesWhatWouldNotDecodeAgain(t *testing.T) {
 	}
 }
 
-func TestAnUnreadableRecordCostsOnlyItself(t *testing.T) {
+func TestAnUnreadableRecordDoesNotAffectOthers(t *testing.T) {
 	s := servertest.Start(t)
 	ctx, services := t.Context(), s.Client.ServicesV1alpha1().ManagedServices(apitest.Project)
 	const head = `{"kind":"ManagedService","apiVersion":"services.kube-dc.com/v1alpha1",`

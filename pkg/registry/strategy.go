@@ -45,7 +45,7 @@ func (strategy[T, Spec, Status]) GetResetFields() map[fieldpath.APIVersion]*fiel
 	return resetFields("status")
 }
 
-// beginCreate sets the first status. PrepareForCreate cannot: it has no way to fail, and does not know a dry run.
+// beginCreate sets the initial status. PrepareForCreate cannot, because it can neither fail nor detect a dry run.
 func (s strategy[T, Spec, Status]) beginCreate(ctx context.Context, created runtime.Object, options *metav1.CreateOptions) (genericregistry.FinishFunc, error) {
 	obj := as[T](created)
 	obj.SetGeneration(1)
@@ -62,8 +62,8 @@ func (s strategy[T, Spec, Status]) beginCreate(ctx context.Context, created runt
 func (s strategy[T, Spec, Status]) PrepareForCreate(_ context.Context, created runtime.Object) {
 	obj := as[T](created)
 	s.deriveLabels(obj)
-	// The entries would be half of the object's bytes and of each write's cost. The library leaves
-	// an object without any alone until its first apply, and then gives all that is set an owner.
+	// managedFields would double the object's size and the cost of each write. The library does not
+	// track an object that has no entries, until the first apply gives every set field an owner.
 	if s.kind.hubWritten && !slices.ContainsFunc(obj.GetManagedFields(), isApply) {
 		obj.SetManagedFields(nil)
 	}

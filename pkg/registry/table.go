@@ -91,7 +91,7 @@ func (t table[T]) definitions() []metav1.TableColumnDefinition {
 	return append(definitions, metav1.TableColumnDefinition{Name: "Age", Type: "string", Description: "The time since the object was created."})
 }
 
-// readyCondition is empty when there is none.
+// readyCondition returns the Ready condition, or an empty one.
 func readyCondition(conditions []metav1.Condition) metav1.Condition {
 	return ptr.Deref(meta.FindStatusCondition(conditions, v1alpha1.ConditionReady), metav1.Condition{})
 }
@@ -115,5 +115,12 @@ func deadlineCell(revocation *v1alpha1.Revocation) string {
 	if revocation == nil {
 		return ""
 	}
-	return revocation.Deadline.UTC().Format(time.RFC3339)
+	return timeCell(&revocation.Deadline)
+}
+
+func timeCell(t *metav1.Time) string {
+	if t == nil {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
 }

@@ -29,9 +29,9 @@ type view[S, V object] struct {
 	list       runtime.Object
 	columns    []column[V]
 
-	// project builds the view's spec and status. It must copy field by field,
-	// and must not change the source, which belongs to the watch cache. It may depend
-	// on nothing else, because lists reuse the encoding of each version.
+	// project builds the view's spec and status. It must copy field by field, and must
+	// not change the source, which belongs to the watch cache. It must depend only on the
+	// source, because lists reuse the encoding of each version.
 	project func(S) V
 	// labels are the source's labels that the view shows.
 	labels []string
@@ -40,8 +40,8 @@ type view[S, V object] struct {
 
 	// owner returns the Project that sees a source. A view without one is cluster-scoped.
 	owner func(S) v1alpha1.Incarnation
-	// scopeField is the source's field that says who sees it: the owner's UID or,
-	// for a cluster-scoped view, "true".
+	// scopeField is the source's selectable field that decides who sees it. Its value must
+	// be the owner's UID or, for a cluster-scoped view, "true".
 	scopeField string
 }
 

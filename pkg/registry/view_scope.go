@@ -19,7 +19,7 @@ type scope struct {
 	uid types.UID
 }
 
-// matchNothing holds for no object. The store still answers it with a resource version and bookmarks.
+// matchNothing selects no object. The store still answers with a resource version and bookmarks.
 var matchNothing = fields.OneTermEqualSelector("no such field", "set")
 
 func (r *viewREST[S, V]) scopeOf(ctx context.Context) (scope, error) {
@@ -31,7 +31,7 @@ func (r *viewREST[S, V]) scopeOf(ctx context.Context) (scope, error) {
 	return scope{namespace: namespace, uid: uid}, err
 }
 
-// sourceOptions copies only the options that cannot select on something hidden.
+// sourceOptions copies options one by one, so that an option added to the library cannot select on hidden fields.
 func (r *viewREST[S, V]) sourceOptions(s scope, options *metainternalversion.ListOptions) *metainternalversion.ListOptions {
 	if options == nil {
 		options = &metainternalversion.ListOptions{}
@@ -101,8 +101,8 @@ func (r *viewREST[S, V]) sourceTerm(requirement fields.Requirement) fields.Selec
 	}
 }
 
-// visibility returns a test for what no selector can say: that a source listed
-// across Projects belongs to one that still exists. It asks once per Project.
+// visibility returns a filter for requests across all Projects. The filter hides a source whose
+// Project no longer exists, which no selector can express. It looks up each Project once.
 func (r *viewREST[S, V]) visibility(ctx context.Context, s scope) func(S) (bool, error) {
 	if r.view.owner == nil || s.namespace != "" {
 		return func(S) (bool, error) { return true, nil }

@@ -14,11 +14,11 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 )
 
-// errProjectChanged makes a client list again: what it holds may have left the view without an event.
+// errProjectChanged makes a client list again, because objects may have left the view without an event.
 var errProjectChanged = apierrors.NewResourceExpired("a Project that this watch covers was deleted or created; list again")
 
 func (r *viewREST[S, V]) Watch(ctx context.Context, options *metainternalversion.ListOptions) (watch.Interface, error) {
-	// Subscribing first leaves no moment in which a change of Project goes unseen.
+	// Subscribe before reading the Project's UID, so that no change is missed in between.
 	var projectChanged <-chan struct{}
 	unsubscribe := func() {}
 	if r.view.owner != nil {
@@ -91,7 +91,7 @@ func (r *viewREST[S, V]) eventObject(ctx context.Context, s scope, event watch.E
 	if event.Type == watch.Bookmark {
 		bookmark := newObject[V]()
 		bookmark.SetResourceVersion(source.GetResourceVersion())
-		// A bookmark is no stored object: its annotations are the server's, such as the end of initial events.
+		// A bookmark's annotations are safe to show: the server sets them, for example to end the initial events.
 		bookmark.SetAnnotations(source.GetAnnotations())
 		return bookmark, nil
 	}

@@ -37,7 +37,7 @@ func watchActivePlanes(ctx context.Context, config *rest.Config) (*activePlanes,
 	if _, err := informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
 		AddFunc:    func(obj any) { signalNow(a.event(obj.(*v1alpha1.ServiceDataPlane).Name)) },
 		DeleteFunc: func(any) { a.departed() },
-		// After a gap in the watch, only its time shows that a plane left the phase and came back.
+		// After a gap in the watch, only the Since time shows that a plane left Active and came back.
 		UpdateFunc: func(old, obj any) {
 			if !old.(*v1alpha1.ServiceDataPlane).Status.Registration.Since.Equal(obj.(*v1alpha1.ServiceDataPlane).Status.Registration.Since) {
 				a.departed()
@@ -73,7 +73,7 @@ func (a *activePlanes) counts() (active, departures int) {
 	return len(a.store.ListKeys()), a.departures
 }
 
-// catchUp waits until the watch has shown all that a fresh list does, so that a broken watch cannot pass for a quiet one.
+// catchUp waits until the informer matches a fresh list, so that a broken watch is not mistaken for a lack of changes.
 func (a *activePlanes) catchUp(ctx context.Context, api typed.ServicesV1alpha1Interface) error {
 	return until(ctx, func() error {
 		list, err := api.ServiceDataPlanes().List(ctx, metav1.ListOptions{FieldSelector: activeSelector})

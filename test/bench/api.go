@@ -22,14 +22,14 @@ const (
 	apiPlanes  = 10000
 	writeBatch = 500
 	fullLists  = 7
-	// workingSet is how many Projects or planes the repeated reads go round.
+	// workingSet is the number of Projects or planes that the repeated reads cycle through.
 	workingSet = 20
 	readerName = "reader"
 )
 
-// comparison gives the hub and the CRD the same planes, and the same requests in turn.
+// comparison gives the hub and the CRD the same planes, and alternates the same requests between them.
 type comparison struct {
-	*rig
+	*harness
 	report         *report
 	writer, reader *rawClient
 	all            []*v1alpha1.ServiceDataPlane
@@ -40,10 +40,10 @@ type comparison struct {
 }
 
 func compareWithCRD(ctx context.Context, s settings, report *report) error {
-	return withRig(ctx, s, sandbox.Options{DurableEtcd: true}, func(ctx context.Context, r *rig) error {
-		c := &comparison{rig: r, report: report}
+	return withHarness(ctx, s, sandbox.Options{DurableEtcd: true}, func(ctx context.Context, h *harness) error {
+		c := &comparison{harness: h, report: report}
 		tenth := s.planes / 10
-		return r.runSteps(ctx,
+		return h.runSteps(ctx,
 			step{"prepare", c.prepare},
 			step{"create-projects", c.createProjects},
 			step{"write-a-tenth", func(ctx context.Context) error { return c.write(ctx, c.all[:tenth]) }},
@@ -106,7 +106,7 @@ func readerBinding(kind, namespace, role string) *kube.Object {
 	})
 }
 
-// modelPlane registers a cluster, so that the copies have what the registrar really writes.
+// modelPlane registers one cluster and returns its plane. The other planes are copies of it, and so have a realistic status.
 func (c *comparison) modelPlane(ctx context.Context) (plane *v1alpha1.ServiceDataPlane, err error) {
 	const name = "model"
 	if err := c.addProject(ctx, name); err != nil {
@@ -157,14 +157,14 @@ func (c *comparison) createProjects(ctx context.Context) error {
 
 func (c *comparison) write(ctx context.Context, planes []*v1alpha1.ServiceDataPlane) error {
 	for batch := range slices.Chunk(planes, writeBatch) {
-		if err := errors.Join(hub.write(ctx, c.rig, c.writer, batch, &c.hubWrites), clusterCRD.write(ctx, c.rig, c.writer, batch, &c.crdWrites)); err != nil {
+		if err := errors.Join(hub.write(ctx, c.harness, c.writer, batch, &c.hubWrites), clusterCRD.write(ctx, c.harness, c.writer, batch, &c.crdWrites)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// alternate times n reads from each of two contenders, which take turns to go first.
+// alternate times n reads from the hub and n from other. Each goes first in every second pair.
 func (c *comparison) alternate(ctx context.Context, n int, other contender, path func(contender, int) string) (ours, theirs timings, err error) {
 	var all [2]timings
 	for i := range n {
@@ -179,7 +179,7 @@ func (c *comparison) alternate(ctx context.Context, n int, other contender, path
 	return all[0], all[1], nil
 }
 
-// expectPlanes makes sure that what is timed is the whole answer.
+// expectPlanes checks that a list is complete, so that a short answer is not timed as a fast one.
 func (c *comparison) expectPlanes(ctx context.Context, path string, want int) (bytesEach int, err error) {
 	data, err := c.reader.read(ctx, path)
 	if err != nil {
@@ -209,7 +209,7 @@ func projectList(c contender, project int) string {
 	return c.ofProject(projectName(project), url.Values{"limit": {"500"}})
 }
 
-// projectLists goes round Projects that exist from the first tenth on.
+// projectLists reads only Projects in the first tenth of the planes, which exist at both measured sizes.
 func (c *comparison) projectLists(ctx context.Context, other contender) (ours, theirs timings, err error) {
 	for _, side := range []contender{hub, other} {
 		if _, err := c.expectPlanes(ctx, projectList(side, 0), planesPerProject); err != nil {
@@ -238,7 +238,7 @@ func (c *comparison) measureProjectList(ctx context.Context) error {
 	c.report.add("project_list_speedup", ratio(theirs.median(), ours.median()), medians, ours.median(), theirs.median())
 	c.report.add("project_list_growth", ratio(ours.median(), c.smallList), "%s at %d planes, %s at %d", ours.median(), c.planes, c.smallList, c.planes/10)
 
-	// The hub keeps the management cluster's verdict on a request for ten seconds. These requests are all new to it.
+	// The hub caches the management cluster's authorization of a request for ten seconds. These requests miss that cache.
 	projects := c.planes / planesPerProject
 	if ours, theirs, err = c.alternate(ctx, min(c.samples, projects/2), clusterCRD, func(side contender, i int) string {
 		return projectList(side, projects-1-i)
@@ -265,7 +265,7 @@ func (c *comparison) measureGet(ctx context.Context) error {
 }
 
 func (c *comparison) measureFullList(ctx context.Context) error {
-	// The hub also has the model.
+	// The hub also has the model plane.
 	ourBytes, hubErr := c.expectPlanes(ctx, hub.collection(""), c.planes+1)
 	theirBytes, crdErr := c.expectPlanes(ctx, clusterCRD.collection(""), c.planes)
 	ours, theirs, err := c.alternate(ctx, fullLists, clusterCRD, func(side contender, _ int) string { return side.collection("") })
@@ -301,7 +301,7 @@ func (c *comparison) reportWritesAndMemory(context.Context) error {
 }
 
 func (c *comparison) measureNamespacedCRD(ctx context.Context) error {
-	if err := namespacedCRD.write(ctx, c.rig, c.writer, c.all, &writeTimes{}); err != nil {
+	if err := namespacedCRD.write(ctx, c.harness, c.writer, c.all, &writeTimes{}); err != nil {
 		return err
 	}
 	ours, theirs, err := c.projectLists(ctx, namespacedCRD)

@@ -11,8 +11,8 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// rawClient has client-go's transport, with HTTP/2 and gzip, but decodes
-// nothing: the client shares the machine, and its cost is not the subject.
+// rawClient has client-go's transport, with HTTP/2 and gzip. It decodes nothing,
+// because decoding would take CPU from the servers being measured.
 type rawClient struct {
 	host string
 	http *http.Client
@@ -39,7 +39,7 @@ func (c *rawClient) open(ctx context.Context, method, path string, body []byte) 
 	}
 	if response.StatusCode/100 != 2 {
 		defer response.Body.Close()
-		text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // The status is the error.
+		text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // The status is reported even if the body cannot be read.
 		return nil, fmt.Errorf("%s %s: %s: %s", method, path, response.Status, text)
 	}
 	return response.Body, nil

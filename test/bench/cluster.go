@@ -44,38 +44,38 @@ func projectName(i int) string { return fmt.Sprintf("project-%04d", i) }
 
 func (c *cluster) planeName() string { return v1alpha1.DataPlaneName(c.source.GetUID()) }
 
-func (r *rig) addNamespace(ctx context.Context, name string) (types.UID, error) {
+func (h *harness) addNamespace(ctx context.Context, name string) (types.UID, error) {
 	namespace := kube.Core("Namespace").New("", name, nil)
 	namespace.SetLabels(map[string]string{kubedc.LabelProject: ""})
-	created, err := r.create(ctx, namespace)
+	created, err := h.create(ctx, namespace)
 	if err != nil {
 		return "", err
 	}
 	return created.GetUID(), nil
 }
 
-func (r *rig) create(ctx context.Context, object *kube.Object) (*kube.Object, error) {
-	return r.kube.Of(object).Create(ctx, object, metav1.CreateOptions{})
+func (h *harness) create(ctx context.Context, object *kube.Object) (*kube.Object, error) {
+	return h.kube.Of(object).Create(ctx, object, metav1.CreateOptions{})
 }
 
 // addProject creates a namespace with a bound bucket claim, so that its services have backups.
-func (r *rig) addProject(ctx context.Context, name string) error {
-	if _, err := r.addNamespace(ctx, name); err != nil {
+func (h *harness) addProject(ctx context.Context, name string) error {
+	if _, err := h.addNamespace(ctx, name); err != nil {
 		return err
 	}
 	const bucket = "db-backups"
 	claim := crds.BucketClaim.New(name, bucket, nil)
-	if err := r.kube.Ensure(ctx, claim,
+	if err := h.kube.Ensure(ctx, claim,
 		kube.Core("ConfigMap").New(name, bucket, kube.Fields{"data": kube.Fields{"BUCKET_NAME": name}}),
 		kube.Core("Secret").New(name, bucket, kube.Fields{"stringData": kube.Fields{"AWS_ACCESS_KEY_ID": rand.Text(), "AWS_SECRET_ACCESS_KEY": rand.Text()}}),
 	); err != nil {
 		return err
 	}
-	return r.kube.SetStatus(ctx, claim, kube.Fields{"phase": "Bound"})
+	return h.kube.SetStatus(ctx, claim, kube.Fields{"phase": "Bound"})
 }
 
-// addCluster returns a cluster that has not consented yet. Its runner is for the caller to start.
-func (r *rig) addCluster(ctx context.Context, project, name string) (*cluster, error) {
+// addCluster returns a cluster that has not consented yet. The caller starts its runner.
+func (h *harness) addCluster(ctx context.Context, project, name string) (*cluster, error) {
 	c := &cluster{Tenant: tenanttest.New(), watched: make(chan time.Time, 1)}
 	c.runner = runner{tenant: c.Tenant, instructed: make(chan time.Time, 1), applied: map[types.UID]string{}}
 	c.Intercept(func(_ http.ResponseWriter, request *http.Request) bool {
@@ -90,9 +90,9 @@ func (r *rig) addCluster(ctx context.Context, project, name string) (*cluster, e
 	if err != nil {
 		return nil, err
 	}
-	r.tenants.clusters.Store(host+":6443", c)
+	h.tenants.clusters.Store(host+":6443", c)
 
-	if c.source, err = r.create(ctx, sandbox.NewKdcCluster(project, name)); err != nil {
+	if c.source, err = h.create(ctx, sandbox.NewKdcCluster(project, name)); err != nil {
 		return nil, err
 	}
 	capi := crds.CAPICluster.New(project, name, kube.Fields{"spec": kube.Fields{"controlPlaneRef": kube.Fields{
@@ -105,7 +105,7 @@ func (r *rig) addCluster(ctx context.Context, project, name string) (*cluster, e
 	for _, link := range []*kube.Object{
 		capi, crds.KamajiControlPlane.New(project, controlPlane, nil), crds.TenantControlPlane.New(project, controlPlane, nil), secret,
 	} {
-		if owner, err = r.create(ctx, kube.ControlledBy(owner, link)); err != nil {
+		if owner, err = h.create(ctx, kube.ControlledBy(owner, link)); err != nil {
 			return nil, err
 		}
 	}
@@ -136,20 +136,20 @@ func servicesKind(kind string) kube.Kind {
 }
 
 // consent creates the grant and opts the cluster in.
-func (r *rig) consent(ctx context.Context, c *cluster) error {
-	if _, err := r.create(ctx, servicesKind("ServiceDataPlaneGrant").New(c.source.GetNamespace(), c.source.GetName(), kube.Fields{"spec": kube.Fields{
+func (h *harness) consent(ctx context.Context, c *cluster) error {
+	if _, err := h.create(ctx, servicesKind("ServiceDataPlaneGrant").New(c.source.GetNamespace(), c.source.GetName(), kube.Fields{"spec": kube.Fields{
 		"kdcCluster": kube.Fields{"name": c.source.GetName(), "uid": c.source.GetUID()},
 		"families":   []string{family},
 		"disclosure": "ProjectCredentialsToClusterAdministrators",
 	}})); err != nil {
 		return err
 	}
-	return r.kube.Merge(ctx, c.source, kube.Fields{"metadata": kube.Fields{"annotations": kube.Fields{
+	return h.kube.Merge(ctx, c.source, kube.Fields{"metadata": kube.Fields{"annotations": kube.Fields{
 		v1alpha1.AnnotationDataPlane: v1alpha1.Enabled, v1alpha1.AnnotationFamilies: family,
 	}}})
 }
 
-func (r *rig) addService(ctx context.Context, c *cluster) error {
+func (h *harness) addService(ctx context.Context, c *cluster) error {
 	service := servicesKind("ManagedService").New(c.source.GetNamespace(), "", kube.Fields{"spec": kube.Fields{
 		"classRef":     kube.Fields{"name": family},
 		"planRef":      kube.Fields{"name": plan},
@@ -157,6 +157,6 @@ func (r *rig) addService(ctx context.Context, c *cluster) error {
 		"connectivity": kube.Fields{"classRef": kube.Fields{"name": "tenant-native"}},
 	}})
 	service.SetGenerateName("db-")
-	_, err := r.create(ctx, service)
+	_, err := h.create(ctx, service)
 	return err
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// contender is one way to serve planes.
+// contender is an API that serves planes: the hub or a CRD.
 type contender struct {
 	group      string
 	namespaced bool
@@ -31,7 +31,7 @@ var (
 
 func (c contender) apiVersion() string { return c.group + "/" + v1alpha1.SchemeGroupVersion.Version }
 
-// collection is where a Project's planes are written.
+// collection returns the path at which a Project's planes are written.
 func (c contender) collection(project string) string {
 	if c.namespaced {
 		return "/apis/" + c.apiVersion() + "/namespaces/" + project + "/servicedataplanes"
@@ -43,7 +43,7 @@ func (c contender) object(plane *v1alpha1.ServiceDataPlane) string {
 	return c.collection(plane.Spec.Source.Namespace) + "/" + plane.Name
 }
 
-// ofProject is where a Project's planes are read.
+// ofProject returns the path at which a Project's planes are read.
 func (c contender) ofProject(project string, query url.Values) string {
 	path := c.collection(project)
 	if c.group == hub.group {
@@ -79,7 +79,7 @@ type writeTimes struct {
 }
 
 // write creates the planes, and then gives them their status, which no create can carry.
-func (c contender) write(ctx context.Context, r *rig, client *rawClient, planes []*v1alpha1.ServiceDataPlane, total *writeTimes) error {
+func (c contender) write(ctx context.Context, h *harness, client *rawClient, planes []*v1alpha1.ServiceDataPlane, total *writeTimes) error {
 	bodies, created := make([][]byte, len(planes)), make([][]byte, len(planes))
 	var err error
 	for i, plane := range planes {
@@ -89,7 +89,7 @@ func (c contender) write(ctx context.Context, r *rig, client *rawClient, planes 
 			return err
 		}
 	}
-	before, began := r.cpuTimes(), time.Now()
+	before, began := h.cpuTimes(), time.Now()
 	if err := inParallel(ctx, clients, len(planes), func(ctx context.Context, i int) (err error) {
 		created[i], err = client.send(ctx, http.MethodPost, c.collection(planes[i].Spec.Source.Namespace), bodies[i])
 		return err
@@ -100,7 +100,7 @@ func (c contender) write(ctx context.Context, r *rig, client *rawClient, planes 
 	if total.createCPU == nil {
 		total.createCPU = map[string]time.Duration{}
 	}
-	for process, after := range r.cpuTimes() {
+	for process, after := range h.cpuTimes() {
 		total.createCPU[process] += after - before[process]
 	}
 

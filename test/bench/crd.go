@@ -14,7 +14,7 @@ import (
 )
 
 // installCRD defines ServiceDataPlane in another group, from the hub's own OpenAPI schema.
-func (r *rig) installCRD(ctx context.Context, group, scope string) error {
+func (h *harness) installCRD(ctx context.Context, group, scope string) error {
 	definitions := openapi.GetOpenAPIDefinitions(spec.MustCreateRef)
 	root := definitions[v1alpha1.ServiceDataPlane{}.OpenAPIModelName()].Schema
 	root.Properties["metadata"] = spec.Schema{SchemaProps: spec.SchemaProps{Type: []string{"object"}}}
@@ -28,10 +28,10 @@ func (r *rig) installCRD(ctx context.Context, group, scope string) error {
 			"schema":       kube.Fields{"openAPIV3Schema": structural(root, definitions)},
 		}},
 	}})
-	if err := r.kube.Ensure(ctx, crd); err != nil {
+	if err := h.kube.Ensure(ctx, crd); err != nil {
 		return err
 	}
-	return r.kube.AwaitCondition(ctx, crd, "Established")
+	return h.kube.AwaitCondition(ctx, crd, "Established")
 }
 
 // structural inlines a schema's references. It leaves out defaults, which would only slow the CRD.

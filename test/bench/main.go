@@ -69,7 +69,7 @@ func run(ctx context.Context, args []string) error {
 		return fmt.Errorf("-planes must be a multiple of %d, and -samples at least 2", minPlanes)
 	}
 
-	// This process shares the cores with what it measures, so it trades memory for fewer collections.
+	// This process shares the cores with the hub, so it trades memory for fewer garbage collections.
 	debug.SetGCPercent(400)
 	r := &report{planes: s.planes}
 	err := measure(ctx, s, r)

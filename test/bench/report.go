@@ -80,10 +80,10 @@ func (r *report) print(out io.Writer) {
 		}
 		fmt.Fprintf(table, "%s\t%v\t%s\t%s\n", f.key, f.value, verdict, f.detail)
 	}
-	_ = table.Flush() // Nothing could report that the terminal has gone.
+	_ = table.Flush() // There is nowhere else to report a failed write.
 }
 
-// timings are the durations of like operations.
+// timings are the durations of repeated operations.
 type timings []time.Duration
 
 // percentile is by nearest rank, so it is always a duration that was observed.

@@ -12,8 +12,8 @@ import (
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-// runner answers the hub at once, and beats as often as the real one does. It
-// verifies each instruction, and reports a healthy engine without running one.
+// runner is a fake that answers the hub at once, and sends heartbeats as often as the real
+// one. It verifies each instruction, and reports a healthy engine without running one.
 type runner struct {
 	tenant *tenanttest.Tenant
 	// instructed receives the time at which a new instruction was verified.
@@ -33,7 +33,7 @@ func (r *runner) run(ctx context.Context) {
 				r.enrol(trust)
 			}
 		}
-		r.obey(trust)
+		r.applyInstructions(trust)
 		select {
 		case <-changed:
 		case <-beats:
@@ -50,7 +50,7 @@ func (r *runner) enrol(trust protocol.Trust) {
 	r.tenant.Put(protocol.Ref{Kind: protocol.KindReport}, protocol.Encode(tenanttest.HealthyReport(trust)))
 }
 
-func (r *runner) obey(trust protocol.Trust) {
+func (r *runner) applyInstructions(trust protocol.Trust) {
 	for _, object := range r.tenant.Paths() {
 		ref, _ := protocol.ParseRef(path.Base(object))
 		if ref.Kind != protocol.KindInstruction {

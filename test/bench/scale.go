@@ -18,11 +18,11 @@ import (
 
 const (
 	scalePlanes = 3500
-	// seeders keep the queues long, so that the hub answers several changes with one pass.
+	// seeders is the number of concurrent clients during seeding. Long queues let one reconcile handle several changes.
 	seeders         = 200
 	arrivalInterval = 200 * time.Millisecond
-	// onsetSamples last until the hub has suspended the hanging clusters and, at
-	// the heartbeat timeout, marked their services Stale.
+	// onsetSamples spans the time in which the hub suspends the hanging clusters and,
+	// at the heartbeat timeout, marks their services Stale.
 	onsetSamples = int(70 * time.Second / arrivalInterval)
 	// quietPeriod is longer than any delay between a controller's writes.
 	quietPeriod = 6 * time.Second
@@ -32,10 +32,10 @@ const (
 )
 
 type scaleRun struct {
-	*rig
+	*harness
 	report *report
 	active *activePlanes
-	// clusters ends with those that are registered one by one.
+	// The clusters beyond the number of planes are left for measureRegistration.
 	clusters            []*cluster
 	emptyHub, emptyEtcd usage
 	dispatchP99         time.Duration
@@ -44,30 +44,30 @@ type scaleRun struct {
 }
 
 func runAtScale(ctx context.Context, s settings, report *report) error {
-	return withRig(ctx, s, sandbox.Options{Replicas: 2, EtcdMembers: 1}, func(ctx context.Context, r *rig) error {
-		run := &scaleRun{rig: r, report: report, clusters: make([]*cluster, s.planes+s.samples/2)}
+	return withHarness(ctx, s, sandbox.Options{Replicas: 2, EtcdMembers: 1}, func(ctx context.Context, h *harness) error {
+		run := &scaleRun{harness: h, report: report, clusters: make([]*cluster, s.planes+s.samples/2)}
 		if err := run.prepare(ctx); err != nil {
 			return err
 		}
-		if err := r.runSteps(ctx,
+		if err := h.runSteps(ctx,
 			step{"create-clusters", run.createClusters},
 			step{"register-all", run.registerAll},
 			step{"place-all", run.placeAll},
 			step{"start-standby", run.startStandby},
-			step{"idle", run.measureRest},
+			step{"idle", run.measureIdle},
 			step{"register", run.measureRegistration},
 			step{"dispatch", run.measureDispatch},
 			step{"dispatch-onset", run.measureDispatchAtOnset},
 			step{"dispatch-hung", run.measureDispatchWithHangs},
-			step{"recover", run.mendClusters},
+			step{"recover", run.resumeClusters},
 		); err != nil {
 			return err
 		}
 		var err error
-		if r.profiled, err = newRawClient(r.Hubs()[1].Config()); err != nil {
+		if h.profiled, err = newRawClient(h.Hubs()[1].Config()); err != nil {
 			return err
 		}
-		return r.runSteps(ctx, step{"failover", run.measureFailover})
+		return h.runSteps(ctx, step{"failover", run.measureFailover})
 	})
 }
 
@@ -184,7 +184,7 @@ func (s *scaleRun) startStandby(ctx context.Context) error {
 	return s.awaitQuiet(ctx)
 }
 
-func (s *scaleRun) measureRest(ctx context.Context) error {
+func (s *scaleRun) measureIdle(ctx context.Context) error {
 	firstRevision, revisionErr := s.revision(ctx)
 	before, err := s.usageOf(leaderProcess)
 	began := time.Now()
@@ -226,8 +226,8 @@ func (s *scaleRun) measureRegistration(ctx context.Context) error {
 func hangs(i int) bool { return i%10 == 9 }
 
 // sampleDispatch creates services at a fixed rate, whether or not the hub keeps
-// up, so that a stall counts for every service that it delays. One that goes
-// to a hanging cluster is work for the hub, but no sample.
+// up, so a stall counts for every service that it delays. A service for a
+// hanging cluster is created but not timed.
 func (s *scaleRun) sampleDispatch(ctx context.Context, samples int) (timings, error) {
 	var mu sync.Mutex
 	var all timings
@@ -293,7 +293,7 @@ func (s *scaleRun) awaitActive(ctx context.Context, want int) error {
 	})
 }
 
-func (s *scaleRun) mendClusters(ctx context.Context) error {
+func (s *scaleRun) resumeClusters(ctx context.Context) error {
 	for _, c := range s.clusters {
 		c.hanging.Store(false)
 	}

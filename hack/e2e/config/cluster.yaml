@@ -7,7 +7,7 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "system:
 subjects:
 - {apiGroup: rbac.authorization.k8s.io, kind: User, name: kube-apiserver-kubelet-client}
 ---
-# All that makes admin.conf an administrator, here as under Kamaji.
+# This binding alone makes admin.conf an administrator, as under Kamaji.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:

@@ -10,10 +10,10 @@ failSwapOn: false
 resolvConf: ""
 clusterDNS: [10.244.0.1]
 clusterDomain: cluster.local
-# The disk is the host's, and a collected image cannot be pulled again.
+# Image garbage collection is off: the host may fill the disk, and no image can be pulled again.
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
 volumePluginDir: /run/flex
-# A hub that starts before its etcd exits, and need not wait long to try again.
+# The hub exits if it starts before its etcd, so the restart delay is short.
 featureGates: {KubeletCrashLoopBackOffMax: true}
 crashLoopBackOff: {maxContainerRestartPeriod: 5s}

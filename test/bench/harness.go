@@ -24,15 +24,15 @@ import (
 
 const (
 	planesPerProject = 5
-	// minPlanes has a tenth that is a whole Project.
+	// minPlanes is the smallest size whose tenth fills a Project.
 	minPlanes = 10 * planesPerProject
 	clients   = 16
-	// patience bounds every wait for the hub.
-	patience = 5 * time.Minute
+	// waitTimeout bounds every wait for the hub.
+	waitTimeout = 5 * time.Minute
 )
 
-// rig is a sandbox whose tenant clusters are fakes in this process.
-type rig struct {
+// harness is a sandbox whose tenant clusters are fakes in this process.
+type harness struct {
 	settings
 	*sandbox.Sandbox
 	tenants *tenantNetwork
@@ -42,15 +42,15 @@ type rig struct {
 	profiled *rawClient
 }
 
-// withRig removes the sandbox's folder unless the run fails.
-func withRig(ctx context.Context, s settings, options sandbox.Options, use func(context.Context, *rig) error) (err error) {
+// withHarness removes the sandbox's folder unless the run fails.
+func withHarness(ctx context.Context, s settings, options sandbox.Options, use func(context.Context, *harness) error) (err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	r := &rig{settings: s}
-	if r.tenants, err = newTenantNetwork(); err != nil {
+	h := &harness{settings: s}
+	if h.tenants, err = newTenantNetwork(); err != nil {
 		return err
 	}
-	defer r.tenants.close()
+	defer h.tenants.close()
 	if options.Dir, err = os.MkdirTemp("", "servicehub-bench"); err != nil {
 		return err
 	}
@@ -63,21 +63,21 @@ func withRig(ctx context.Context, s settings, options sandbox.Options, use func(
 	}()
 
 	options.BinDir, options.Seed, options.Unattended = s.bin, sandbox.SeedCatalog, true
-	options.HubEnv = []string{"HTTPS_PROXY=" + r.tenants.url()}
-	if r.Sandbox, err = sandbox.Start(ctx, options); err != nil {
+	options.HubEnv = []string{"HTTPS_PROXY=" + h.tenants.url()}
+	if h.Sandbox, err = sandbox.Start(ctx, options); err != nil {
 		return err
 	}
-	defer r.Stop()
+	defer h.Stop()
 	defer cancel()
-	client, apiErr := versioned.NewForConfig(r.OperatorConfig())
+	client, apiErr := versioned.NewForConfig(h.OperatorConfig())
 	var kubeErr, hubErr error
-	r.kube, kubeErr = kube.NewClient(r.OperatorConfig())
-	r.profiled, hubErr = newRawClient(r.Hubs()[0].Config())
+	h.kube, kubeErr = kube.NewClient(h.OperatorConfig())
+	h.profiled, hubErr = newRawClient(h.Hubs()[0].Config())
 	if err := errors.Join(apiErr, kubeErr, hubErr); err != nil {
 		return err
 	}
-	r.api = client.ServicesV1alpha1()
-	return use(ctx, r)
+	h.api = client.ServicesV1alpha1()
+	return use(ctx, h)
 }
 
 // step is a named part of a benchmark.
@@ -86,15 +86,15 @@ type step struct {
 	run  func(context.Context) error
 }
 
-func (r *rig) runSteps(ctx context.Context, steps ...step) error {
+func (h *harness) runSteps(ctx context.Context, steps ...step) error {
 	for _, s := range steps {
-		// A collection of this process takes both cores from the hub, as real clusters would not. One now puts off the next.
+		// A garbage collection in this process takes both cores from the hub. Collecting between steps makes one during a step less likely.
 		runtime.GC()
-		began, before, finish := time.Now(), r.cpuTimes(), r.profile(ctx, s.name)
+		began, before, finish := time.Now(), h.cpuTimes(), h.profile(ctx, s.name)
 		if err := errors.Join(s.run(ctx), finish()); err != nil {
 			return fmt.Errorf("%s: %w", s.name, err)
 		}
-		line, after := fmt.Sprintf("%-20s %5.1fs; CPU of", s.name, time.Since(began).Seconds()), r.cpuTimes()
+		line, after := fmt.Sprintf("%-20s %5.1fs; CPU of", s.name, time.Since(began).Seconds()), h.cpuTimes()
 		for _, name := range slices.Sorted(maps.Keys(after)) {
 			line += fmt.Sprintf(" %s %.1fs", name, (after[name] - before[name]).Seconds())
 		}
@@ -103,29 +103,29 @@ func (r *rig) runSteps(ctx context.Context, steps ...step) error {
 	return nil
 }
 
-// cpuTimes has the sandbox's processes that are running.
-func (r *rig) cpuTimes() map[string]time.Duration {
+// cpuTimes returns the CPU time of each running process of the sandbox.
+func (h *harness) cpuTimes() map[string]time.Duration {
 	times := map[string]time.Duration{}
 	for _, name := range []string{"hub-0", "hub-1", "etcd-0", "kube-apiserver", "etcd"} {
-		if u, err := r.usageOf(name); err == nil {
+		if u, err := h.usageOf(name); err == nil {
 			times[name] = u.cpu
 		}
 	}
 	return times
 }
 
-// profile takes CPU profiles, which pprof can merge, until finish adds one of the heap, and the metrics.
-func (r *rig) profile(ctx context.Context, name string) (finish func() error) {
-	if r.profiles == "" {
+// profile saves consecutive CPU profiles, which pprof can merge. finish stops them, and saves a heap profile and the metrics.
+func (h *harness) profile(ctx context.Context, name string) (finish func() error) {
+	if h.profiles == "" {
 		return func() error { return nil }
 	}
-	hub := r.profiled
+	hub := h.profiled
 	save := func(path, file string) error {
 		data, err := hub.read(ctx, path)
 		if err != nil {
 			return err
 		}
-		return errors.Join(os.MkdirAll(r.profiles, 0o755), os.WriteFile(filepath.Join(r.profiles, file), data, 0o644))
+		return errors.Join(os.MkdirAll(h.profiles, 0o755), os.WriteFile(filepath.Join(h.profiles, file), data, 0o644))
 	}
 	running, stop := context.WithCancel(ctx)
 	var taking sync.WaitGroup
@@ -142,17 +142,17 @@ func (r *rig) profile(ctx context.Context, name string) (finish func() error) {
 	}
 }
 
-// usage is what a process has taken, by the kernel's account.
+// usage is a process's resident memory and CPU time, as the kernel reports them.
 type usage struct {
 	residentKiB float64
 	cpu         time.Duration
 }
 
 // usageOf sums over processes of the sandbox, such as "hub-0".
-func (r *rig) usageOf(names ...string) (usage, error) {
+func (h *harness) usageOf(names ...string) (usage, error) {
 	var sum usage
 	for _, name := range names {
-		pid, err := os.ReadFile(filepath.Join(r.Dir(), name+".pid"))
+		pid, err := os.ReadFile(filepath.Join(h.Dir(), name+".pid"))
 		if err != nil {
 			return usage{}, err
 		}
@@ -170,7 +170,7 @@ func (r *rig) usageOf(names ...string) (usage, error) {
 	return sum, nil
 }
 
-// parseStat reads proc_pid_stat(5), which numbers its fields from one. The second may hold spaces.
+// parseStat reads proc_pid_stat(5), which numbers its fields from one. The second field may hold spaces.
 func parseStat(stat string) (usage, error) {
 	const first, userTicks, systemTicks, residentPages = 3, 14, 15, 24
 	const tick = 10 * time.Millisecond
@@ -208,14 +208,14 @@ func receive(ctx context.Context, event <-chan time.Time, what string) (time.Tim
 	select {
 	case at := <-event:
 		return at, nil
-	case <-time.After(patience):
-		return time.Time{}, fmt.Errorf("waited %s for %s", patience, what)
+	case <-time.After(waitTimeout):
+		return time.Time{}, fmt.Errorf("waited %s for %s", waitTimeout, what)
 	case <-ctx.Done():
 		return time.Time{}, ctx.Err()
 	}
 }
 
-// signalNow keeps the time of the first event that has not been received.
+// signalNow sends the current time, unless an earlier time still waits to be received.
 func signalNow(event chan<- time.Time) {
 	select {
 	case event <- time.Now():
@@ -224,7 +224,7 @@ func signalNow(event chan<- time.Time) {
 }
 
 func until(ctx context.Context, attempt func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	return kube.Until(ctx, attempt)
 }

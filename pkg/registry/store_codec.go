@@ -21,31 +21,31 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// records stands between the store of one kind and etcd. The library fails every
-// list and watch of a kind for one value that does not decode. So records lets no
-// such value in, and replaces one that is there already with a placeholder.
-type records struct {
+// checkedCodec encodes and transforms the values of one kind in etcd. If one value does not
+// decode, the library fails every list and watch of the kind. So checkedCodec refuses to
+// write such a value, and reads an existing one as a placeholder.
+type checkedCodec struct {
 	runtime.Codec
-	// Transformer encrypts. Its errors stay errors: with a wrong key every
-	// value is unreadable, and the hub must not then look empty.
+	// Transformer encrypts. Its errors never become placeholders: with a wrong key
+	// every value is unreadable, and the hub would look empty.
 	value.Transformer
 	example runtime.Object
 	// root is the start of the kind's keys, which end in the object's namespace and name.
 	root    string
 	onWrite func(ctx context.Context, bytes int)
 
-	// decodable holds the hashes of recent values that have decoded, so that reading one does not decode it twice.
+	// decodable holds the hashes of values that recently passed checkDecodes, to avoid repeating the check.
 	decodable [1 << 14]atomic.Uint64
 	seed      maphash.Seed
 }
 
 // Encode refuses an object that would not decode again.
-func (r *records) Encode(obj runtime.Object, w io.Writer) error {
-	data, err := runtime.Encode(r.Codec, obj)
+func (c *checkedCodec) Encode(obj runtime.Object, w io.Writer) error {
+	data, err := runtime.Encode(c.Codec, obj)
 	if err != nil {
 		return err
 	}
-	if err := r.checkDecodes(keySuffix(as[object](obj)), data); err != nil {
+	if err := c.checkDecodes(keySuffix(as[object](obj)), data); err != nil {
 		return &apierrors.StatusError{ErrStatus: metav1.Status{
 			Status: metav1.StatusFailure, Code: http.StatusUnprocessableEntity, Reason: metav1.StatusReasonInvalid,
 			Message: "the object could not be read again after it was stored: " + err.Error(),
@@ -55,36 +55,36 @@ func (r *records) Encode(obj runtime.Object, w io.Writer) error {
 	return err
 }
 
-func (r *records) TransformToStorage(ctx context.Context, data []byte, key value.Context) ([]byte, error) {
-	r.onWrite(ctx, len(data))
-	return r.Transformer.TransformToStorage(ctx, data, key)
+func (c *checkedCodec) TransformToStorage(ctx context.Context, data []byte, key value.Context) ([]byte, error) {
+	c.onWrite(ctx, len(data))
+	return c.Transformer.TransformToStorage(ctx, data, key)
 }
 
-// TransformFromStorage makes the placeholder, because a codec is not told the key and so could not name it.
-func (r *records) TransformFromStorage(ctx context.Context, stored []byte, key value.Context) (data []byte, stale bool, err error) {
-	if data, stale, err = r.Transformer.TransformFromStorage(ctx, stored, key); err != nil {
+// TransformFromStorage makes the placeholder. Decode could not name it, because it is not given the key.
+func (c *checkedCodec) TransformFromStorage(ctx context.Context, stored []byte, key value.Context) (data []byte, stale bool, err error) {
+	if data, stale, err = c.Transformer.TransformFromStorage(ctx, stored, key); err != nil {
 		return nil, false, err
 	}
-	suffix := strings.TrimPrefix(string(key.AuthenticatedData()), r.root)
-	if err = r.checkDecodes(suffix, data); err == nil {
+	suffix := strings.TrimPrefix(string(key.AuthenticatedData()), c.root)
+	if err = c.checkDecodes(suffix, data); err == nil {
 		return data, stale, nil
 	}
-	klog.ErrorS(err, "A record in etcd is unreadable", "key", r.root+suffix)
+	klog.ErrorS(err, "A record in etcd is unreadable", "key", c.root+suffix)
 	namespace, name := path.Split(suffix)
 	data, err = json.Marshal(metav1.PartialObjectMetadata{
-		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: kindOf(r.example)},
+		TypeMeta:   metav1.TypeMeta{APIVersion: v1alpha1.SchemeGroupVersion.String(), Kind: kindOf(c.example)},
 		ObjectMeta: metav1.ObjectMeta{Namespace: strings.TrimSuffix(namespace, "/"), Name: name, UID: placeholderUID},
 	})
 	return data, false, err
 }
 
-func (r *records) checkDecodes(suffix string, data []byte) error {
-	hash := maphash.String(r.seed, suffix) ^ maphash.Bytes(r.seed, data)
-	slot := &r.decodable[hash%uint64(len(r.decodable))]
+func (c *checkedCodec) checkDecodes(suffix string, data []byte) error {
+	hash := maphash.String(c.seed, suffix) ^ maphash.Bytes(c.seed, data)
+	slot := &c.decodable[hash%uint64(len(c.decodable))]
 	if slot.Load() == hash {
 		return nil
 	}
-	err := decodeRecord(r.Codec, data, r.example.DeepCopyObject(), suffix)
+	err := decodeRecord(c.Codec, data, c.example.DeepCopyObject(), suffix)
 	if err == nil {
 		slot.Store(hash)
 	}
@@ -103,7 +103,8 @@ func decodeRecord(decoder runtime.Decoder, data []byte, into runtime.Object, suf
 	return nil
 }
 
-// Readable reports whether an unencrypted value is the object whose key ends in resource/namespace/name or resource/name.
+// Readable reports whether an unencrypted value decodes to the object that its key names.
+// The key is resource/namespace/name or resource/name.
 func Readable(key string, data []byte) bool {
 	resource, suffix, _ := strings.Cut(key, "/")
 	scheme := newServingScheme()
