@@ -164,7 +164,7 @@ func TestNothingIsTrueUnlessItWasChecked(t *testing.T) {
 	}
 }
 
-func TestGuardIsGatedAfterRetirement(t *testing.T) {
+func TestRunnerStateGuardIsGatedAfterRetirement(t *testing.T) {
 	in, _ := afterHealthy()
 	in.Stage = StageEnded
 	if got := meta.FindStatusCondition(Assess(in).Conditions, v1alpha1.ConditionRunnerStateProtected); got.Reason != v1alpha1.ReasonInstallGated {

@@ -176,9 +176,9 @@ func TestOnlyAConfirmedOrNewGrantLetsARestoredPlaneEnrol(t *testing.T) {
 		return s
 	}
 	s := restored()
-	world := s.observe()
-	world.Source.Chain.Selected = nil
-	equal(t, "the family labels to put back", nil, Labels(s.record, world))
+	in := s.observe()
+	in.Source.Chain.Selected = nil
+	equal(t, "the family labels to put back", nil, Labels(s.record, in))
 	s.Grants[0].Labels = nil
 	s.converge()
 	equal(t, "unconfirmed without the label", false, s.record.GrantUnconfirmed)
