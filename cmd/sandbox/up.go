@@ -13,9 +13,9 @@ import (
 const readyText = `
 sandbox ready
 
-Real:   kube-apiserver, kube-controller-manager, etcd, the hub and the runners.
-Played: Kube-DC, Cluster API, Kamaji, Sveltos, CloudNativePG and the network.
-        No database runs.
+Real:      kube-apiserver, kube-controller-manager, etcd, the hub and the runners.
+Simulated: Kube-DC, Cluster API, Kamaji, Sveltos, CloudNativePG and the network.
+           No database runs.
 
 In a second terminal, try:
 

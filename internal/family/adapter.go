@@ -6,9 +6,7 @@ import (
 	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -108,7 +106,7 @@ func ProblemOf(err error, fallback protocol.Reason) Problem {
 func Labels(instance protocol.Instance) map[string]string {
 	return map[string]string{
 		protocol.InstanceLabel:            string(instance.UID),
-		v1alpha1.LabelFamily:    instance.Family,
+		v1alpha1.LabelFamily:              instance.Family,
 		"services.kube-dc.com/managed-by": FieldManager,
 	}
 }
@@ -117,18 +115,4 @@ func Labels(instance protocol.Instance) map[string]string {
 func Unavailable(reason protocol.Reason) protocol.Engine {
 	failed := protocol.Failed(reason)
 	return protocol.Engine{Ready: failed, Connectivity: failed, Backup: failed}
-}
-
-// OnChange returns an informer handler that treats additions, updates and
-// deletions alike.
-func OnChange(changed func(metav1.Object)) cache.ResourceEventHandler {
-	handle := func(o any) {
-		if tombstone, ok := o.(cache.DeletedFinalStateUnknown); ok {
-			o = tombstone.Obj
-		}
-		if object, ok := o.(metav1.Object); ok {
-			changed(object)
-		}
-	}
-	return cache.ResourceEventHandlerFuncs{AddFunc: handle, UpdateFunc: func(_, o any) { handle(o) }, DeleteFunc: handle}
 }

@@ -53,11 +53,7 @@ func (s *reconcileState) closePublication(ctx context.Context, namespace namespa
 // keepRecoveryCredential stores the bucket's keys where they outlive the instance.
 func (s *reconcileState) keepRecoveryCredential(ctx context.Context, keys map[string][]byte) error {
 	ref := protocol.Ref{Kind: protocol.KindRecovery, Instance: s.uid}
-	secret := applycorev1.Secret(ref.Name(), protocol.Namespace).WithLabels(ref.ObjectMeta().Labels).WithData(keys)
-	if _, err := s.client.CoreV1().Secrets(protocol.Namespace).Apply(ctx, secret, metav1.ApplyOptions{FieldManager: family.FieldManager, Force: true}); err != nil {
-		return fmt.Errorf("keep the recovery credential: %w", err)
-	}
-	return nil
+	return s.applySecret(ctx, protocol.Namespace, ref.Name(), ref.ObjectMeta().Labels, keys)
 }
 
 func (s *reconcileState) dropRecoveryCredential(ctx context.Context) error {
@@ -105,10 +101,13 @@ func (s *reconcileState) deliveredKeys(ctx context.Context, id, secret string, m
 }
 
 func (s *reconcileState) giveKeys(ctx context.Context, name string, keys map[string][]byte) error {
-	namespace := s.rec.Instance.Namespace
-	secret := applycorev1.Secret(name, namespace).WithLabels(family.Labels(s.rec.Instance)).WithData(keys)
+	return s.applySecret(ctx, s.rec.Instance.Namespace, name, family.Labels(s.rec.Instance), keys)
+}
+
+func (s *reconcileState) applySecret(ctx context.Context, namespace, name string, labels map[string]string, data map[string][]byte) error {
+	secret := applycorev1.Secret(name, namespace).WithLabels(labels).WithData(data)
 	if _, err := s.client.CoreV1().Secrets(namespace).Apply(ctx, secret, metav1.ApplyOptions{FieldManager: family.FieldManager, Force: true}); err != nil {
-		return fmt.Errorf("copy the backup keys: %w", err)
+		return fmt.Errorf("write the Secret %s: %w", name, err)
 	}
 	return nil
 }

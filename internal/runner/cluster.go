@@ -11,6 +11,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/internal/family"
+	"github.com/servicehub/servicehub/internal/program/informing"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -49,7 +50,7 @@ func newClusterView(client kubernetes.Interface, changed func()) (*clusterView, 
 		if err := informer.SetTransform(condense); err != nil {
 			return nil, err
 		}
-		if _, err := informer.AddEventHandler(family.OnChange(func(metav1.Object) { changed() })); err != nil {
+		if _, err := informer.AddEventHandler(informing.OnChange(func(metav1.Object) { changed() })); err != nil {
 			return nil, err
 		}
 	}
@@ -59,27 +60,17 @@ func newClusterView(client kubernetes.Interface, changed func()) (*clusterView, 
 func (v *clusterView) synced() bool { return v.nodes.HasSynced() && v.pods.HasSynced() }
 
 func (v *clusterView) summarise() (protocol.Nodes, []protocol.Note) {
-	return summarise(typed[*node](v.nodes.GetStore().List()), typed[*pod](v.pods.GetStore().List()))
+	return summarise(informing.Typed[*node](v.nodes.GetStore().List()), informing.Typed[*pod](v.pods.GetStore().List()))
 }
 
 // trouble returns why the first troubled pod in a namespace does not run, or nil.
 func (v *clusterView) trouble(namespace string) *family.Problem {
 	items, _ := v.pods.GetIndexer().ByIndex(cache.NamespaceIndex, namespace) // the index exists
-	pods := slices.DeleteFunc(typed[*pod](items), func(p *pod) bool { return p.trouble == nil })
+	pods := slices.DeleteFunc(informing.Typed[*pod](items), func(p *pod) bool { return p.trouble == nil })
 	if len(pods) == 0 {
 		return nil
 	}
 	return slices.MinFunc(pods, func(a, b *pod) int { return cmp.Compare(a.Name, b.Name) }).trouble
-}
-
-func typed[T any](items []any) []T {
-	result := make([]T, 0, len(items))
-	for _, item := range items {
-		if value, ok := item.(T); ok {
-			result = append(result, value)
-		}
-	}
-	return result
 }
 
 func condense(o any) (any, error) {

@@ -24,6 +24,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 
 	"github.com/servicehub/servicehub/internal/family"
+	"github.com/servicehub/servicehub/internal/program/informing"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -83,7 +84,7 @@ func New(config *rest.Config, finalBackupTimeout time.Duration) (*Runner, error)
 	if r.cluster, err = newClusterView(client, r.reportDue.raise); err != nil {
 		return nil, err
 	}
-	if _, err := r.messages.AddEventHandler(family.OnChange(r.messageChanged)); err != nil {
+	if _, err := r.messages.AddEventHandler(informing.OnChange(r.messageChanged)); err != nil {
 		return nil, err
 	}
 	return r, nil

@@ -14,7 +14,6 @@ func backupKind() kind[*backup, v1alpha1.ServiceBackupSpec, v1alpha1.ServiceBack
 		resource:   "servicebackups",
 		shortNames: []string{"sbak"},
 		namespaced: true,
-		list:       &v1alpha1.ServiceBackupList{},
 		parts: func(b *backup) (*v1alpha1.ServiceBackupSpec, *v1alpha1.ServiceBackupStatus) {
 			return &b.Spec, &b.Status
 		},

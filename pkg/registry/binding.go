@@ -16,7 +16,6 @@ func bindingKind() kind[*binding, v1alpha1.ServiceBindingSpec, v1alpha1.ServiceB
 		resource:   "servicebindings",
 		shortNames: []string{"sbind"},
 		namespaced: true,
-		list:       &v1alpha1.ServiceBindingList{},
 		parts: func(b *binding) (*v1alpha1.ServiceBindingSpec, *v1alpha1.ServiceBindingStatus) {
 			return &b.Spec, &b.Status
 		},
@@ -38,9 +37,7 @@ func bindingKind() kind[*binding, v1alpha1.ServiceBindingSpec, v1alpha1.ServiceB
 				}
 				return ""
 			}),
-			textColumn("Ready", "Whether the Secret is in place.", func(b *binding) metav1.ConditionStatus {
-				return readyCondition(b.Status.Conditions).Status
-			}),
+			readyColumn("Whether the Secret is in place.", func(b *binding) []metav1.Condition { return b.Status.Conditions }),
 			textColumn("Reason", "The reason of the Ready condition.", func(b *binding) string { return readyCondition(b.Status.Conditions).Reason }),
 			numberColumn("Version", "The version of the password.", func(b *binding) int64 { return b.Status.CredentialVersion }).wide(),
 		},

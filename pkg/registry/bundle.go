@@ -10,7 +10,6 @@ type bundle = v1alpha1.ServiceFamilyBundle
 func bundleKind() kind[*bundle, v1alpha1.ServiceFamilyBundleSpec, v1alpha1.CatalogStatus] {
 	return kind[*bundle, v1alpha1.ServiceFamilyBundleSpec, v1alpha1.CatalogStatus]{
 		resource: "servicefamilybundles",
-		list:     &v1alpha1.ServiceFamilyBundleList{},
 		parts: func(b *bundle) (*v1alpha1.ServiceFamilyBundleSpec, *v1alpha1.CatalogStatus) {
 			return &b.Spec, &b.Status
 		},

@@ -12,16 +12,13 @@ type class = v1alpha1.ManagedServiceClass
 func classKind() kind[*class, v1alpha1.ManagedServiceClassSpec, v1alpha1.CatalogStatus] {
 	return kind[*class, v1alpha1.ManagedServiceClassSpec, v1alpha1.CatalogStatus]{
 		resource:       "managedserviceclasses",
-		list:           &v1alpha1.ManagedServiceClassList{},
 		parts:          func(c *class) (*v1alpha1.ManagedServiceClassSpec, *v1alpha1.CatalogStatus) { return &c.Spec, &c.Status },
 		validate:       validation.Class,
 		validateUpdate: validation.ClassUpdate,
 		columns: []column[*class]{
 			textColumn("Family", "The service family.", func(c *class) string { return c.Spec.Family }),
-			textColumn("Revision", "The edition of the class.", func(c *class) string { return c.Spec.Revision }),
-			textColumn("Ready", "Whether the family has a bundle.", func(c *class) metav1.ConditionStatus {
-				return readyCondition(c.Status.Conditions).Status
-			}),
+			textColumn("Revision", "The operator's name for this version of the class.", func(c *class) string { return c.Spec.Revision }),
+			readyColumn("Whether the family has a bundle.", func(c *class) []metav1.Condition { return c.Status.Conditions }),
 		},
 	}
 }

@@ -10,7 +10,6 @@ type connectivity = v1alpha1.ConnectivityClass
 func connectivityClassKind() kind[*connectivity, v1alpha1.ConnectivityClassSpec, v1alpha1.CatalogStatus] {
 	return kind[*connectivity, v1alpha1.ConnectivityClassSpec, v1alpha1.CatalogStatus]{
 		resource: "connectivityclasses",
-		list:     &v1alpha1.ConnectivityClassList{},
 		parts: func(c *connectivity) (*v1alpha1.ConnectivityClassSpec, *v1alpha1.CatalogStatus) {
 			return &c.Spec, &c.Status
 		},

@@ -9,7 +9,6 @@ type dataPlane = v1alpha1.DataPlane
 func dataPlaneView() view[*plane, *dataPlane] {
 	return view[*plane, *dataPlane]{
 		resource:   "dataplanes",
-		list:       &v1alpha1.DataPlaneList{},
 		project:    projectDataPlane,
 		labels:     []string{v1alpha1.LabelSourceName},
 		scopeField: planeProjectField,

@@ -13,7 +13,6 @@ func deploymentKind() kind[*deployment, v1alpha1.ServiceDeploymentSpec, v1alpha1
 	return kind[*deployment, v1alpha1.ServiceDeploymentSpec, v1alpha1.ServiceDeploymentStatus]{
 		resource:   "servicedeployments",
 		namespaced: true,
-		list:       &v1alpha1.ServiceDeploymentList{},
 		parts: func(d *deployment) (*v1alpha1.ServiceDeploymentSpec, *v1alpha1.ServiceDeploymentStatus) {
 			return &d.Spec, &d.Status
 		},

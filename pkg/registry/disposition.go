@@ -13,7 +13,6 @@ type disposition = v1alpha1.Disposition
 func dispositionView() view[*serviceDisposition, *disposition] {
 	return view[*serviceDisposition, *disposition]{
 		resource:   "dispositions",
-		list:       &v1alpha1.DispositionList{},
 		project:    projectDisposition,
 		labels:     []string{v1alpha1.LabelService, v1alpha1.LabelDataPlane},
 		scopeField: dispositionProjectField,

@@ -19,7 +19,6 @@ func grantKind(followedWithdrawal func(context.Context, *grant) (types.UID, erro
 		resource:   "servicedataplanegrants",
 		shortNames: []string{"sdpg"},
 		namespaced: true,
-		list:       &v1alpha1.ServiceDataPlaneGrantList{},
 		parts: func(g *grant) (*v1alpha1.ServiceDataPlaneGrantSpec, *v1alpha1.ServiceDataPlaneGrantStatus) {
 			return &g.Spec, &g.Status
 		},
@@ -45,9 +44,7 @@ func grantKind(followedWithdrawal func(context.Context, *grant) (types.UID, erro
 		columns: []column[*grant]{
 			textColumn("Cluster", "The granted KdcCluster.", func(g *grant) string { return g.Spec.KdcCluster.Name }),
 			textColumn("Phase", "The phase of the grant.", func(g *grant) v1alpha1.GrantPhase { return g.Status.Phase }),
-			textColumn("Ready", "Whether the data plane is in service.", func(g *grant) metav1.ConditionStatus {
-				return readyCondition(g.Status.Conditions).Status
-			}),
+			readyColumn("Whether the data plane is in service.", func(g *grant) []metav1.Condition { return g.Status.Conditions }),
 			textColumn("DataPlane", "The cluster's data plane.", func(g *grant) string { return g.Status.DataPlane }),
 			textColumn("Reason", "Why the grant is pending or refused.", func(g *grant) string { return g.Status.Reason }),
 			listColumn("Families", "The granted families.", func(g *grant) []string { return g.Spec.Families }).wide(),

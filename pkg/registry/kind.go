@@ -26,7 +26,6 @@ type kind[T object, Spec, Status any] struct {
 	resource   string
 	shortNames []string
 	namespaced bool
-	list       runtime.Object
 	// parts returns the object's spec and status. Each is written through its own endpoint.
 	parts   func(T) (*Spec, *Status)
 	columns []column[T]

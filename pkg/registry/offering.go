@@ -9,7 +9,6 @@ type offering = v1alpha1.ServiceOffering
 func offeringView() view[*plan, *offering] {
 	return view[*plan, *offering]{
 		resource:   "serviceofferings",
-		list:       &v1alpha1.ServiceOfferingList{},
 		project:    projectOffering,
 		scopeField: publishedField,
 		fields: map[string]string{

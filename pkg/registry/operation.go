@@ -16,7 +16,6 @@ func operationKind() kind[*operation, v1alpha1.ServiceOperationSpec, v1alpha1.Se
 		resource:   "serviceoperations",
 		shortNames: []string{"sop"},
 		namespaced: true,
-		list:       &v1alpha1.ServiceOperationList{},
 		parts: func(o *operation) (*v1alpha1.ServiceOperationSpec, *v1alpha1.ServiceOperationStatus) {
 			return &o.Spec, &o.Status
 		},

@@ -16,7 +16,6 @@ const publishedField = "published"
 func planKind() kind[*plan, v1alpha1.ManagedServicePlanSpec, v1alpha1.ManagedServicePlanStatus] {
 	return kind[*plan, v1alpha1.ManagedServicePlanSpec, v1alpha1.ManagedServicePlanStatus]{
 		resource: "managedserviceplans",
-		list:     &v1alpha1.ManagedServicePlanList{},
 		parts: func(p *plan) (*v1alpha1.ManagedServicePlanSpec, *v1alpha1.ManagedServicePlanStatus) {
 			return &p.Spec, &p.Status
 		},
@@ -30,11 +29,9 @@ func planKind() kind[*plan, v1alpha1.ManagedServicePlanSpec, v1alpha1.ManagedSer
 		columns: []column[*plan]{
 			textColumn("Class", "The plan's class.", func(p *plan) string { return p.Spec.ClassRef.Name }),
 			textColumn("Engine", "The engine's major version.", func(p *plan) string { return p.Spec.EngineVersion }),
-			textColumn("Revision", "The edition of the plan.", func(p *plan) string { return p.Spec.Revision }),
+			textColumn("Revision", "The operator's name for this version of the plan.", func(p *plan) string { return p.Spec.Revision }),
 			boolColumn("Published", "Whether tenants see the plan as an offering.", published),
-			textColumn("Ready", "Whether the plan accepts new services.", func(p *plan) metav1.ConditionStatus {
-				return readyCondition(p.Status.Conditions).Status
-			}),
+			readyColumn("Whether the plan accepts new services.", func(p *plan) []metav1.Condition { return p.Status.Conditions }),
 			textColumn("Reason", "The reason of the Ready condition.", func(p *plan) string { return readyCondition(p.Status.Conditions).Reason }),
 		},
 	}

@@ -12,7 +12,6 @@ type profile = v1alpha1.ProviderProfile
 func providerProfileKind() kind[*profile, v1alpha1.ProviderProfileSpec, v1alpha1.CatalogStatus] {
 	return kind[*profile, v1alpha1.ProviderProfileSpec, v1alpha1.CatalogStatus]{
 		resource: "providerprofiles",
-		list:     &v1alpha1.ProviderProfileList{},
 		parts:    func(p *profile) (*v1alpha1.ProviderProfileSpec, *v1alpha1.CatalogStatus) { return &p.Spec, &p.Status },
 		validate: validation.ProviderProfile,
 		columns: []column[*profile]{

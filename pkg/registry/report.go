@@ -11,7 +11,6 @@ type report = v1alpha1.ServiceDataPlaneReport
 func reportKind() kind[*report, struct{}, v1alpha1.ServiceDataPlaneReportStatus] {
 	return kind[*report, struct{}, v1alpha1.ServiceDataPlaneReportStatus]{
 		resource: "servicedataplanereports",
-		list:     &v1alpha1.ServiceDataPlaneReportList{},
 		parts: func(r *report) (*struct{}, *v1alpha1.ServiceDataPlaneReportStatus) {
 			return &struct{}{}, &r.Status
 		},

@@ -110,6 +110,13 @@ func (b *builder) allowFieldSelectors(obj runtime.Object, fields []string) {
 	}))
 }
 
+// emptyList panics if the list of obj's kind is missing from v1alpha1.AddToScheme.
+func (b *builder) emptyList(obj runtime.Object) runtime.Object {
+	list, err := b.scheme.New(v1alpha1.SchemeGroupVersion.WithKind(kindOf(obj) + "List"))
+	utilruntime.Must(err)
+	return list
+}
+
 func kindOf(obj runtime.Object) string {
 	return reflect.TypeOf(obj).Elem().Name()
 }

@@ -19,7 +19,6 @@ func serviceKind(predict func(context.Context, *service) []metav1.Condition) kin
 		resource:   "managedservices",
 		shortNames: []string{"msvc"},
 		namespaced: true,
-		list:       &v1alpha1.ManagedServiceList{},
 		parts: func(s *service) (*v1alpha1.ManagedServiceSpec, *v1alpha1.ManagedServiceStatus) {
 			return &s.Spec, &s.Status
 		},
@@ -46,9 +45,7 @@ func serviceKind(predict func(context.Context, *service) []metav1.Condition) kin
 			textColumn("Plan", "The service's plan.", func(s *service) string { return s.Spec.PlanRef.Name }),
 			textColumn("Cluster", "The cluster that the service was placed on.", func(s *service) string { return s.Status.Cluster }),
 			textColumn("Phase", "The phase of the service.", func(s *service) v1alpha1.ServicePhase { return s.Status.Phase }),
-			textColumn("Ready", "Whether the service passes every check.", func(s *service) metav1.ConditionStatus {
-				return readyCondition(s.Status.Conditions).Status
-			}),
+			readyColumn("Whether the service passes every check.", func(s *service) []metav1.Condition { return s.Status.Conditions }),
 			textColumn("Reason", "The reason of the Ready condition.", func(s *service) string { return readyCondition(s.Status.Conditions).Reason }),
 			textColumn("InstanceNamespace", "The service's namespace in that cluster.", func(s *service) string { return s.Status.InstanceNamespace }).wide(),
 			textColumn("DeletionPolicy", "What deleting does to the data.", func(s *service) v1alpha1.DeletionPolicy { return s.Spec.DeletionPolicy }).wide(),

@@ -19,7 +19,6 @@ func serviceDataPlaneKind(projects Projects) kind[*plane, v1alpha1.ServiceDataPl
 	return kind[*plane, v1alpha1.ServiceDataPlaneSpec, v1alpha1.ServiceDataPlaneStatus]{
 		resource:   "servicedataplanes",
 		shortNames: []string{"sdp"},
-		list:       &v1alpha1.ServiceDataPlaneList{},
 		parts: func(p *plane) (*v1alpha1.ServiceDataPlaneSpec, *v1alpha1.ServiceDataPlaneStatus) {
 			return &p.Spec, &p.Status
 		},

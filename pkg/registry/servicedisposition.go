@@ -20,7 +20,6 @@ func serviceDispositionKind() kind[*serviceDisposition, v1alpha1.ServiceDisposit
 		resource:   "servicedispositions",
 		shortNames: []string{"sdisp"},
 		namespaced: true,
-		list:       &v1alpha1.ServiceDispositionList{},
 		parts: func(d *serviceDisposition) (*v1alpha1.ServiceDispositionSpec, *v1alpha1.ServiceDispositionStatus) {
 			return &d.Spec, &d.Status
 		},

@@ -29,7 +29,7 @@ func addKind[T object, Spec, Status any](b *builder, k kind[T, Spec, Status]) *g
 	main := strategy[T, Spec, Status]{ObjectTyper: b.scheme, NameGenerator: names.SimpleNameGenerator, kind: k}
 	store := &genericregistry.Store{
 		NewFunc:                   func() runtime.Object { return newObject[T]() },
-		NewListFunc:               k.list.DeepCopyObject,
+		NewListFunc:               b.emptyList(newObject[T]()).DeepCopyObject,
 		DefaultQualifiedResource:  v1alpha1.Resource(k.resource),
 		SingularQualifiedResource: v1alpha1.Resource(strings.ToLower(kindOf(newObject[T]()))),
 		PredicateFunc:             k.predicate,

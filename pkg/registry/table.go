@@ -33,6 +33,10 @@ func boolColumn[T object](name, description string, value func(T) bool) column[T
 	return newColumn(name, "boolean", description, value)
 }
 
+func readyColumn[T object](description string, conditions func(T) []metav1.Condition) column[T] {
+	return textColumn("Ready", description, func(obj T) metav1.ConditionStatus { return readyCondition(conditions(obj)).Status })
+}
+
 func listColumn[T object, V ~string](name, description string, values func(T) []V) column[T] {
 	return textColumn(name, description, func(obj T) string {
 		var items []string

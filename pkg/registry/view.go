@@ -26,7 +26,6 @@ import (
 type view[S, V object] struct {
 	resource   string
 	shortNames []string
-	list       runtime.Object
 	columns    []column[V]
 
 	// project builds the view's spec and status. It must copy field by field, and must
@@ -49,6 +48,7 @@ type view[S, V object] struct {
 type viewREST[S, V object] struct {
 	table[V]
 	view            view[S, V]
+	emptyList       runtime.Object
 	source          *genericregistry.Store
 	sourceNamespace string
 	projects        Projects
@@ -66,12 +66,12 @@ var (
 )
 
 func addView[S, V object](b *builder, v view[S, V], source *genericregistry.Store, sourceNamespace string, projects Projects) {
-	b.resources[v.resource] = &viewREST[S, V]{table: v.columns, view: v, source: source, sourceNamespace: sourceNamespace, projects: projects}
+	b.resources[v.resource] = &viewREST[S, V]{table: v.columns, view: v, emptyList: b.emptyList(newObject[V]()), source: source, sourceNamespace: sourceNamespace, projects: projects}
 	b.allowFieldSelectors(newObject[V](), slices.Collect(maps.Keys(v.fields)))
 }
 
 func (*viewREST[S, V]) New() runtime.Object       { return newObject[V]() }
-func (r *viewREST[S, V]) NewList() runtime.Object { return r.view.list.DeepCopyObject() }
+func (r *viewREST[S, V]) NewList() runtime.Object { return r.emptyList.DeepCopyObject() }
 func (r *viewREST[S, V]) NamespaceScoped() bool   { return r.view.owner != nil }
 func (r *viewREST[S, V]) GetSingularName() string { return strings.ToLower(kindOf(r.New())) }
 func (r *viewREST[S, V]) ShortNames() []string    { return r.view.shortNames }

@@ -65,7 +65,7 @@ Exit codes: 0 done, 1 failed, 2 bad command line, 3 not ready, 4 not confirmed.`
 	root.Flags().Bool("version", false, "Print the version and exit.")
 	root.SetUsageTemplate(usageTemplate)
 	completeFlag(root, "context", s.completeContexts)
-	completeFlag(root, "namespace", s.completeNamespaces)
+	completeFlag(root, "namespace", s.online(s.completeNamespaces))
 
 	for _, group := range []struct {
 		title    string

@@ -46,36 +46,30 @@ func choices(words ...string) candidates {
 	return func(context.Context) ([]string, error) { return words, nil }
 }
 
+// online connects before it asks the management cluster for the words.
+func (s *session) online(words candidates) candidates {
+	return func(ctx context.Context) ([]string, error) {
+		if err := s.connect(); err != nil {
+			return nil, err
+		}
+		return words(ctx)
+	}
+}
+
 func (s *session) completeContexts(context.Context) ([]string, error) {
 	config, err := s.flags.ToRawKubeConfigLoader().RawConfig()
 	return slices.Sorted(maps.Keys(config.Contexts)), err
 }
 
 func (s *session) completeNamespaces(ctx context.Context) ([]string, error) {
-	if err := s.connect(); err != nil {
-		return nil, err
-	}
 	return namesIn(ctx, s.objects.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")))
 }
 
 func (s *session) completeClusters(ctx context.Context) ([]string, error) {
-	if err := s.connect(); err != nil {
-		return nil, err
-	}
 	return namesIn(ctx, s.clusters())
 }
 
-func (s *session) completeFamilies(ctx context.Context) ([]string, error) {
-	if err := s.connect(); err != nil {
-		return nil, err
-	}
-	return s.offeredFamilies(ctx)
-}
-
 func (s *session) completeUnresolved(ctx context.Context) (names []string, err error) {
-	if err := s.connect(); err != nil {
-		return nil, err
-	}
 	all, err := s.serviceDispositions(ctx)
 	for _, d := range all {
 		if d.Status.Unresolved() {
@@ -86,8 +80,5 @@ func (s *session) completeUnresolved(ctx context.Context) (names []string, err e
 }
 
 func (s *session) completeOfferings(ctx context.Context) ([]string, error) {
-	if err := s.connect(); err != nil {
-		return nil, err
-	}
 	return namesIn(ctx, s.objects.Resource(v1alpha1.SchemeGroupVersion.WithResource("serviceofferings")))
 }

@@ -55,11 +55,11 @@ it returns to Active with all its services.`,
 
 func (g *grantOptions) attach(command *cobra.Command) *cobra.Command {
 	command.Args = oneArgument("the name of a KdcCluster")
-	command.ValidArgsFunction = firstArgument(g.completeClusters)
+	command.ValidArgsFunction = firstArgument(g.online(g.completeClusters))
 	command.PreRunE = func(*cobra.Command, []string) error { return g.normalizeFamilies() }
 	command.RunE = g.connected(func(ctx context.Context, args []string) error { return g.run(ctx, args[0]) })
 	command.Flags().StringSliceVar(&g.families, "families", nil, "Service families to allow. By default the cluster's earlier choice, or else all that are offered.")
-	completeFlag(command, "families", g.completeFamilies)
+	completeFlag(command, "families", g.online(g.offeredFamilies))
 	g.confirmation.addTo(command)
 	g.waitFlags.addTo(command, 10*time.Minute)
 	g.dryRun.addTo(command)

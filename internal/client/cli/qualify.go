@@ -49,7 +49,7 @@ the backup, and delete a service under each policy of the plan. It touches only 
 		Example: `  kubectl dataplane qualify test-cluster -n qualification
   kubectl dataplane qualify test-cluster --plan postgresql-tenant-ha --yes -o json`,
 		Args:              oneArgument("the name of a KdcCluster"),
-		ValidArgsFunction: firstArgument(s.completeClusters),
+		ValidArgsFunction: firstArgument(s.online(s.completeClusters)),
 		RunE:              s.connected(func(ctx context.Context, args []string) error { return q.run(ctx, args[0]) }),
 	}
 	flags := command.Flags()
@@ -57,7 +57,7 @@ the backup, and delete a service under each policy of the plan. It touches only 
 	flags.StringVar(&q.consumerNamespace, "consumer-namespace", metav1.NamespaceDefault, "Namespace of the tenant cluster that gets the binding's Secret.")
 	flags.BoolVar(&q.checksOnly, "checks-only", false, "Check the plane, and create nothing.")
 	flags.DurationVar(&q.timeout, "timeout", 15*time.Minute, "How long each step may take. 0 is without end.")
-	completeFlag(command, "plan", s.completeOfferings)
+	completeFlag(command, "plan", s.online(s.completeOfferings))
 	q.addTo(command)
 	q.output.addTo(command, "the report")
 	return command

@@ -41,7 +41,7 @@ func resolveCommand(s *session) *cobra.Command {
 The ruling is final, and releases the name, plan slot and capacity. It deletes nothing.`,
 		Example:           `  kubectl dataplane resolve acme-prod/orders-db --kind ConfirmedDestroyed --reason "volumes wiped, ticket 4711"`,
 		Args:              oneArgument("a disposition's name or PROJECT/SERVICE"),
-		ValidArgsFunction: firstArgument(s.completeUnresolved),
+		ValidArgsFunction: firstArgument(s.online(s.completeUnresolved)),
 		PreRunE:           func(*cobra.Command, []string) error { return r.validate() },
 		RunE:              s.connected(func(ctx context.Context, args []string) error { return r.run(ctx, args[0]) }),
 	}

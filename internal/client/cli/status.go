@@ -29,7 +29,7 @@ func statusCommand(s *session) *cobra.Command {
 		Example: `  kubectl dataplane status -n acme-prod
   kubectl dataplane status db-cluster --check -o json`,
 		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: firstArgument(s.completeClusters),
+		ValidArgsFunction: firstArgument(s.online(s.completeClusters)),
 		RunE:              s.connected(o.run),
 	}
 	command.Flags().BoolVarP(&o.allProjects, "all-namespaces", "A", false, "Show the clusters of every Project.")

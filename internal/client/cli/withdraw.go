@@ -31,7 +31,7 @@ Instances keep running, and no data is deleted. Until the deadline, reinstate un
 		Example: `  kubectl dataplane withdraw db-cluster --dry-run
   kubectl dataplane withdraw db-cluster -n acme-prod`,
 		Args:              oneArgument("the name of a KdcCluster"),
-		ValidArgsFunction: firstArgument(s.completeClusters),
+		ValidArgsFunction: firstArgument(s.online(s.completeClusters)),
 		RunE:              s.connected(func(ctx context.Context, args []string) error { return w.run(ctx, args[0]) }),
 	}
 	w.confirmation.addTo(command)

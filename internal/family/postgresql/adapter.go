@@ -23,6 +23,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/internal/family"
+	"github.com/servicehub/servicehub/internal/program/informing"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -56,17 +57,15 @@ func (a *adapter) Watch(ctx context.Context, changed func(types.UID)) {
 	taken := dynamicinformer.NewFilteredDynamicInformer(a.client, backups, metav1.NamespaceAll, 0, nil, nil).Informer()
 	backupChanged := func(o metav1.Object) {
 		neighbours, _ := engines.GetIndexer().ByIndex(cache.NamespaceIndex, o.GetNamespace()) // the index exists
-		for _, neighbour := range neighbours {
-			if engine, ok := neighbour.(metav1.Object); ok {
-				engineChanged(engine)
-			}
+		for _, engine := range informing.Typed[metav1.Object](neighbours) {
+			engineChanged(engine)
 		}
 	}
 
 	var running sync.WaitGroup
 	defer running.Wait()
 	for informer, handle := range map[cache.SharedIndexInformer]func(metav1.Object){engines: engineChanged, taken: backupChanged} {
-		if _, err := informer.AddEventHandler(family.OnChange(handle)); err != nil {
+		if _, err := informer.AddEventHandler(informing.OnChange(handle)); err != nil {
 			klog.ErrorS(err, "Cannot watch PostgreSQL clusters; polling them only")
 			return
 		}

@@ -7,6 +7,7 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
+	"github.com/servicehub/servicehub/internal/program/informing"
 	"github.com/servicehub/servicehub/internal/program/panics"
 )
 
@@ -22,12 +23,7 @@ type Objects[T any] struct {
 func NewObjects[T any](informer cache.SharedIndexInformer, indexes map[Index]func(T) string) Objects[T] {
 	indexers := cache.Indexers{}
 	for name, keyOf := range indexes {
-		indexers[string(name)] = func(obj any) ([]string, error) {
-			if typed, ok := obj.(T); ok {
-				return []string{keyOf(typed)}, nil
-			}
-			return nil, nil
-		}
+		indexers[string(name)] = func(obj any) ([]string, error) { return []string{keyOf(obj.(T))}, nil }
 	}
 	utilruntime.Must(informer.AddIndexers(indexers))
 	return Objects[T]{informer: informer}
@@ -42,46 +38,26 @@ func (o Objects[T]) Get(namespace, name string) T {
 
 // List returns every object, in no order.
 func (o Objects[T]) List() []T {
-	return typedAll[T](o.informer.GetStore().List())
+	return informing.Typed[T](o.informer.GetStore().List())
 }
 
 // By returns the objects with the key, in no order. It panics if the kind has no such index.
 func (o Objects[T]) By(index Index, key string) []T {
 	objs, err := o.informer.GetIndexer().ByIndex(string(index), key)
 	utilruntime.Must(err)
-	return typedAll[T](objs)
+	return informing.Typed[T](objs)
 }
 
 // OnChange calls changed with every cached object, and then, until ctx ends,
 // with each one that is added, updated or deleted. It must not block.
 func (o Objects[T]) OnChange(ctx context.Context, changed func(T)) {
-	notify := func(obj any) {
+	handle, err := o.informer.AddEventHandler(informing.OnChange(func(obj T) {
 		defer panics.Recover(new(error))
-		if tombstone, ok := obj.(cache.DeletedFinalStateUnknown); ok {
-			obj = tombstone.Obj
-		}
-		if typed, ok := obj.(T); ok {
-			changed(typed)
-		}
-	}
-	handle, err := o.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    notify,
-		UpdateFunc: func(_, obj any) { notify(obj) },
-		DeleteFunc: notify,
-	})
+		changed(obj)
+	}))
 	if err != nil {
 		klog.V(2).InfoS("The informer has stopped: the hub is shutting down", "err", err)
 		return
 	}
 	context.AfterFunc(ctx, func() { utilruntime.HandleError(o.informer.RemoveEventHandler(handle)) })
-}
-
-func typedAll[T any](objs []any) []T {
-	all := make([]T, 0, len(objs))
-	for _, obj := range objs {
-		if typed, ok := obj.(T); ok {
-			all = append(all, typed)
-		}
-	}
-	return all
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/component-base/metrics/legacyregistry"
 	"k8s.io/klog/v2"
 
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -135,10 +136,8 @@ func (r *reconciler) restoreCharge(ctx context.Context, reservation accounting.R
 	if err != nil {
 		return false, err
 	}
-	d, err := r.Client.ServicesV1alpha1().ServiceDispositions(r.HubNamespace).Get(ctx, disposition.Name(reservation.Service.UID), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return false, nil
-	} else if err != nil || !d.Status.Held() || charged(book, d) {
+	d, err := apiresult.Found(r.Client.ServicesV1alpha1().ServiceDispositions(r.HubNamespace).Get(ctx, disposition.Name(reservation.Service.UID), metav1.GetOptions{}))
+	if err != nil || d == nil || !d.Status.Held() || charged(book, d) {
 		return false, err
 	}
 	return true, r.Ledger.Restore(ctx, d.Spec)
@@ -166,13 +165,9 @@ func (r *reconciler) freeOrphan(ctx context.Context, reservation accounting.Rese
 // orphaned reports whether a reservation without a disposition has no service either. It reads the
 // Book again, because the disposition may be missing only because it was released and then collected.
 func (r *reconciler) orphaned(ctx context.Context, reservation accounting.Reservation) (bool, error) {
-	service, err := r.Client.ServicesV1alpha1().ManagedServices(reservation.Project.Name).Get(ctx, reservation.Service.Name, metav1.GetOptions{})
-	if err != nil && !apierrors.IsNotFound(err) {
+	service, err := apiresult.Found(r.Client.ServicesV1alpha1().ManagedServices(reservation.Project.Name).Get(ctx, reservation.Service.Name, metav1.GetOptions{}))
+	if underWay := service != nil && service.UID == reservation.Service.UID; err != nil || underWay {
 		return false, err
-	}
-	if err == nil && service.UID == reservation.Service.UID {
-		// Its placement is under way.
-		return false, nil
 	}
 	book, err := r.Ledger.Of(ctx, reservation.Project.UID)
 	_, reserved := book.Reservations[reservation.Service.UID]

@@ -12,6 +12,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/protocol"
@@ -90,25 +91,18 @@ func nextInventory(recorded *accounting.Inventory, plane *v1alpha1.ServiceDataPl
 
 // showCapacity writes the parts of a plane's status that are the ledger's.
 func (r *reconciler) showCapacity(ctx context.Context, cached *v1alpha1.ServiceDataPlane, capacity *v1alpha1.Capacity, inventory *accounting.Inventory) error {
-	condition := metav1.Condition{
-		Type: v1alpha1.ConditionCapacityInventoryReady, ObservedGeneration: cached.Generation,
-		Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonInventoryRecorded, Message: "The ledger has an inventory of the workers.",
-	}
-	if capacity == nil {
-		condition.Status, condition.Reason = metav1.ConditionFalse, v1alpha1.ReasonInventoryMissing
-		condition.Message = "The runner has not reported the workers. Check that it runs, and that it may list nodes and pods."
-	}
-
-	plane := cached.DeepCopy()
-	plane.Status.Capacity = capacity
-	meta.SetStatusCondition(&plane.Status.Conditions, condition)
-	meta.SetStatusCondition(&plane.Status.Conditions, instructionsVerified(inventory, cached.Generation))
 	// Wait for the registrar's first write, or the view would show a status without a phase.
-	if plane.Status.Registration.Phase == "" || equality.Semantic.DeepEqual(plane.Status, cached.Status) {
+	if cached.Status.Registration.Phase == "" {
 		return nil
 	}
-	_, err := r.Client.ServicesV1alpha1().ServiceDataPlanes().UpdateStatus(ctx, plane, metav1.UpdateOptions{})
-	return apiresult.IgnoreNotFound(err)
+	recorded := refusal.Unless(capacity != nil, v1alpha1.ReasonInventoryMissing, "The runner has not reported the workers. Check that it runs, and that it may list nodes and pods.").
+		Condition(v1alpha1.ConditionCapacityInventoryReady, v1alpha1.ReasonInventoryRecorded, "The ledger has an inventory of the workers.")
+	recorded.ObservedGeneration = cached.Generation
+	return apiresult.IgnoreNotFound(apiresult.Update(ctx, &cached, r.Client.ServicesV1alpha1().ServiceDataPlanes().UpdateStatus, func(plane *v1alpha1.ServiceDataPlane) {
+		plane.Status.Capacity = capacity
+		meta.SetStatusCondition(&plane.Status.Conditions, recorded)
+		meta.SetStatusCondition(&plane.Status.Conditions, instructionsVerified(inventory, plane.Generation))
+	}))
 }
 
 func instructionsVerified(inventory *accounting.Inventory, generation int64) metav1.Condition {

@@ -13,19 +13,7 @@ import (
 // disposition is deleted. A cluster can keep the signed instruction for ever,
 // which would otherwise look like that of an instance which the hub has forgotten.
 func (l *Ledger) MarkCollected(ctx context.Context, service types.UID) error {
-	return l.writeAsLeader(ctx, clientv3.OpPut(l.collectedKey(service), ""))
-}
-
-// writeAsLeader writes a key outside the Books, if this replica still leads.
-func (l *Ledger) writeAsLeader(ctx context.Context, write clientv3.Op) error {
-	reply, err := l.etcd.Txn(ctx).If(l.leadership.Holds()).Then(write).Commit()
-	if err != nil {
-		return fmt.Errorf("writing the ledger: %w", err)
-	}
-	if !reply.Succeeded {
-		return ErrDeposed
-	}
-	return nil
+	return l.leadership.Write(ctx, l.etcd, clientv3.OpPut(l.collectedKey(service), ""))
 }
 
 // Collected reports whether MarkCollected was called for the service.

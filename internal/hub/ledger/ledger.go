@@ -22,8 +22,6 @@ import (
 )
 
 var (
-	// ErrDeposed means that the Ledger's term has ended. Nothing was written.
-	ErrDeposed = errors.New("this replica no longer leads")
 	// ErrNotReserved means that the service has no reservation to resize.
 	ErrNotReserved = errors.New("the service has no reservation")
 	// ErrUnreadable means that the change would have replaced a record that cannot be read.
@@ -205,7 +203,7 @@ func (l *Ledger) commit(ctx context.Context, project types.UID, book accounting.
 		return false, fmt.Errorf("writing the ledger: %w", err)
 	}
 	if !reply.Succeeded && !reply.Responses[0].GetResponseTxn().GetSucceeded() {
-		return false, ErrDeposed
+		return false, election.ErrDeposed
 	}
 	return reply.Succeeded, nil
 }

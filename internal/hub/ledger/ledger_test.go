@@ -66,7 +66,7 @@ func TestADeposedLeaderWritesNothing(t *testing.T) {
 		"restore":   deposed.Restore(ctx, apitest.Placement("lost")),
 		"inventory": deposed.SetInventory(ctx, project, apitest.Plane, nil),
 	} {
-		if !errors.Is(err, ErrDeposed) {
+		if !errors.Is(err, election.ErrDeposed) {
 			t.Errorf("%s: got %v, want ErrDeposed", change, err)
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/storage/election"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
 )
@@ -104,7 +105,7 @@ func perform(ctx context.Context, l *Ledger, c call) (any, error) {
 	switch {
 	case errors.As(err, &refused):
 		return refused.Reason, nil
-	case errors.Is(err, ErrDeposed):
+	case errors.Is(err, election.ErrDeposed):
 		return deposed, nil
 	case errors.Is(err, ErrNotReserved):
 		return notReserved, nil

@@ -53,17 +53,17 @@ func (l *Ledger) RememberOperation(ctx context.Context, key IdempotencyKey, oper
 	if err != nil {
 		return err
 	}
-	return l.writeAsLeader(ctx, clientv3.OpPut(l.prunedUnder(key)+operation.Name, string(value)))
+	return l.leadership.Write(ctx, l.etcd, clientv3.OpPut(l.prunedUnder(key)+operation.Name, string(value)))
 }
 
 // ForgetOperation removes the result of an operation that was created again, and so holds its key itself.
 func (l *Ledger) ForgetOperation(ctx context.Context, key IdempotencyKey, name string) error {
-	return l.writeAsLeader(ctx, clientv3.OpDelete(l.prunedUnder(key)+name))
+	return l.leadership.Write(ctx, l.etcd, clientv3.OpDelete(l.prunedUnder(key)+name))
 }
 
 // ForgetOperationsOf removes the results of a Project that is gone.
 func (l *Ledger) ForgetOperationsOf(ctx context.Context, project v1alpha1.Incarnation) error {
-	return l.writeAsLeader(ctx, clientv3.OpDelete(l.prunedOf(project), clientv3.WithPrefix()))
+	return l.leadership.Write(ctx, l.etcd, clientv3.OpDelete(l.prunedOf(project), clientv3.WithPrefix()))
 }
 
 // ProjectsWithPrunedOperations reads only one key of each Project, however many it has.

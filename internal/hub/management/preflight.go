@@ -16,6 +16,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 
 	"github.com/servicehub/servicehub/internal/kubedc"
+	"github.com/servicehub/servicehub/internal/program/informing"
 )
 
 type policies struct {
@@ -26,7 +27,7 @@ type policies struct {
 func (p *policies) watch(factory informers.SharedInformerFactory, changes *subscribers) error {
 	p.definitions = factory.Admissionregistration().V1().ValidatingAdmissionPolicies()
 	p.bindings = factory.Admissionregistration().V1().ValidatingAdmissionPolicyBindings()
-	handler := onChange(func(_, _ metav1.Object) { changes.notify(metav1.NamespaceAll) })
+	handler := informing.OnChange(func(metav1.Object) { changes.notify(metav1.NamespaceAll) })
 	if _, err := p.definitions.Informer().AddEventHandler(handler); err != nil {
 		return err
 	}

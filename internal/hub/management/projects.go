@@ -17,6 +17,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/kubedc"
+	"github.com/servicehub/servicehub/internal/program/informing"
 )
 
 // Projects looks up namespaces, for the controllers and for API requests.
@@ -31,7 +32,7 @@ type Projects struct {
 // NewProjects registers an informer with the factory, which the caller starts.
 func NewProjects(factory informers.SharedInformerFactory, forControllers, forRequests typedcorev1.NamespaceInterface) (*Projects, error) {
 	p := &Projects{informer: factory.Core().V1().Namespaces().Informer(), forControllers: forControllers, forRequests: forRequests}
-	_, err := p.informer.AddEventHandler(onChange(func(before, after *corev1.Namespace) {
+	_, err := p.informer.AddEventHandler(informing.OnUpdate(func(before, after *corev1.Namespace) {
 		p.notify(kubedc.ParseProject(before), kubedc.ParseProject(after))
 	}))
 	return p, err

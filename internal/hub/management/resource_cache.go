@@ -27,6 +27,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/kubedc"
+	"github.com/servicehub/servicehub/internal/program/informing"
 )
 
 const discoveryInterval = 2 * time.Second
@@ -122,7 +123,7 @@ func (c *resourceCache[T]) watchVersion(ctx context.Context, served schema.Group
 		}
 		cache.DefaultWatchErrorHandler(ctx, r, err)
 	}))
-	_, err := informer.AddEventHandler(onChange(func(before, after *entry[T]) {
+	_, err := informer.AddEventHandler(informing.OnUpdate(func(before, after *entry[T]) {
 		if before == nil || after == nil || !reflect.DeepEqual(before.value, after.value) {
 			c.changes.notify(cmp.Or(before, after).Namespace)
 		}
@@ -188,10 +189,8 @@ func (c *resourceCache[T]) in(namespace string) ([]T, bool) {
 	objs, err := (*store).ByIndex(cache.NamespaceIndex, namespace)
 	utilruntime.Must(err)
 	values := make([]T, 0, len(objs))
-	for _, obj := range objs {
-		if e, ok := obj.(*entry[T]); ok {
-			values = append(values, e.value)
-		}
+	for _, e := range informing.Typed[*entry[T]](objs) {
+		values = append(values, e.value)
 	}
 	return values, true
 }

@@ -119,12 +119,5 @@ func (s Store) restored(ctx context.Context) (bool, error) {
 }
 
 func (r Recovery) writeCheckpoint(ctx context.Context) error {
-	reply, err := r.Etcd.Txn(ctx).If(r.Leadership.Holds()).Then(clientv3.OpPut(r.checkpoint(), "")).Commit()
-	if err != nil {
-		return fmt.Errorf("writing the checkpoint: %w", err)
-	}
-	if !reply.Succeeded {
-		return ledger.ErrDeposed
-	}
-	return nil
+	return r.Leadership.Write(ctx, r.Etcd, clientv3.OpPut(r.checkpoint(), ""))
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
@@ -175,10 +174,7 @@ func readPlane(ctx context.Context, client versioned.Interface, c cluster) (*v1a
 	if len(validation.IsDNS1123Subdomain(c.planeName())) > 0 {
 		return nil, nil
 	}
-	plane, err := client.ServicesV1alpha1().ServiceDataPlanes().Get(ctx, c.planeName(), metav1.GetOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
+	plane, err := apiresult.Found(client.ServicesV1alpha1().ServiceDataPlanes().Get(ctx, c.planeName(), metav1.GetOptions{}))
 	if err != nil {
 		return nil, fmt.Errorf("reading the plane: %w", err)
 	}

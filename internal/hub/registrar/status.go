@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/registrar/health"
 	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -59,18 +60,11 @@ func fillStatus(d *decision, assessment health.Assessment) {
 }
 
 func acceptingPlacements(status v1alpha1.ServiceDataPlaneStatus) metav1.Condition {
-	condition := metav1.Condition{Type: v1alpha1.ConditionAcceptingPlacements, Status: metav1.ConditionFalse}
-	switch {
-	case status.Registration.Phase != v1alpha1.RegistrationActive:
-		condition.Reason, condition.Message = v1alpha1.ReasonRegistrationNotActive, "Only an Active plane takes new services. See status.blockers."
-	case !status.Ready:
-		condition.Reason, condition.Message = "ChecksFailing", "A check that withholds placement has not passed. See status.blockers."
-	case len(status.ReadyFamilies) == 0:
-		condition.Reason, condition.Message = "NoFamilyReady", "No family can take a new service. See status.blockers."
-	default:
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionTrue, "Accepting", "The plane takes new services."
-	}
-	return condition
+	return cmp.Or(
+		refusal.Unless(status.Registration.Phase == v1alpha1.RegistrationActive, v1alpha1.ReasonRegistrationNotActive, "Only an Active plane takes new services. See status.blockers."),
+		refusal.Unless(status.Ready, "ChecksFailing", "A check that withholds placement has not passed. See status.blockers."),
+		refusal.Unless(len(status.ReadyFamilies) > 0, "NoFamilyReady", "No family can take a new service. See status.blockers."),
+	).Condition(v1alpha1.ConditionAcceptingPlacements, "Accepting", "The plane takes new services.")
 }
 
 func releasePending(d *decision) metav1.Condition {

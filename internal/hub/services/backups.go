@@ -48,7 +48,7 @@ func recordBackup(ctx context.Context, s *scope, published protocol.PublishedBac
 	// An ending placement gets no second chance to update a record that the cache has yet to show.
 	pruned := stored == nil && acknowledged && s.Running()
 	if !pruned && (stored == nil || !backup.Finished(stored.Status)) {
-		if stored, err = found(client.Get(ctx, name, metav1.GetOptions{})); err != nil {
+		if stored, err = apiresult.Found(client.Get(ctx, name, metav1.GetOptions{})); err != nil {
 			return false, err
 		}
 	}
@@ -65,7 +65,7 @@ func recordBackup(ctx context.Context, s *scope, published protocol.PublishedBac
 	if own := stored.Spec.ServiceUID == s.ID.UID; !own || backup.Finished(stored.Status) {
 		return own, nil
 	}
-	return true, apiresult.IgnoreNotFound(update(ctx, &stored, client.UpdateStatus, func(b *v1alpha1.ServiceBackup) {
+	return true, apiresult.IgnoreNotFound(apiresult.Update(ctx, &stored, client.UpdateStatus, func(b *v1alpha1.ServiceBackup) {
 		backup.Advance(&b.Status, published, backup.Retention(spec), s.Now)
 		backup.SetRestorable(b, backupSource(s), s.Now)
 	}))
@@ -87,7 +87,7 @@ func refreshBackups(ctx context.Context, s *scope) *v1alpha1.BackupSummary {
 			s.postpone(apiresult.IgnoreNotFound(client.Delete(ctx, record.Name, *metav1.NewRVDeletionPrecondition(record.ResourceVersion))))
 			continue
 		}
-		s.postpone(apiresult.IgnoreNotFound(update(ctx, &record, client.UpdateStatus, func(b *v1alpha1.ServiceBackup) {
+		s.postpone(apiresult.IgnoreNotFound(apiresult.Update(ctx, &record, client.UpdateStatus, func(b *v1alpha1.ServiceBackup) {
 			if why := whyUnfinishable(s, b); why != "" {
 				backup.Fail(&b.Status, why, s.Now)
 			}

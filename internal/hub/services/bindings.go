@@ -61,7 +61,7 @@ func syncBindings(ctx context.Context, s *scope) error {
 		}
 	}
 	for _, decision := range decisions {
-		err := update(ctx, &decision.Binding, client.UpdateStatus, func(b *v1alpha1.ServiceBinding) { b.Status = decision.Status })
+		err := apiresult.Update(ctx, &decision.Binding, client.UpdateStatus, func(b *v1alpha1.ServiceBinding) { b.Status = decision.Status })
 		s.postpone(apiresult.IgnoreNotFound(err))
 	}
 	return nil

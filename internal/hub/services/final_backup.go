@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/backup"
@@ -68,7 +69,7 @@ func (j *endingJob) confirmFinalBackup(ctx context.Context) (*refusal.Refusal, e
 	if !deployment.AwaitsFinalBackup(spec) || !j.TakesDeletionGrant() || j.Instance.Status.Publication.Find(final).Phase != protocol.BackupCompleted {
 		return nil, nil
 	}
-	record, err := found(j.api.ServiceBackups(j.Namespace).Get(ctx, backup.Name(j.ID, final), metav1.GetOptions{}))
+	record, err := apiresult.Found(j.api.ServiceBackups(j.Namespace).Get(ctx, backup.Name(j.ID, final), metav1.GetOptions{}))
 	if err != nil {
 		return nil, err
 	}

@@ -1,9 +1,12 @@
 package services
 
 import (
+	"context"
+
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 // setIntent tells the connector what the cluster should hold, and what to read there. The connector does both

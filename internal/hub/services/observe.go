@@ -10,6 +10,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
@@ -23,9 +24,9 @@ func (s *scope) readRecords(ctx context.Context) error {
 		return nil
 	}
 	name := disposition.Name(s.ID.UID)
-	service, serviceErr := found(s.api.ManagedServices(s.Namespace).Get(ctx, s.ID.Name, metav1.GetOptions{}))
-	disposed, dispositionErr := found(s.api.ServiceDispositions(s.HubNamespace).Get(ctx, name, metav1.GetOptions{}))
-	deployed, deploymentErr := found(s.api.ServiceDeployments(s.HubNamespace).Get(ctx, name, metav1.GetOptions{}))
+	service, serviceErr := apiresult.Found(s.api.ManagedServices(s.Namespace).Get(ctx, s.ID.Name, metav1.GetOptions{}))
+	disposed, dispositionErr := apiresult.Found(s.api.ServiceDispositions(s.HubNamespace).Get(ctx, name, metav1.GetOptions{}))
+	deployed, deploymentErr := apiresult.Found(s.api.ServiceDeployments(s.HubNamespace).Get(ctx, name, metav1.GetOptions{}))
 	if err := cmp.Or(serviceErr, dispositionErr, deploymentErr); err != nil {
 		return err
 	}
@@ -112,7 +113,7 @@ func (s *scope) observe(ctx context.Context) (err error) {
 	}
 	spec := s.Disposition.Spec
 	if s.Held() && s.Plane == nil {
-		if s.Plane, err = found(s.api.ServiceDataPlanes().Get(ctx, spec.DataPlane, metav1.GetOptions{})); err != nil {
+		if s.Plane, err = apiresult.Found(s.api.ServiceDataPlanes().Get(ctx, spec.DataPlane, metav1.GetOptions{})); err != nil {
 			return err
 		}
 	}

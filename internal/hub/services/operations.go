@@ -143,7 +143,7 @@ func (j *operationsJob) recordChange(ctx context.Context, o *operation.Operation
 }
 
 func (j *operationsJob) store(ctx context.Context, i int, status v1alpha1.ServiceOperationStatus) error {
-	if err := update(ctx, &j.all[i], j.api.ServiceOperations(j.Namespace).UpdateStatus, func(o *operation.Operation) { o.Status = status }); err != nil {
+	if err := apiresult.Update(ctx, &j.all[i], j.api.ServiceOperations(j.Namespace).UpdateStatus, func(o *operation.Operation) { o.Status = status }); err != nil {
 		j.postpone(err)
 		return errNotStored
 	}

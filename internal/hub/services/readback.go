@@ -15,6 +15,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
 	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
@@ -148,7 +149,7 @@ func (r *reconciler) accountFor(ctx context.Context, placement v1alpha1.ServiceD
 	if cached := r.Cache.Dispositions.Get(r.HubNamespace, name); cached != nil && cached.Status.Cause != v1alpha1.ReasonHubRestored {
 		return nil
 	}
-	d, err := found(dispositions.Get(ctx, name, metav1.GetOptions{}))
+	d, err := apiresult.Found(dispositions.Get(ctx, name, metav1.GetOptions{}))
 	if apierrors.IsStoreReadError(err) {
 		// The disposition exists. The plane's other placements must not wait until it is readable.
 		return nil

@@ -8,7 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
-	"github.com/servicehub/servicehub/internal/hub/controller/observed"
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -44,7 +44,7 @@ func restoreCharges(ctx context.Context, s *scope, project types.UID, book accou
 		if _, charged := book.Reservations[cached.Spec.Service.UID]; charged || !cached.Status.Held() || cached.Spec.Project.UID != project || len(book.Unreadable) > 0 {
 			continue
 		}
-		d, err := found(s.api.ServiceDispositions(s.HubNamespace).Get(ctx, cached.Name, metav1.GetOptions{}))
+		d, err := apiresult.Found(s.api.ServiceDispositions(s.HubNamespace).Get(ctx, cached.Name, metav1.GetOptions{}))
 		if err == nil && d != nil && d.Status.Held() {
 			if err = s.Ledger.Restore(ctx, d.Spec); err == nil {
 				book, err = s.Ledger.Of(ctx, project)

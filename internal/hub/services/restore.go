@@ -6,6 +6,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/operation"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
@@ -19,7 +20,7 @@ import (
 func (j *operationsJob) observeRestore(ctx context.Context, o *operation.Operation, in *operation.Inputs) (*v1alpha1.ManagedService, error) {
 	request, restore := o.Spec.Restore, &in.Restore
 	var err error
-	if restore.Target, err = found(j.api.ManagedServices(j.Namespace).Get(ctx, request.Target.Name, metav1.GetOptions{})); err != nil {
+	if restore.Target, err = apiresult.Found(j.api.ManagedServices(j.Namespace).Get(ctx, request.Target.Name, metav1.GetOptions{})); err != nil {
 		return nil, err
 	}
 	restore.Credential = j.Instance.Actions.Recovery
@@ -30,7 +31,7 @@ func (j *operationsJob) observeRestore(ctx context.Context, o *operation.Operati
 	}
 
 	input := operation.RestoreInput{Source: backupSource(j.scope), Catalog: catalogOf(j.Cache, request.Target.PlanRef.Name), Now: j.Now}
-	if input.Backup, err = found(j.api.ServiceBackups(j.Namespace).Get(ctx, request.BackupRef.Name, metav1.GetOptions{})); err != nil {
+	if input.Backup, err = apiresult.Found(j.api.ServiceBackups(j.Namespace).Get(ctx, request.BackupRef.Name, metav1.GetOptions{})); err != nil {
 		return nil, err
 	}
 	if in.Plan == nil && input.Catalog.Plan != nil {

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
@@ -91,8 +92,8 @@ func wantsAdoption(service *v1alpha1.ManagedService) bool {
 // adoptCatalog pins the service to the current plan and class, and then removes the annotation that asked for it.
 // It reads them uncached, because an operator often edits the catalog and annotates the service at the same time.
 func (j *revisionJob) adoptCatalog(ctx context.Context) (err error) {
-	plan, planErr := found(j.api.ManagedServicePlans().Get(ctx, j.Service.Spec.PlanRef.Name, metav1.GetOptions{}))
-	class, classErr := found(j.api.ManagedServiceClasses().Get(ctx, j.Service.Spec.ClassRef.Name, metav1.GetOptions{}))
+	plan, planErr := apiresult.Found(j.api.ManagedServicePlans().Get(ctx, j.Service.Spec.PlanRef.Name, metav1.GetOptions{}))
+	class, classErr := apiresult.Found(j.api.ManagedServiceClasses().Get(ctx, j.Service.Spec.ClassRef.Name, metav1.GetOptions{}))
 	if err := cmp.Or(planErr, classErr); err != nil {
 		return err
 	}
@@ -118,7 +119,7 @@ func (j *revisionJob) adoptBackupMethod(ctx context.Context) error {
 		return nil
 	}
 	next := j.Deployment.Spec
-	bundle, err := found(j.api.ServiceFamilyBundles().Get(ctx, next.Catalog.Class.Family, metav1.GetOptions{}))
+	bundle, err := apiresult.Found(j.api.ServiceFamilyBundles().Get(ctx, next.Catalog.Class.Family, metav1.GetOptions{}))
 	if err != nil || bundle == nil {
 		return err
 	}

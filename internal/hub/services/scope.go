@@ -5,11 +5,10 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/api/equality"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -77,19 +76,19 @@ func (s *scope) catalogMoved() bool {
 }
 
 func (s *scope) updateService(ctx context.Context, edit func(*v1alpha1.ManagedService)) error {
-	return update(ctx, &s.Service, s.api.ManagedServices(s.Namespace).Update, edit)
+	return apiresult.Update(ctx, &s.Service, s.api.ManagedServices(s.Namespace).Update, edit)
 }
 
 func (s *scope) updateDispositionStatus(ctx context.Context, edit func(*v1alpha1.ServiceDispositionStatus)) error {
-	return update(ctx, &s.Disposition, s.api.ServiceDispositions(s.HubNamespace).UpdateStatus, func(d *v1alpha1.ServiceDisposition) { edit(&d.Status) })
+	return apiresult.Update(ctx, &s.Disposition, s.api.ServiceDispositions(s.HubNamespace).UpdateStatus, func(d *v1alpha1.ServiceDisposition) { edit(&d.Status) })
 }
 
 func (s *scope) writeReserved(ctx context.Context, size v1alpha1.ServiceSize) error {
-	return update(ctx, &s.Disposition, s.api.ServiceDispositions(s.HubNamespace).Update, func(d *v1alpha1.ServiceDisposition) { d.Spec.Reserved = size })
+	return apiresult.Update(ctx, &s.Disposition, s.api.ServiceDispositions(s.HubNamespace).Update, func(d *v1alpha1.ServiceDisposition) { d.Spec.Reserved = size })
 }
 
 func (s *scope) updateDeploymentStatus(ctx context.Context, edit func(*v1alpha1.ServiceDeploymentStatus)) error {
-	return update(ctx, &s.Deployment, s.api.ServiceDeployments(s.HubNamespace).UpdateStatus, func(d *v1alpha1.ServiceDeployment) { edit(&d.Status) })
+	return apiresult.Update(ctx, &s.Deployment, s.api.ServiceDeployments(s.HubNamespace).UpdateStatus, func(d *v1alpha1.ServiceDeployment) { edit(&d.Status) })
 }
 
 func (s *scope) writeDeployment(ctx context.Context, spec deployment.Spec) (err error) {
@@ -98,7 +97,7 @@ func (s *scope) writeDeployment(ctx context.Context, spec deployment.Spec) (err 
 		s.Deployment, err = client.Create(ctx, &v1alpha1.ServiceDeployment{ObjectMeta: metav1.ObjectMeta{Name: s.Disposition.Name}, Spec: spec}, metav1.CreateOptions{})
 		return err
 	}
-	return update(ctx, &s.Deployment, client.Update, func(d *v1alpha1.ServiceDeployment) { d.Spec = spec })
+	return apiresult.Update(ctx, &s.Deployment, client.Update, func(d *v1alpha1.ServiceDeployment) { d.Spec = spec })
 }
 
 // amendDeployment stores an edited deployment under its next sequence, if it differs.
@@ -107,27 +106,4 @@ func (s *scope) amendDeployment(ctx context.Context, edited deployment.Spec) err
 		return s.writeDeployment(ctx, next)
 	}
 	return nil
-}
-
-// update writes an edited copy of a record, unless the edit changes nothing, and then keeps the server's answer.
-func update[T interface{ DeepCopy() T }](
-	ctx context.Context, record *T, write func(context.Context, T, metav1.UpdateOptions) (T, error), edit func(T),
-) error {
-	next := (*record).DeepCopy()
-	if edit(next); equality.Semantic.DeepEqual(next, *record) {
-		return nil
-	}
-	stored, err := write(ctx, next, metav1.UpdateOptions{})
-	if err == nil {
-		*record = stored
-	}
-	return err
-}
-
-// found turns NotFound into nil.
-func found[T any](obj *T, err error) (*T, error) {
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	return obj, err
 }

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
 	"github.com/servicehub/servicehub/internal/hub/services/status"
 	"github.com/servicehub/servicehub/internal/program/panics"
@@ -47,7 +48,7 @@ func writeFailure(ctx context.Context, s *scope, cause error) (err error) {
 		return nil
 	}
 	// The reconcile may have failed before it had read the service.
-	s.Service, err = found(s.api.ManagedServices(s.Namespace).Get(ctx, s.ID.Name, metav1.GetOptions{}))
+	s.Service, err = apiresult.Found(s.api.ManagedServices(s.Namespace).Get(ctx, s.ID.Name, metav1.GetOptions{}))
 	if err != nil || s.Service == nil || s.Service.UID != s.ID.UID {
 		return err
 	}
@@ -55,5 +56,5 @@ func writeFailure(ctx context.Context, s *scope, cause error) (err error) {
 }
 
 func setStatus(ctx context.Context, s *scope, next v1alpha1.ManagedServiceStatus) error {
-	return update(ctx, &s.Service, s.api.ManagedServices(s.Namespace).UpdateStatus, func(service *v1alpha1.ManagedService) { service.Status = next })
+	return apiresult.Update(ctx, &s.Service, s.api.ManagedServices(s.Namespace).UpdateStatus, func(service *v1alpha1.ManagedService) { service.Status = next })
 }

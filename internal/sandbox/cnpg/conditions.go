@@ -14,7 +14,7 @@ func (o *Operator) conditionsOf(cluster *kube.Object) []kube.Fields {
 	add := func(conditionType string, status metav1.ConditionStatus, reason string) {
 		condition := kube.Condition(cluster, conditionType)
 		if condition["reason"] != reason {
-			condition = kube.Fields{"type": conditionType, "status": status, "reason": reason, "message": "Played by the sandbox", "lastTransitionTime": now()}
+			condition = kube.Fields{"type": conditionType, "status": status, "reason": reason, "message": "Simulated by the sandbox", "lastTransitionTime": now()}
 		}
 		conditions = append(conditions, condition)
 	}

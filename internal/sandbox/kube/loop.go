@@ -9,6 +9,8 @@ import (
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/klog/v2"
+
+	"github.com/servicehub/servicehub/internal/program/informing"
 )
 
 // Reconcile handles one object, which is nil once it is gone. It must not
@@ -39,11 +41,7 @@ func (l *Loop) Run(ctx context.Context, workers int) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer l.queue.ShutDown()
-	if _, err := l.informer.AddEventHandler(cache.ResourceEventHandlerFuncs{
-		AddFunc:    l.enqueue,
-		UpdateFunc: func(_, object any) { l.enqueue(object) },
-		DeleteFunc: l.enqueue,
-	}); err != nil {
+	if _, err := l.informer.AddEventHandler(informing.OnChange(l.enqueue)); err != nil {
 		klog.FromContext(ctx).Error(err, "Cannot watch", "kind", l.kind.Kind)
 		return
 	}
@@ -58,11 +56,7 @@ func (l *Loop) Run(ctx context.Context, workers int) {
 
 // Objects returns the cached objects, which must not be changed.
 func (l *Loop) Objects() []*Object {
-	var objects []*Object
-	for _, item := range l.informer.GetStore().List() {
-		objects = append(objects, item.(*Object))
-	}
-	return objects
+	return informing.Typed[*Object](l.informer.GetStore().List())
 }
 
 // Resync requeues every object.
@@ -72,11 +66,7 @@ func (l *Loop) Resync() {
 	}
 }
 
-func (l *Loop) enqueue(object any) {
-	if name, err := cache.DeletionHandlingObjectToName(object); err == nil {
-		l.queue.Add(name)
-	}
-}
+func (l *Loop) enqueue(object *Object) { l.queue.Add(cache.MetaObjectToName(object)) }
 
 func (l *Loop) work(ctx context.Context) bool {
 	name, closed := l.queue.Get()

@@ -4,6 +4,8 @@ package refusal
 import (
 	"fmt"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/servicehub/servicehub/internal/program/printable"
 )
 
@@ -32,4 +34,12 @@ func Unless(ok bool, reason, format string, args ...any) *Refusal {
 
 func (r *Refusal) Error() string {
 	return r.Reason + ": " + r.Message
+}
+
+// Condition is False for a refusal. For nil it is True, with the given reason and message.
+func (r *Refusal) Condition(conditionType, reason, message string) metav1.Condition {
+	if r != nil {
+		return metav1.Condition{Type: conditionType, Status: metav1.ConditionFalse, Reason: r.Reason, Message: r.Message}
+	}
+	return metav1.Condition{Type: conditionType, Status: metav1.ConditionTrue, Reason: reason, Message: message}
 }

@@ -108,3 +108,10 @@ func New(placement v1alpha1.ServiceDispositionSpec, outcome v1alpha1.Outcome, ca
 		Status:     v1alpha1.ServiceDispositionStatus{Outcome: outcome, Cause: cause, OutcomeAt: &metav1.Time{Time: now}},
 	}
 }
+
+// Forgotten returns the disposition of an instance that may run, and whose records a restore has lost.
+func Forgotten(placement v1alpha1.ServiceDispositionSpec, now time.Time) *v1alpha1.ServiceDisposition {
+	d := New(placement, v1alpha1.OutcomeRemoteOutcomeUnknown, v1alpha1.ReasonHubRestored, now)
+	d.Status.DispatchedAt = d.Status.OutcomeAt
+	return d
+}

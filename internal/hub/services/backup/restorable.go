@@ -50,12 +50,7 @@ func Unrestorable(record *v1alpha1.ServiceBackup, source Source, now time.Time) 
 
 // SetRestorable sets the Restorable condition.
 func SetRestorable(record *v1alpha1.ServiceBackup, source Source, now time.Time) {
-	condition := metav1.Condition{
-		Type: v1alpha1.ConditionRestorable, LastTransitionTime: metav1.Time{Time: now},
-		Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonBackupAvailable, Message: "RestoreToNew can use the backup while its cluster answers.",
-	}
-	if refused := Unrestorable(record, source, now); refused != nil {
-		condition.Status, condition.Reason, condition.Message = metav1.ConditionFalse, refused.Reason, refused.Message
-	}
+	condition := Unrestorable(record, source, now).Condition(v1alpha1.ConditionRestorable, v1alpha1.ReasonBackupAvailable, "RestoreToNew can use the backup while its cluster answers.")
+	condition.LastTransitionTime = metav1.Time{Time: now}
 	meta.SetStatusCondition(&record.Status.Conditions, condition)
 }

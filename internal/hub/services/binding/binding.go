@@ -163,11 +163,9 @@ func (in Inputs) status(b *v1alpha1.ServiceBinding, refused *refusal.Refusal) v1
 		status.CredentialVersion, refused = in.delivery(wanted)
 	}
 
-	ready := metav1.Condition{Type: v1alpha1.ConditionReady, ObservedGeneration: b.Generation, LastTransitionTime: metav1.Time{Time: in.Now}}
-	if refused != nil {
-		ready.Status, ready.Reason, ready.Message = metav1.ConditionFalse, refused.Reason, refused.Message
-	} else {
-		ready.Status, ready.Reason, ready.Message = metav1.ConditionTrue, v1alpha1.ReasonCredentialDelivered, "The Secret is in place."
+	ready := refused.Condition(v1alpha1.ConditionReady, v1alpha1.ReasonCredentialDelivered, "The Secret is in place.")
+	ready.ObservedGeneration, ready.LastTransitionTime = b.Generation, metav1.Time{Time: in.Now}
+	if refused == nil {
 		status.SecretRef = &wanted.Secret
 		if endpoint, _ := deployment.Family(*in.Deployment).Endpoint(wanted.Endpoint); endpoint.StandbysOnly && in.Deployment.Configuration.Size.Instances == 1 {
 			ready.Message += " Its host answers only once the service has a standby."

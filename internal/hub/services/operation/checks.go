@@ -150,7 +150,7 @@ func (in Inputs) engineReady(o *Operation) *transition {
 	case d.needsAcceptedSettings && in.Runner.Waiting == protocol.ReasonAdmissionDenied:
 		return reject(refusal.New(v1alpha1.ReasonClusterNotHealthy, "The cluster refuses the service's settings. See its condition Reconciled."))
 	case engine == nil || slices.Contains(transient, engine.Ready.Reason):
-		return wait(refusal.New(v1alpha1.ReasonClusterNotHealthy, "The operation starts when the engine has settled."))
+		return wait(refusal.New(v1alpha1.ReasonClusterNotHealthy, "The operation starts when the engine has finished starting, updating or failing over."))
 	case engine.Ready.OK || slices.Contains(d.allowedWhileUnhealthy, engine.Ready.Reason):
 		return nil
 	case engine.Ready.Reason == protocol.ReasonHibernated:

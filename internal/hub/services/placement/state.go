@@ -121,8 +121,8 @@ func (s State) EndInputs() deployment.EndInputs {
 		Service:            s.Service,
 		ProjectTerminating: s.ProjectDeletedAt != nil || (s.Plane != nil && s.Plane.Status.Registration.Reason == v1alpha1.ReasonProjectDeleting),
 		Retiring:           s.Retiring(),
-		PlaneActive:             s.PlaneActive(),
-		Watched:          s.Watched,
+		PlaneActive:        s.PlaneActive(),
+		Watched:            s.Watched,
 		NoBackupAdmission:  !BackupAdmissionReady(s.Plane),
 		Delivered:          s.Instance.Delivered,
 	}

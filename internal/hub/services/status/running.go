@@ -34,11 +34,7 @@ func (b *builder) running() {
 
 	why := cmp.Or(b.planeTrouble(), b.ownTrouble())
 	b.status.Phase = phaseOf(why)
-	if why != nil {
-		b.set(fails(v1alpha1.ConditionReady, why))
-	} else {
-		b.set(isTrue(v1alpha1.ConditionReady, reasonAvailable, "The service passes every check."))
-	}
+	b.set(why.Condition(v1alpha1.ConditionReady, reasonAvailable, "The service passes every check."))
 }
 
 func (b *builder) revisions() {
@@ -94,7 +90,7 @@ func (b *builder) catalogPinned() metav1.Condition {
 		return isTrue(name, v1alpha1.ReasonCatalogRevisionChanged, "The changed plan or class cannot be adopted. "+b.AdoptionRefused.Error())
 	default:
 		return isTrue(name, v1alpha1.ReasonCatalogRevisionChanged,
-			"The plan or class has changed. The service keeps its edition until an operator annotates it with "+v1alpha1.AnnotationAdoptCatalog+"=true.")
+			"The plan or class has changed. The service keeps the earlier one until an operator annotates it with "+v1alpha1.AnnotationAdoptCatalog+"=true.")
 	}
 }
 

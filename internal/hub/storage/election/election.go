@@ -32,6 +32,18 @@ func (l Leadership) Holds() clientv3.Cmp {
 	return clientv3.Compare(clientv3.CreateRevision(l.Key), "=", l.Revision)
 }
 
+// ErrDeposed means that the term has ended. Nothing was written.
+var ErrDeposed = errors.New("this replica no longer leads")
+
+// Write makes one write to etcd, if the term still lasts.
+func (l Leadership) Write(ctx context.Context, etcd clientv3.KV, write clientv3.Op) error {
+	reply, err := etcd.Txn(ctx).If(l.Holds()).Then(write).Commit()
+	if err == nil && !reply.Succeeded {
+		return ErrDeposed
+	}
+	return err
+}
+
 // Election is one replica's part in the election under an etcd key prefix.
 type Election struct {
 	Client *clientv3.Client

@@ -38,7 +38,7 @@ type ManagedServiceClassList struct {
 type ManagedServiceClassSpec struct {
 	// family is the service family, such as postgresql. It cannot be changed.
 	Family string `json:"family"`
-	// revision is the operator's name for this edition of the class.
+	// revision is the operator's name for this version of the class.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 	// parameterSchema is the JSON Schema (draft 2020-12 by default) of a service's

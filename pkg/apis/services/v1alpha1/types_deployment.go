@@ -48,7 +48,7 @@ type ServiceDeploymentSpec struct {
 	Sequence int64 `json:"sequence"`
 	// revision counts the changes of configuration and parameters, from 1.
 	Revision int64 `json:"revision"`
-	// catalog is the edition of the plan and class that the service is pinned to.
+	// catalog is the copy of the plan and class that the service is pinned to.
 	Catalog PinnedCatalog `json:"catalog"`
 	// configuration is the service's spec, completed from the pinned plan.
 	Configuration EffectiveConfiguration `json:"configuration"`

@@ -17,7 +17,7 @@ type ManagedServicePlan struct {
 	// metadata is the standard object metadata.
 	// +optional
 	metav1.ObjectMeta `json:"metadata,omitempty"`
-	// spec is the offer. A placed service keeps the edition that it was placed with.
+	// spec is the offer. A placed service keeps the revision that it was placed with.
 	Spec ManagedServicePlanSpec `json:"spec"`
 	// status is what the hub has observed and decided.
 	// +optional
@@ -40,7 +40,7 @@ type ManagedServicePlanList struct {
 type ManagedServicePlanSpec struct {
 	// classRef names the ManagedServiceClass. It cannot be changed.
 	ClassRef NameReference `json:"classRef"`
-	// revision is the operator's name for this edition of the plan.
+	// revision is the operator's name for this version of the plan.
 	// +optional
 	Revision string `json:"revision,omitempty"`
 	// description says, for people, what the plan is for.

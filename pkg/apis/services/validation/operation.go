@@ -53,9 +53,6 @@ func operationParameters(path *field.Path, p v1alpha1.OperationParameters) field
 
 func restoreRequest(path *field.Path, r v1alpha1.RestoreRequest) field.ErrorList {
 	target, at := r.Target, path.Child("target")
-	topology, compute, storage := sizes(&v1alpha1.ManagedService{
-		Spec: v1alpha1.ManagedServiceSpec{Topology: target.Topology, Compute: target.Compute, Storage: target.Storage},
-	})
 	return slices.Concat(
 		incarnation(path.Child("backupRef"), r.BackupRef),
 		require(r.TargetTime == nil || r.TargetTime.Nanosecond() == 0,
@@ -67,11 +64,7 @@ func restoreRequest(path *field.Path, r v1alpha1.RestoreRequest) field.ErrorList
 			field.Invalid(at.Child("engineVersion"), target.EngineVersion, `must be a full release, such as "17.6"`)),
 		placement(at.Child("placement"), target.Placement),
 		reference(at.Child("connectivity", "classRef"), target.Connectivity.ClassRef),
-		ifPresent(at.Child("topology", "instances"), topology.Instances, instances),
-		ifPresent(at.Child("compute", "cpu"), compute.CPU, cores),
-		ifPresent(at.Child("compute", "memory"), compute.Memory, bytes),
-		ifPresent(at.Child("storage", "size"), storage.Size, bytes),
-		ifSet(at.Child("storage", "class"), storage.Class, objectName),
+		requestedSize(at, v1alpha1.ManagedServiceSpec{Topology: target.Topology, Compute: target.Compute, Storage: target.Storage}),
 		require(parameters.IsObject(target.Parameters), field.Invalid(at.Child("parameters"), field.OmitValueType{}, "must be an object")),
 	)
 }

@@ -19,7 +19,6 @@ const maxServiceName = 50
 // Service checks the form of a ManagedService. Whether its plan accepts it is told in its status.
 func Service(s *v1alpha1.ManagedService) field.ErrorList {
 	spec, name := s.Spec, metadataPath.Child("name")
-	topology, compute, storage := sizes(s)
 	return slices.Concat(
 		named(name, s.Name, utilvalidation.IsDNS1035Label),
 		require(len(s.Name) <= maxServiceName, field.TooLong(name, "", maxServiceName)),
@@ -28,15 +27,22 @@ func Service(s *v1alpha1.ManagedService) field.ErrorList {
 		placement(specPath.Child("placement"), spec.Placement),
 		reference(specPath.Child("connectivity", "classRef"), spec.Connectivity.ClassRef),
 		ifSet(specPath.Child("engineVersion"), spec.EngineVersion, majorVersion),
-		ifPresent(specPath.Child("topology", "instances"), topology.Instances, instances),
-		ifPresent(specPath.Child("compute", "cpu"), compute.CPU, cores),
-		ifPresent(specPath.Child("compute", "memory"), compute.Memory, bytes),
-		ifPresent(specPath.Child("storage", "size"), storage.Size, bytes),
-		ifSet(specPath.Child("storage", "class"), storage.Class, objectName),
+		requestedSize(specPath, spec),
 		require(parameters.IsObject(spec.Parameters),
 			field.Invalid(specPath.Child("parameters"), field.OmitValueType{}, "must be an object, such as {database: orders}")),
 		deletionPolicy(specPath.Child("deletionPolicy"), spec.DeletionPolicy),
 		conditions(s.Status.Conditions),
+	)
+}
+
+func requestedSize(path *field.Path, spec v1alpha1.ManagedServiceSpec) field.ErrorList {
+	topology, compute, storage := sizes(spec)
+	return slices.Concat(
+		ifPresent(path.Child("topology", "instances"), topology.Instances, instances),
+		ifPresent(path.Child("compute", "cpu"), compute.CPU, cores),
+		ifPresent(path.Child("compute", "memory"), compute.Memory, bytes),
+		ifPresent(path.Child("storage", "size"), storage.Size, bytes),
+		ifSet(path.Child("storage", "class"), storage.Class, objectName),
 	)
 }
 
@@ -54,8 +60,8 @@ func placement(path *field.Path, p v1alpha1.Placement) field.ErrorList {
 // ServiceUpdate refuses edits that the running instance would not follow.
 func ServiceUpdate(s, old *v1alpha1.ManagedService) field.ErrorList {
 	const fix = "create another service"
-	_, _, storage := sizes(s)
-	_, _, oldStorage := sizes(old)
+	_, _, storage := sizes(s.Spec)
+	_, _, oldStorage := sizes(old.Spec)
 	policy := s.Spec.DeletionPolicy
 	return slices.Concat(
 		unchanged(specPath.Child("classRef"), s.Spec.ClassRef, old.Spec.ClassRef, fix),
@@ -76,8 +82,8 @@ func operationOnlyFields(s, old *v1alpha1.ManagedService) field.ErrorList {
 	if effective == nil {
 		return nil
 	}
-	topology, compute, storage := sizes(s)
-	oldTopology, oldCompute, oldStorage := sizes(old)
+	topology, compute, storage := sizes(s.Spec)
+	oldTopology, oldCompute, oldStorage := sizes(old.Spec)
 	size := effective.Size
 	return slices.Concat(
 		operationOnly(specPath.Child("engineVersion"), &s.Spec.EngineVersion, &old.Spec.EngineVersion, &effective.EngineVersion,
@@ -96,8 +102,8 @@ func operationOnly[T any](path *field.Path, value, old, effective *T, shown stri
 		fmt.Sprintf("changes only through the operation %s; here it can only be set to its effective value, %s", operation, shown)))
 }
 
-func sizes(s *v1alpha1.ManagedService) (v1alpha1.Topology, v1alpha1.Compute, v1alpha1.Storage) {
-	return ptr.Deref(s.Spec.Topology, v1alpha1.Topology{}),
-		ptr.Deref(s.Spec.Compute, v1alpha1.Compute{}),
-		ptr.Deref(s.Spec.Storage, v1alpha1.Storage{})
+func sizes(spec v1alpha1.ManagedServiceSpec) (v1alpha1.Topology, v1alpha1.Compute, v1alpha1.Storage) {
+	return ptr.Deref(spec.Topology, v1alpha1.Topology{}),
+		ptr.Deref(spec.Compute, v1alpha1.Compute{}),
+		ptr.Deref(spec.Storage, v1alpha1.Storage{})
 }
