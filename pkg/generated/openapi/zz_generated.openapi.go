@@ -1988,7 +1988,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceClassSpec(ref common.Refere
 					},
 					"revision": {
 						SchemaProps: spec.SchemaProps{
-							Description: "revision is the operator's name for this edition of the class.",
+							Description: "revision is the operator's name for this version of the class.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -2133,7 +2133,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServicePlan(ref common.ReferenceCa
 					},
 					"spec": {
 						SchemaProps: spec.SchemaProps{
-							Description: "spec is the offer. A placed service keeps the edition that it was placed with.",
+							Description: "spec is the offer. A placed service keeps the revision that it was placed with.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.ManagedServicePlanSpec{}.OpenAPIModelName()),
 						},
@@ -2220,7 +2220,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServicePlanSpec(ref common.Referen
 					},
 					"revision": {
 						SchemaProps: spec.SchemaProps{
-							Description: "revision is the operator's name for this edition of the plan.",
+							Description: "revision is the operator's name for this version of the plan.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -3689,7 +3689,7 @@ func schema_pkg_apis_services_v1alpha1_Registration(ref common.ReferenceCallback
 					},
 					"grantWatermark": {
 						SchemaProps: spec.SchemaProps{
-							Description: "grantWatermark is the creation time of the newest grant that was bound, or that existed when a consent ended. No such grant can be bound afterwards.",
+							Description: "grantWatermark is the creation time of the newest grant that was bound, or that existed when a consent ended. No such grant can be bound afterwards. The time is for information: the hub tells a newer grant by the withdrawal that it stamps on each grant at creation, which also works within one second.",
 							Ref:         ref(v1.Time{}.OpenAPIModelName()),
 						},
 					},
@@ -5499,7 +5499,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 					},
 					"catalog": {
 						SchemaProps: spec.SchemaProps{
-							Description: "catalog is the edition of the plan and class that the service is pinned to.",
+							Description: "catalog is the copy of the plan and class that the service is pinned to.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.PinnedCatalog{}.OpenAPIModelName()),
 						},

@@ -13,7 +13,7 @@ import (
 type ManagedServiceClassSpecApplyConfiguration struct {
 	// family is the service family, such as postgresql. It cannot be changed.
 	Family *string `json:"family,omitempty"`
-	// revision is the operator's name for this edition of the class.
+	// revision is the operator's name for this version of the class.
 	Revision *string `json:"revision,omitempty"`
 	// parameterSchema is the JSON Schema (draft 2020-12 by default) of a service's
 	// spec.parameters. It cannot refer to other documents. Without it, a service takes no parameters.

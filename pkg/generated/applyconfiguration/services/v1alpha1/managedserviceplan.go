@@ -17,7 +17,7 @@ type ManagedServicePlanApplyConfiguration struct {
 	v1.TypeMetaApplyConfiguration `json:""`
 	// metadata is the standard object metadata.
 	*v1.ObjectMetaApplyConfiguration `json:"metadata,omitempty"`
-	// spec is the offer. A placed service keeps the edition that it was placed with.
+	// spec is the offer. A placed service keeps the revision that it was placed with.
 	Spec *ManagedServicePlanSpecApplyConfiguration `json:"spec,omitempty"`
 	// status is what the hub has observed and decided.
 	Status *ManagedServicePlanStatusApplyConfiguration `json:"status,omitempty"`

@@ -13,7 +13,7 @@ import (
 type ManagedServicePlanSpecApplyConfiguration struct {
 	// classRef names the ManagedServiceClass. It cannot be changed.
 	ClassRef *NameReferenceApplyConfiguration `json:"classRef,omitempty"`
-	// revision is the operator's name for this edition of the plan.
+	// revision is the operator's name for this version of the plan.
 	Revision *string `json:"revision,omitempty"`
 	// description says, for people, what the plan is for.
 	Description *string `json:"description,omitempty"`

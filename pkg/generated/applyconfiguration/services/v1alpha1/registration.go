@@ -25,6 +25,8 @@ type RegistrationApplyConfiguration struct {
 	Grant *IncarnationApplyConfiguration `json:"grant,omitempty"`
 	// grantWatermark is the creation time of the newest grant that was bound, or
 	// that existed when a consent ended. No such grant can be bound afterwards.
+	// The time is for information: the hub tells a newer grant by the withdrawal
+	// that it stamps on each grant at creation, which also works within one second.
 	GrantWatermark *v1.Time `json:"grantWatermark,omitempty"`
 	// binding is the cluster that this generation is tied to.
 	Binding *ClusterBindingApplyConfiguration `json:"binding,omitempty"`

@@ -23,7 +23,7 @@ type ServiceDeploymentSpecApplyConfiguration struct {
 	Sequence *int64 `json:"sequence,omitempty"`
 	// revision counts the changes of configuration and parameters, from 1.
 	Revision *int64 `json:"revision,omitempty"`
-	// catalog is the edition of the plan and class that the service is pinned to.
+	// catalog is the copy of the plan and class that the service is pinned to.
 	Catalog *PinnedCatalogApplyConfiguration `json:"catalog,omitempty"`
 	// configuration is the service's spec, completed from the pinned plan.
 	Configuration *EffectiveConfigurationApplyConfiguration `json:"configuration,omitempty"`
