@@ -122,7 +122,7 @@ linters:
             - "**/internal/hub/ledger/disposition/**"
             - "**/internal/hub/services/*/**"
             - "**/internal/hub/connector/remote/**"
-            - "**/internal/hub/controller/observed/**"
+            - "**/internal/program/observed/**"
             - "**/internal/hub/controller/refusal/**"
             - "**/internal/kubedc/**"
             - "!$test"

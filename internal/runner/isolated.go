@@ -29,7 +29,7 @@ func (a isolated) ProbeAdmission(ctx context.Context) (err error) {
 // Observe reports a panic as an unreadable engine. Otherwise the record would go on showing the last health.
 func (a isolated) Observe(ctx context.Context, instance protocol.Instance) (engine protocol.Engine, notes []protocol.Note) {
 	defer panics.Recover(new(error))
-	engine = family.Unavailable(protocol.ReasonReadFailed)
+	engine = family.Unavailable(protocol.ReasonReadFailed) //nolint:wastedassign // It is the result if Observe panics.
 	return a.Adapter.Observe(ctx, instance)
 }
 

@@ -15,9 +15,9 @@ import (
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/tools/cache"
 
-	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/internal/program/informing"
+	"github.com/servicehub/servicehub/internal/program/observed"
 )
 
 // Projects looks up namespaces, for the controllers and for API requests.

@@ -10,8 +10,8 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
-	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/kubedc"
+	"github.com/servicehub/servicehub/internal/program/observed"
 )
 
 // The hub does not watch a bucket claim's Secret. It reads the Secret again at these

@@ -100,6 +100,7 @@ func (h *History) Unfinished() (work []Violation) {
 		switch phase := o.Status.Registration.Phase; phase {
 		case v1alpha1.RegistrationSuspended, v1alpha1.RegistrationRevoking, v1alpha1.RegistrationRetiringHeld:
 			work = append(work, Violation{WorkEnds, fmt.Sprintf("%s is still %s", key, phase)})
+		default: // A plane may stay in any other phase.
 		}
 		if o.DeletionTimestamp != nil {
 			work = append(work, Violation{WorkEnds, key + " is still being deleted"})

@@ -78,8 +78,8 @@ func (a adapter) Apply(ctx context.Context, revision protocol.Instruction, mayCr
 		return err
 	}
 	// A backup stays after its request has gone.
-	revision.BackupRequests = append(last.BackupRequests, slices.DeleteFunc(slices.Clone(revision.BackupRequests),
-		func(uid types.UID) bool { return slices.Contains(last.BackupRequests, uid) })...)
+	revision.BackupRequests = slices.Concat(last.BackupRequests, slices.DeleteFunc(slices.Clone(revision.BackupRequests),
+		func(uid types.UID) bool { return slices.Contains(last.BackupRequests, uid) }))
 	encoded, err := json.Marshal(revision)
 	if err != nil {
 		return err

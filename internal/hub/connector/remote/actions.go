@@ -1,6 +1,6 @@
 package remote
 
-import "github.com/servicehub/servicehub/internal/hub/controller/observed"
+import "github.com/servicehub/servicehub/internal/program/observed"
 
 // Actions are the steps that the hub takes for an instance directly, without the runner. They run in every
 // mode, under the intent's binding. Each is retried until it has a result.

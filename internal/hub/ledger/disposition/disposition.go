@@ -58,6 +58,7 @@ func Next(status v1alpha1.ServiceDispositionStatus, event Event) v1alpha1.Outcom
 			return v1alpha1.OutcomeDestroyed
 		case SourceGone:
 			return v1alpha1.OutcomeSourceDestroyed
+		default: // Only evidence that the data is gone frees an unresolved disposition.
 		}
 	case status.DispatchedAt == nil:
 		// Nothing was sent, and the write of this outcome beats any late attempt to mark it dispatched.
@@ -76,6 +77,7 @@ func Next(status v1alpha1.ServiceDispositionStatus, event Event) v1alpha1.Outcom
 			return v1alpha1.OutcomeSourceDestroyed
 		case Lost:
 			return v1alpha1.OutcomeRemoteOutcomeUnknown
+		case Cancelled, NamespaceGone: // A dispatched placement ends only with a receipt, or with its cluster.
 		}
 	}
 	return status.Outcome

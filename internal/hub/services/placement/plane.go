@@ -7,8 +7,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/servicehub/servicehub/internal/hub/controller/observed"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/program/observed"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -45,6 +45,7 @@ func planeOfCluster(in Input, name string) (*plane, *refusal.Refusal) {
 		return nil, refusal.New(v1alpha1.ReasonClusterNotFound, "The Project has no KdcCluster %s. Create it, or name another.", name)
 	case observed.Unreadable:
 		return nil, refusal.New(v1alpha1.ReasonClusterNotEligible, "The hub cannot read the KdcCluster %s now, and will try again.", name)
+	case observed.Present:
 	}
 
 	granted := func(p *plane) bool { return p.Spec.Source.Name == name && p.Status.Registration.Grant != nil }

@@ -1,4 +1,4 @@
-// Package observed describes the result of reading something outside the hub.
+// Package observed describes the result of reading something from another system.
 package observed
 
 // Presence is the result of looking for one thing. The zero value is
