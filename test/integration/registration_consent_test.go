@@ -84,6 +84,15 @@ func (r *registration) turnsActive(t *testing.T) {
 }
 
 func (r *registration) staysUnwritten(t *testing.T) {
+	// A plane turns Active without waiting for the checks that do not withhold placement.
+	r.awaitPlane(t, "has passed every check", func(plane *v1alpha1.ServiceDataPlane) error {
+		for _, c := range plane.Status.Conditions {
+			if c.Status != metav1.ConditionTrue && c.Type != v1alpha1.ConditionRemoteReleasePending {
+				return fmt.Errorf("%s is %s", c.Type, c.Status)
+			}
+		}
+		return nil
+	})
 	version := func() string {
 		plane := r.awaitCondition(t, v1alpha1.ConditionAcceptingPlacements, metav1.ConditionTrue, "")
 		return plane.ResourceVersion + "/" + r.grantIs(t, "first", v1alpha1.GrantBound, "").ResourceVersion
