@@ -189,8 +189,8 @@ func (c *resourceCache[T]) in(namespace string) ([]T, bool) {
 	objs, err := (*store).ByIndex(cache.NamespaceIndex, namespace)
 	utilruntime.Must(err)
 	values := make([]T, 0, len(objs))
-	for _, e := range informing.Typed[*entry[T]](objs) {
-		values = append(values, e.value)
+	for _, obj := range objs {
+		values = append(values, obj.(*entry[T]).value)
 	}
 	return values, true
 }

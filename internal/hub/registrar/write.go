@@ -28,9 +28,11 @@ func (r *registrar) write(ctx context.Context, s observedState, d decision, loca
 	grants := slices.Clone(s.grants)
 	for i, grant := range grants {
 		if d.record.BoundTo(grant.UID) {
-			if err := r.setGrantFinalizer(ctx, &grants[i], true); err != nil {
+			updated, err := r.setGrantFinalizer(ctx, grant, true)
+			if err != nil {
 				return err
 			}
+			grants[i] = updated
 		}
 	}
 
@@ -109,21 +111,33 @@ func (r *registrar) removePlane(ctx context.Context, plane *v1alpha1.ServiceData
 	if err := apiresult.IgnoreNotFound(services.ServiceDataPlaneReports().Delete(ctx, plane.Name, metav1.DeleteOptions{})); err != nil {
 		return fmt.Errorf("deleting the plane's report: %w", err)
 	}
-	return apiresult.IgnoreNotFound(apiresult.Update(ctx, &plane, services.ServiceDataPlanes().Update, func(p *v1alpha1.ServiceDataPlane) { setFinalizer(p, false) }))
+	plane = plane.DeepCopy()
+	setFinalizer(plane, false)
+	_, err := services.ServiceDataPlanes().Update(ctx, plane, metav1.UpdateOptions{})
+	return apiresult.IgnoreNotFound(err)
 }
 
 func (r *registrar) writeGrant(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant, status v1alpha1.ServiceDataPlaneGrantStatus, bound bool) error {
-	before, client := grant.Status, r.Client.ServicesV1alpha1().ServiceDataPlaneGrants(grant.Namespace)
-	if err := apiresult.Update(ctx, &grant, client.UpdateStatus, func(g *v1alpha1.ServiceDataPlaneGrant) { g.Status = status }); err != nil {
-		return apiresult.IgnoreNotFound(err)
+	if !equality.Semantic.DeepEqual(grant.Status, status) {
+		next := grant.DeepCopy()
+		next.Status = status
+		written, err := r.Client.ServicesV1alpha1().ServiceDataPlaneGrants(grant.Namespace).UpdateStatus(ctx, next, metav1.UpdateOptions{})
+		if err != nil {
+			return apiresult.IgnoreNotFound(err)
+		}
+		r.recordRefusal(grant.Status, written)
+		grant = written
 	}
-	r.recordRefusal(before, grant)
-	return apiresult.IgnoreNotFound(r.setGrantFinalizer(ctx, &grant, bound))
+	_, err := r.setGrantFinalizer(ctx, grant, bound)
+	return apiresult.IgnoreNotFound(err)
 }
 
-func (r *registrar) setGrantFinalizer(ctx context.Context, grant **v1alpha1.ServiceDataPlaneGrant, present bool) error {
-	client := r.Client.ServicesV1alpha1().ServiceDataPlaneGrants((*grant).Namespace)
-	return apiresult.Update(ctx, grant, client.Update, func(g *v1alpha1.ServiceDataPlaneGrant) { setFinalizer(g, present) })
+func (r *registrar) setGrantFinalizer(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant, present bool) (*v1alpha1.ServiceDataPlaneGrant, error) {
+	next := grant.DeepCopy()
+	if !setFinalizer(next, present) {
+		return grant, nil
+	}
+	return r.Client.ServicesV1alpha1().ServiceDataPlaneGrants(grant.Namespace).Update(ctx, next, metav1.UpdateOptions{})
 }
 
 // setFinalizer reports whether it changed the object.

@@ -38,10 +38,13 @@ var ErrDeposed = errors.New("this replica no longer leads")
 // Write makes one write to etcd, if the term still lasts.
 func (l Leadership) Write(ctx context.Context, etcd clientv3.KV, write clientv3.Op) error {
 	reply, err := etcd.Txn(ctx).If(l.Holds()).Then(write).Commit()
-	if err == nil && !reply.Succeeded {
+	if err != nil {
+		return fmt.Errorf("writing to etcd as the leader: %w", err)
+	}
+	if !reply.Succeeded {
 		return ErrDeposed
 	}
-	return err
+	return nil
 }
 
 // Election is one replica's part in the election under an etcd key prefix.
