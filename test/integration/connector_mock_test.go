@@ -96,3 +96,13 @@ func (m *mockCluster) dispatch(t *testing.T, name string) *v1alpha1.ManagedServi
 	})
 	return service
 }
+
+// instruction verifies and returns what the hub last sent for a dispatched service.
+func (m *mockCluster) instruction(t *testing.T, service *v1alpha1.ManagedService) protocol.Instruction {
+	t.Helper()
+	trust, err := protocol.ParseTrust(m.Payload(protocol.Ref{Kind: protocol.KindTrust}))
+	check(t, err)
+	signed, err := protocol.Verify(m.Payload(protocol.Ref{Kind: protocol.KindInstruction, Instance: service.UID}), trust.Keys)
+	check(t, err)
+	return signed.Instruction
+}

@@ -227,6 +227,8 @@ func TestDestructionAndRestoresWaitForTheBackupAdmission(t *testing.T) {
 	m.putStatus(service, protocol.InstanceStatus{AcceptedSequence: 1, AppliedSequence: 1, AppliedRevision: 1, Publication: completedBackup(key, time.Minute)})
 	record := p.awaitRestorable(t, backup.Name(v1alpha1.Incarnation{Name: service.Name, UID: service.UID}, key), v1alpha1.ReasonBackupAvailable)
 	instruction := protocol.Ref{Kind: protocol.KindInstruction, Instance: service.UID}
+	// The hub signs the revision once more when it has seen it applied.
+	eventually(t, "the revision says that it is provisioned", func() error { return expectEqual(true, m.instruction(t, service).Provisioned) })
 	revision := m.Payload(instruction)
 
 	// An API server that runs no policies lets the canary through.
@@ -241,7 +243,7 @@ func TestDestructionAndRestoresWaitForTheBackupAdmission(t *testing.T) {
 
 	m.Intercept(nil)
 	m.awaitCondition(t, v1alpha1.ConditionBackupAdmissionReady, metav1.ConditionTrue, "")
-	eventually(t, "the deletion grant arrives", func() error { return expectEqual(false, m.Payload(instruction) == revision) })
+	eventually(t, "the deletion grant arrives", func() error { return expectEqual(protocol.ActionDelete, m.instruction(t, service).Action) })
 	// The restore goes on too, and finds that this runner kept no recovery credential.
 	p.awaitOperation(t, restore, v1alpha1.OperationFailed, v1alpha1.ReasonPreflightFailed)
 }
