@@ -1,66 +1,84 @@
 #!/usr/bin/env bash
-# Builds the test's images and loads them into the running node. Those that call
-# the object store trust its private authority in place of the public ones.
+# Builds the test's images. They have the names that the shipped catalog
+# uses, so nothing is pulled. Those that call the object store trust its private authority in place of the public ones.
 #
-# Usage: images.sh [pause|etcd|operator|postgresql|servicehub]...
+# Usage: images.sh [IMAGE]...
 . "$(dirname "$0")/lib.sh"
 cd "$root"
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-store_ca=$state/pki/store-ca.crt
+store_ca=$images/store-ca.crt
+roots=/etc/ssl/certs/ca-certificates.crt
 
-load() {
-	"$here/node.sh" exec ctr --namespace k8s.io images import - <"$1" >/dev/null
-	rm "$1"
+# Usage: pack ARCHIVE NAME:TAG [FLAG]... LAYER...
+pack() { go run ./hack/packimage --output "$images/$1.tar" --name "${@:2}"; }
+
+# Usage: pack_database ARCHIVE NAME:TAG PROGRAM_FOLDER [FLAG]... [LAYER]...
+pack_database() {
+	install -D -m 644 "$store_ca" "$work/roots$roots"
+	pack "$1" "$2" --user 26 --env "PATH=$3:/usr/bin:/bin" --env "AWS_CA_BUNDLE=$roots" "$postgres/rootfs.tar" "$work/roots" "${@:4}"
 }
 
-# Usage: pack NAME:TAG [FLAG]... LAYER...
-pack() {
-	go run ./hack/packimage --output "$work/image.tar" --name "localhost/e2e/$1" "${@:2}"
-	load "$work/image.tar"
+build_certificates() {
+	local key=(-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 30)
+	openssl req -x509 "${key[@]}" -subj /CN=e2e-store-ca -keyout "$work/ca.key" -out "$store_ca" \
+		-addext keyUsage=critical,keyCertSign 2>/dev/null
+	openssl req -x509 "${key[@]}" -subj /CN=s3 -CA "$store_ca" -CAkey "$work/ca.key" -keyout "$images/store.key" -out "$images/store.crt" \
+		-addext basicConstraints=CA:FALSE -addext "subjectAltName=DNS:s3.default.svc" 2>/dev/null
 }
 
-image_pause() {
+build_pause() {
 	install -D /bin/busybox "$work/pause/sleep"
-	pack pause:1 --entrypoint /sleep --entrypoint 2147483647 "$work/pause"
+	pack pause localhost/e2e/pause:1 --entrypoint /sleep --entrypoint 2147483647 "$work/pause"
 }
 
-image_etcd() {
+build_etcd() {
 	local library
 	install -D "$etcd" "$work/etcd/bin/etcd"
 	for library in $(ldd "$etcd" | grep -o '/[^ ]*'); do install -D "$library" "$work/etcd$library"; done
-	pack etcd:1 --env PATH=/bin "$work/etcd"
+	pack etcd localhost/e2e/etcd:1 --env PATH=/bin "$work/etcd"
 }
 
-image_operator() {
-	local program
+build_operator() {
+	local program version
 	# The operator detects the architectures that it supports from these file names.
 	program=operator/manager_$(go env GOARCH)
-	install -D "$cnpg/manager" "$work/operator/$program"
-	ln -s "$program" "$work/operator/manager"
-	pack "cloudnative-pg:$cnpg_version" "$work/operator"
-	sed -E "s|ghcr.io/cloudnative-pg/cloudnative-pg:|localhost/e2e/cloudnative-pg:|; s|imagePullPolicy: Always|imagePullPolicy: Never|" \
-		"$cnpg/release.yaml" >"$state/cloudnative-pg.yaml"
+	for version in $earlier_cnpg $cnpg_version; do
+		install -D "$cache/cnpg-$version/manager" "$work/operator/$program"
+		ln -sf "$program" "$work/operator/manager"
+		pack "operator-$version" "ghcr.io/cloudnative-pg/cloudnative-pg:$version" "$work/operator"
+	done
 }
 
-image_postgresql() {
-	local roots=/etc/ssl/certs/ca-certificates.crt release
+build_postgresql() {
+	local repository=ghcr.io/cloudnative-pg/postgresql release
 	release=$(tar -xOf "$postgres/rootfs.tar" ./var/lib/dpkg/status | sed -n "/^Package: postgresql-$postgres_major\$/,/^\$/s/^Version: \([0-9.]*\).*/\1/p")
-	echo "$release" >"$state/postgresql-release"
-	install -D -m 644 "$store_ca" "$work/roots$roots"
-	pack "postgresql:$release" --user 26 --env "PATH=/usr/lib/postgresql/$postgres_major/bin:/usr/bin:/bin" \
-		--env "AWS_CA_BUNDLE=$roots" "$postgres/rootfs.tar" "$boto3" "$work/roots"
+	grep -q "$repository:$release-" artifacts/catalog/plan-ha.yaml || die "Debian has PostgreSQL $release; put that into the shipped plans"
+	pack_database postgresql "$repository:$release-system-$debian" "/usr/lib/postgresql/$postgres_major/bin"
+	pack_database earlier-postgresql "$repository:$earlier_postgres-system-$debian" /opt/pg/bin "$earlier/layer"
 }
 
-image_servicehub() {
-	IMAGE_REPOSITORY='' IMAGE_TAG='' IMAGE_ARCH='' make --no-print-directory --silent image IMAGE_DIR="$work" CA_BUNDLE="$store_ca" >/dev/null
-	load "$work/apiserver.tar"
-	load "$work/runner.tar"
+# One image serves as the plugin and as its sidecar, which needs Barman.
+build_plugin() {
+	install -D "$plugin/manager" "$work/plugin/manager"
+	pack_database plugin localhost/e2e/barman-plugin:1 /bin --entrypoint /manager "$work/plugin"
 }
 
-(($#)) || set -- pause etcd operator postgresql servicehub
+# Usage: build_from CHECKOUT PREFIX
+build_from() {
+	IMAGE_REPOSITORY='' IMAGE_TAG='' IMAGE_ARCH='' IMAGE_DIR=$work CA_BUNDLE=$store_ca "$1/hack/image.sh" >/dev/null
+	mv "$work/apiserver.tar" "$images/$2apiserver.tar"
+	mv "$work/runner.tar" "$images/$2runner.tar"
+}
+
+build_servicehub() { build_from "$root" ""; }
+
+build_released() { IMAGE_PROGRAMS=$released/programs build_from "$released" released-; }
+
+(($#)) || set -- certificates pause etcd operator postgresql plugin servicehub released
+mkdir -p "$images"
 for image; do
-	say "building and loading the image: $image"
-	"image_$image"
+	say "building: $image"
+	"build_$image"
 done

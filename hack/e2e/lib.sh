@@ -6,23 +6,35 @@ here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 root=$(cd "$here/../.." && pwd)
 
 # The kubelet is pinned because its support for cgroup v1 is being removed.
-# The operator is pinned because its built-in Barman support is being removed.
 kubernetes_version=1.34.3
 cnpg_version=1.30.2
-# The versions in Debian 12.
-postgres_major=15
-python_version=3.11
+# The release that an operator upgrade starts from.
+earlier_cnpg=1.30.1
+plugin_version=0.15.0
+sveltos_version=1.14.0
+# Upstream's PostgreSQL images are built on this Debian release too.
+debian=trixie
+postgres_major=17
+# The release that a minor upgrade starts from. It comes from conda-forge, since Debian keeps only the newest.
+earlier_postgres=17.10
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/servicehub/e2e
 tools=$cache/tools-$kubernetes_version
 etcd=$cache/etcd-$(awk '$1 == "go.etcd.io/etcd/server/v3" { print $2 }' "$root/go.mod")
-cnpg=$cache/cnpg-$cnpg_version
-postgres=$cache/postgresql-$postgres_major
-boto3=$cache/boto3-python$python_version
+# The last release of servicehub, which the scenario "upgrade" starts from.
+released_commit=2a0c9a1
+released=$cache/servicehub-$released_commit
+plugin=$cache/barman-plugin-$plugin_version
+sveltos=$cache/sveltos-$sveltos_version
+postgres=$cache/postgresql-$postgres_major-$debian
+earlier=$cache/postgresql-$earlier_postgres
+images=$cache/images
 
-# The state of the running node. "node.sh down" deletes this folder.
-state=$cache/node
+# The state of the running cluster. "cluster.sh down" deletes this folder.
+state=$cache/cluster
 node_ip=10.244.0.1
+workers=(1 2 3)
+hierarchies=(cpu cpuacct cpuset memory devices freezer blkio pids systemd)
 
 say() { printf '%s %s\n' "$(date +%T)" "$*"; }
 die() {
@@ -37,4 +49,13 @@ retry() {
 		((SECONDS < deadline)) || die "gave up on '${*:2}': $output"
 		sleep 0.5
 	done
+}
+
+# A new cpuset has no CPUs until it is given its parent's.
+make_cgroup() {
+	mkdir -p "$1"
+	if [[ -e $1/cpuset.cpus ]]; then
+		cat "$1/../cpuset.cpus" >"$1/cpuset.cpus"
+		cat "$1/../cpuset.mems" >"$1/cpuset.mems"
+	fi
 }

@@ -1,102 +1,68 @@
-#!/usr/bin/env bash
-# A one-node Kubernetes in namespaces and cgroups of its own. It has no route
-# out, and changes nothing in the host's network, mounts or sysctls.
-#
-# Usage: node.sh up | down | exec COMMAND...
-. "$(dirname "$0")/lib.sh"
+# What the first process of each node does, in the namespaces that were made for it.
+# shellcheck shell=bash
+. "$(dirname "${BASH_SOURCE[0]}")/lib.sh"
 
-hierarchies=(cpu cpuacct cpuset memory devices freezer blkio pids systemd)
-
-# Prints the PID of the node's first process. Comparing the start time detects a reused PID.
-init_pid() {
-	local pid started
-	read -r pid started 2>/dev/null <"$state/init" || return 1
-	[[ $(start_time "$pid") == "$started" ]] && echo "$pid"
+# Usage: isolate NAME. Sets node and logs to the node's folders.
+isolate() {
+	node=$state/nodes/$1 logs=$state/logs/$1
+	hostname "$1"
+	isolate_files
+	isolate_kernel
+	mount --make-rshared /
 }
 
-start_time() { awk '$3 != "Z" { print $22 }' "/proc/$1/stat" 2>/dev/null; }
+isolate_files() {
+	mkdir -p "$node"/{lib,opt} "$logs/system"
+	# A worker starts with the mounts of the control plane node, its pods' volumes among them.
+	if [[ $(hostname) != e2e ]]; then umount --lazy /run /var/lib /var/log /opt /sys/fs/cgroup; fi
+	mount -t tmpfs none /run
+	mount --bind "$node/lib" /var/lib
+	mount --bind "$node/opt" /opt
+	mount --bind "$logs/system" /var/log
+}
 
-make_cgroups() {
-	local name parent child
+isolate_kernel() {
+	# Each hierarchy is mounted as the host has it, but from the node's own cgroup down.
+	local name controllers
+	mount -t sysfs -o ro none /sys
+	mount -t tmpfs none /sys/fs/cgroup
 	for name in "${hierarchies[@]}"; do
-		[[ -e /sys/fs/cgroup/$name/cgroup.procs ]] || die "the node needs cgroup v1, and /sys/fs/cgroup/$name is not mounted"
-		parent=/sys/fs/cgroup/$name$(awk -F: -v name="$name" '$2 ~ "(^|,|=)" name "(,|$)" { print $3 }' /proc/self/cgroup)
-		child=${parent%/}/servicehub-e2e-$$
-		echo "$child" >>"$state/cgroups"
-		mkdir -p "$child"
-		if [[ $name == cpuset ]]; then
-			cat "$parent/cpuset.cpus" >"$child/cpuset.cpus"
-			cat "$parent/cpuset.mems" >"$child/cpuset.mems"
-		fi
+		controllers=$(awk -F: -v name="$name" '$2 ~ "(^|,|=)" name "(,|$)" { print $2 }' /proc/self/cgroup)
+		mkdir "/sys/fs/cgroup/$name"
+		mount -t cgroup -o "${controllers/#name=/none,name=}" cgroup "/sys/fs/cgroup/$name"
+	done
+	# Only the network sysctls are private to the node. The kubelet requires three other
+	# sysctls to have certain values, so plain files with those values are mounted over them.
+	mount --bind /proc/sys /proc/sys
+	mount --bind /proc/sys/net /proc/sys/net
+	mount -o remount,bind,ro /proc/sys
+	for name in vm/overcommit_memory=1 kernel/panic=10 kernel/panic_on_oops=1; do
+		echo "${name#*=}" >"/run/${name//[\/=]/-}"
+		mount --bind "/run/${name//[\/=]/-}" "/proc/sys/${name%=*}"
 	done
 }
 
-join_cgroups() {
-	local cgroup
-	while read -r cgroup; do echo $BASHPID >"$cgroup/cgroup.procs"; done <"$state/cgroups"
+# Usage: make_pod_network NUMBER. The node's pods are in 10.244.NUMBER.0/24.
+make_pod_network() {
+	ip link set lo up
+	# A bridge without a fixed MAC address changes it as pods come and go.
+	ip link add cni0 address "02:00:0a:f4:0$1:01" type bridge
+	ip address add "10.244.$1.1/24" dev cni0
+	ip link set cni0 up
+	ip route add 10.96.0.0/24 dev cni0
+	echo 1 >/proc/sys/net/ipv4/ip_forward
+	echo 1 >/proc/sys/net/bridge/bridge-nf-call-iptables
 }
 
-up() {
-	! init_pid >/dev/null || die "a node is already up; stop it with $0 down"
-	down
-	mkdir -p "$state/logs"
-	chmod 700 "$state"
-	trap 'down' EXIT
-	make_cgroups
-	(
-		join_cgroups
-		exec setsid env -i HOME="$state" XDG_CACHE_HOME="${cache%/servicehub/e2e}" PATH="$node_path" \
-			unshare --net --mount --pid --uts --ipc --cgroup --fork --kill-child --mount-proc --propagation private \
-			"$here/init.sh" </dev/null >"$state/logs/init.log" 2>&1
-	) &
-	local outer=$! pid=
-	until [[ $pid ]]; do
-		sleep 0.1
-		[[ -e /proc/$outer ]] || die "the node did not start: $(cat "$state/logs/init.log")"
-		pid=$(pgrep --parent $outer) || true
-	done
-	echo "$pid $(start_time "$pid")" >"$state/init"
-	until [[ -e $state/ready ]]; do
-		init_pid >/dev/null || die "the node did not start: $(tail -n 20 "$state/logs/init.log")"
-		sleep 0.5
-	done
-	trap - EXIT
-	say "the node is up"
+start() { "${@:2}" >>"$logs/$1.log" 2>&1 & }
+
+# Usage: start_node NUMBER ADDRESS KUBELET_CONFIG
+start_node() {
+	mkdir /run/cni
+	sed "s/@NUMBER@/$1/" "$state/config/cni.conflist" >/run/cni/e2e.conflist
+	kubeadm kubeconfig user --config "$state/config/kubeadm.yaml" --org system:nodes --client-name "system:node:$(hostname)" >"$node/kubelet.conf"
+	start containerd containerd --config "$state/config/containerd.toml"
+	retry 60 ctr version
+	start kubelet kubelet --config="$3" --kubeconfig="$node/kubelet.conf" --node-ip="$2"
+	start kube-proxy kube-proxy --config="$state/config/kube-proxy.yaml"
 }
-
-# Killing the first process of a PID namespace ends all the others. The node's
-# mounts and network disappear with its last process.
-down() {
-	local pid cgroup
-	if pid=$(init_pid); then
-		kill -KILL "$pid"
-		while init_pid >/dev/null; do sleep 0.1; done
-	fi
-	if [[ -e $state/cgroups ]]; then
-		while read -r cgroup; do retry 30 remove_cgroup "$cgroup"; done <"$state/cgroups"
-	fi
-	if [[ -d $state/logs ]]; then
-		rm -rf "$cache/logs"
-		mv "$state/logs" "$cache/logs"
-	fi
-	rm -rf --one-file-system "$state"
-}
-
-remove_cgroup() { [[ ! -d $1 ]] || find "$1" -depth -type d -delete; }
-
-enter() {
-	local pid
-	pid=$(init_pid) || die "no node is up; start one with $0 up"
-	join_cgroups
-	exec nsenter --target "$pid" --net --mount --pid --uts --ipc --cgroup --wdns="$PWD" \
-		env -i HOME="$state" PATH="$node_path" KUBECONFIG="$state/kube/super-admin.conf" SERVICEHUB_E2E_STATE="$state" "$@"
-}
-
-((EUID == 0)) || die "the node needs root"
-node_path=$tools/bin:/usr/sbin:/usr/bin:/sbin:/bin
-case ${1:-} in
-up) up ;;
-down) down ;;
-exec) enter "${@:2}" ;;
-*) die "usage: $0 up | down | exec COMMAND..." ;;
-esac

@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
-# Installs and builds what the node needs, once. Results stay in the user's
+# Installs and builds what the cluster needs, once. Results stay in the user's
 # cache folder; a step is done when its folder or file is there.
 #
-# Usage: prepare.sh [packages|programs|boto3|etcd|operator|postgresql]...
+# Usage: prepare.sh [STEP]...
 . "$(dirname "$0")/lib.sh"
 
 step_packages() {
@@ -37,37 +37,75 @@ step_programs() {
 	touch "$tools/complete"
 }
 
-# Upstream's images have a boto3 that sends checksums by default. Debian's boto3 is too old to do so.
-step_boto3() {
-	[[ -e $boto3 ]] && return
-	local environment=$boto3.partial
-	local packages=$environment/layer/usr/local/lib/python$python_version/dist-packages
-	from_conda "$environment" "python=$python_version" 'boto3>=1.36'
-	mkdir -p "$packages"
-	cp -r "$environment/lib/python$python_version/site-packages"/{boto3,botocore,s3transfer} "$packages"
-	# An image keeps no file times, so without hash-based bytecode each call of Barman would compile these again.
-	"$environment/bin/python" -m compileall -q -f --invalidation-mode unchecked-hash "$packages"
-	mv "$environment/layer" "$boto3"
-	rm -rf "$environment"
+# Usage: in_scratch_module FOLDER. Enters an empty Go module there.
+in_scratch_module() {
+	rm -rf "$1"
+	mkdir -p "$1"
+	cd "$1"
+	export GOFLAGS= GOWORK=off
+	go mod init scratch 2>/dev/null
 }
 
-step_operator() {
-	[[ -e $cnpg/manager ]] && return
-	say "building CloudNativePG $cnpg_version (about five CPU-minutes)"
-	local module=github.com/cloudnative-pg/cloudnative-pg
-	rm -rf "$cnpg"
-	mkdir -p "$cnpg"
-	(
-		cd "$cnpg"
-		export GOFLAGS= GOWORK=off
-		go mod init scratch 2>/dev/null
-		go get -tool "$module/cmd/manager@v$cnpg_version" 2>get.log || { cat get.log >&2 && exit 1; }
-		install -m 644 "$(go list -m -f '{{.Dir}}' $module)/releases/cnpg-$cnpg_version.yaml" release.yaml
-		# Inlining and debug data cost much build time and give a test nothing.
-		CGO_ENABLED=0 go build -gcflags 'all=-l -dwarf=false' -ldflags '-s -w' -o manager.partial $module/cmd/manager
-		mv manager.partial manager
-	)
+quietly() { "$@" 2>go.log || { cat go.log >&2 && exit 1; }; }
+
+source_of() { go list -m -f '{{.Dir}}' "$1"; }
+
+# Usage: build_manager PACKAGE. Inlining and debug data cost much build time and give a test nothing.
+build_manager() {
+	CGO_ENABLED=0 go build -gcflags 'all=-l -dwarf=false' -ldflags '-s -w' -o manager.partial "$1"
+	mv manager.partial manager
 }
+
+cnpg_module=github.com/cloudnative-pg/cloudnative-pg
+
+build_operator() (
+	[[ -e $cache/cnpg-$1/manager ]] && return
+	say "building CloudNativePG $1 (about five CPU-minutes)"
+	in_scratch_module "$cache/cnpg-$1"
+	quietly go get -tool "$cnpg_module/cmd/manager@v$1"
+	install -m 644 -D -t releases "$(source_of $cnpg_module)"/releases/cnpg-*.yaml
+	build_manager $cnpg_module/cmd/manager
+)
+
+step_operator() { build_operator $cnpg_version; }
+
+step_earlier_operator() { build_operator $earlier_cnpg; }
+
+step_released() {
+	[[ -e $released/programs/runner ]] && return
+	say "building servicehub at $released_commit"
+	mkdir -p "$released"
+	git -C "$root" archive $released_commit | tar -x -C "$released"
+	CGO_ENABLED=0 go build -C "$released" -trimpath -ldflags '-s -w' -o programs/ ./cmd/apiserver ./cmd/runner
+}
+
+# The plugin is built with the operator's libraries, so that most of them are compiled already.
+step_plugin() (
+	[[ -e $plugin/manager ]] && return
+	say "building the Barman Cloud plugin $plugin_version"
+	local module=github.com/cloudnative-pg/plugin-barman-cloud
+	in_scratch_module "$plugin"
+	quietly go get -tool "$cnpg_module/cmd/manager@v$cnpg_version" "$module/cmd/manager@v$plugin_version"
+	install -m 644 "$(source_of $module)/manifest.yaml" release.yaml
+	build_manager $module/cmd/manager
+)
+
+step_sveltos() (
+	[[ -e $sveltos/manager ]] && return
+	say "building Sveltos $sveltos_version (about eight CPU-minutes)"
+	local module=github.com/projectsveltos/addon-controller blake3=github.com/opencontainers/go-digest/blake3
+	in_scratch_module "$sveltos"
+	# That module compiles only with the replace line of Sveltos's own go.mod, which a scratch module does not
+	# inherit. Only the fetcher of Flux artifacts uses it, so an empty package takes its place.
+	mkdir blake3
+	echo "module $blake3" >blake3/go.mod
+	echo "package blake3" >blake3/empty.go
+	go mod edit -replace "$blake3=./blake3"
+	quietly go get -tool "$module/cmd@v$sveltos_version"
+	install -m 644 "$(source_of $module)/manifest/manifest.yaml" release.yaml
+	install -m 644 -D -t crds "$(source_of github.com/projectsveltos/libsveltos)"/config/crd/bases/*_{sveltosclusters,sets,clustersets,debuggingconfigurations}.yaml
+	build_manager $module/cmd
+)
 
 # Builds the etcd release that the hub embeds and the chart names. Debian's is too old for the chart's probes.
 step_etcd() {
@@ -80,21 +118,23 @@ step_postgresql() {
 	[[ -e $postgres/rootfs.tar ]] && return
 	say "building the PostgreSQL $postgres_major image (about three minutes)"
 	mkdir -p "$postgres"
-	local sources=() file
-	for file in /etc/apt/sources.list /etc/apt/sources.list.d/debian.sources; do
-		if [[ -s $file ]]; then sources+=("$file"); fi
-	done
 	# shellcheck disable=SC2016 # mmdebstrap gives each hook the root as $1.
 	unshare --mount mmdebstrap --quiet --mode=root --variant=essential --format=tar \
 		--include="postgresql-$postgres_major,barman-cli-cloud,ca-certificates" \
 		--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
 		--essential-hook='mkdir -p "$1/etc/postgresql-common"; echo "create_main_cluster = false" >"$1/etc/postgresql-common/createcluster.conf"' \
 		--customize-hook='chroot "$1" sh -ec "groupmod -o -g 26 postgres; usermod -o -u 26 -g 26 postgres"' \
-		bookworm "$postgres/rootfs.partial" "${sources[@]}"
+		"$debian" "$postgres/rootfs.partial"
 	mv "$postgres/rootfs.partial" "$postgres/rootfs.tar"
 }
 
-(($#)) || set -- packages programs boto3 etcd operator postgresql
+step_earlier_postgresql() {
+	[[ -e $earlier/complete ]] && return
+	from_conda "$earlier/layer/opt/pg" --relocate-prefix /opt/pg "postgresql=$earlier_postgres"
+	touch "$earlier/complete"
+}
+
+(($#)) || set -- packages programs etcd operator earlier_operator plugin sveltos postgresql earlier_postgresql released
 mkdir -p "$cache"
 for step; do
 	"step_$step"

@@ -1,16 +1,27 @@
 #!/usr/bin/env bash
-# The whole of "make e2e". Its arguments go to the test program.
+# The whole of "make e2e".
+#
+# Usage: run.sh [SCENARIO]...
 . "$(dirname "$0")/lib.sh"
 cd "$root"
 
 [[ $(uname) == Linux ]] && ((EUID == 0)) || die "this needs Linux and root"
-"$here/prepare.sh"
 go test -c -tags e2e -o bin/e2e.test ./test/e2e
-
-# The count of results is the test's last line, so nothing may print after it.
-"$here/node.sh" up
-trap '"$here/node.sh" down' EXIT
+# Each line has the scenarios that share a cluster.
+clusters=$(bin/e2e.test -plan "$@")
+"$here/prepare.sh"
 "$here/images.sh"
-say "the node's logs will be kept in $cache/logs"
+
+# Each run of the test program adds a line with its passed and its failed steps.
+tally=$(mktemp)
+trap '"$here/cluster.sh" down; rm "$tally"' EXIT
 cd test/e2e
-"$here/node.sh" exec "$root/bin/e2e.test" -test.v -test.timeout=90m "$@"
+status=0
+while read -r -u 3 -a scenarios; do
+	"$here/cluster.sh" up
+	"$here/cluster.sh" exec "$root/bin/e2e.test" -test.v -test.timeout=0 -tally "$tally" "${scenarios[@]}" || status=1
+	"$here/cluster.sh" down "$cache/logs/${scenarios[0]}"
+done 3<<<"$clusters"
+say "the logs are in $cache/logs"
+awk '{ passed += $1; failed += $2 } END { printf "%d passed, %d failed\n", passed, failed }' "$tally"
+exit $status

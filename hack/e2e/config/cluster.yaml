@@ -16,14 +16,46 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-
 subjects:
 - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "kubeadm:cluster-admins"}
 ---
+# The test provisions the volumes of these classes. This one is for the hub's etcd.
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata:
-  name: standard
+  name: platform
   annotations:
     storageclass.kubernetes.io/is-default-class: "true"
-provisioner: kubernetes.io/no-provisioner
+provisioner: example.com/tmpfs
 volumeBindingMode: WaitForFirstConsumer
+allowedTopologies:
+- matchLabelExpressions: [{key: kubernetes.io/hostname, values: [e2e]}]
+---
+# As on a stock Kube-DC, a volume stays on its worker.
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: kubevirt}
+provisioner: example.com/tmpfs
+volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: true
+allowedTopologies:
+- matchLabelExpressions: [{key: kubernetes.io/hostname, values: [w1, w2, w3]}]
+---
+# Every worker can mount these volumes.
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: network}
+provisioner: example.com/tmpfs
+volumeBindingMode: WaitForFirstConsumer
+allowVolumeExpansion: true
+allowedTopologies:
+- matchLabelExpressions: [{key: kubernetes.io/hostname, values: [w1, w2, w3]}]
+---
+# These volumes cannot grow.
+apiVersion: storage.k8s.io/v1
+kind: StorageClass
+metadata: {name: fixed}
+provisioner: example.com/tmpfs
+volumeBindingMode: WaitForFirstConsumer
+allowedTopologies:
+- matchLabelExpressions: [{key: kubernetes.io/hostname, values: [w1, w2, w3]}]
 ---
 apiVersion: v1
 kind: Service

@@ -14,6 +14,3 @@ clusterDomain: cluster.local
 imageGCHighThresholdPercent: 100
 evictionHard: {memory.available: 100Mi}
 volumePluginDir: /run/flex
-# The hub exits if it starts before its etcd, so the restart delay is short.
-featureGates: {KubeletCrashLoopBackOffMax: true}
-crashLoopBackOff: {maxContainerRestartPeriod: 5s}
