@@ -16,6 +16,10 @@ import (
 func ForKind(kind schema.GroupVersionKind) interface{} {
 	switch kind {
 	// Group=services.kube-dc.com, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithKind("ArchiveBreak"):
+		return &servicesv1alpha1.ArchiveBreakApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("AutoGrow"):
+		return &servicesv1alpha1.AutoGrowApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BackupProgress"):
 		return &servicesv1alpha1.BackupProgressApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BackupRecovery"):
@@ -194,8 +198,12 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.StorageApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("StorageAmount"):
 		return &servicesv1alpha1.StorageAmountApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("StorageUsage"):
+		return &servicesv1alpha1.StorageUsageApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Topology"):
 		return &servicesv1alpha1.TopologyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Usage"):
+		return &servicesv1alpha1.UsageApplyConfiguration{}
 
 	}
 	return nil

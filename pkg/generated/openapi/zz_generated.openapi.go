@@ -17,6 +17,8 @@ import (
 
 func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	return map[string]common.OpenAPIDefinition{
+		v1alpha1.ArchiveBreak{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_ArchiveBreak(ref),
+		v1alpha1.AutoGrow{}.OpenAPIModelName():                     schema_pkg_apis_services_v1alpha1_AutoGrow(ref),
 		v1alpha1.BackupProgress{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_BackupProgress(ref),
 		v1alpha1.BackupRecovery{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_BackupRecovery(ref),
 		v1alpha1.BackupSchedule{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_BackupSchedule(ref),
@@ -134,7 +136,9 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.SizeOverrides{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_SizeOverrides(ref),
 		v1alpha1.Storage{}.OpenAPIModelName():                      schema_pkg_apis_services_v1alpha1_Storage(ref),
 		v1alpha1.StorageAmount{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_StorageAmount(ref),
+		v1alpha1.StorageUsage{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_StorageUsage(ref),
 		v1alpha1.Topology{}.OpenAPIModelName():                     schema_pkg_apis_services_v1alpha1_Topology(ref),
+		v1alpha1.Usage{}.OpenAPIModelName():                        schema_pkg_apis_services_v1alpha1_Usage(ref),
 		resource.Quantity{}.OpenAPIModelName():                     schema_apimachinery_pkg_api_resource_Quantity(ref),
 		v1.APIGroup{}.OpenAPIModelName():                           schema_pkg_apis_meta_v1_APIGroup(ref),
 		v1.APIGroupList{}.OpenAPIModelName():                       schema_pkg_apis_meta_v1_APIGroupList(ref),
@@ -190,6 +194,58 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		runtime.TypeMeta{}.OpenAPIModelName():                      schema_k8sio_apimachinery_pkg_runtime_TypeMeta(ref),
 		runtime.Unknown{}.OpenAPIModelName():                       schema_k8sio_apimachinery_pkg_runtime_Unknown(ref),
 		version.Info{}.OpenAPIModelName():                          schema_k8sio_apimachinery_pkg_version_Info(ref),
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_ArchiveBreak(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ArchiveBreak is a gap in a service's archive. No earlier backup can be restored to a time after it.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"at": {
+						SchemaProps: spec.SchemaProps{
+							Description: "at is when the hub recorded it.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"revision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "revision is the first one after it.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"at", "revision"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_AutoGrow(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "AutoGrow bounds the growth of a service's volumes.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"maxSize": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maxSize is the size that they do not grow past by themselves, such as 100Gi.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"maxSize"},
+			},
+		},
+		Dependencies: []string{
+			resource.Quantity{}.OpenAPIModelName()},
 	}
 }
 
@@ -309,6 +365,27 @@ func schema_pkg_apis_services_v1alpha1_BackupRecovery(ref common.ReferenceCallba
 							Description: "owner is the role that owns it.",
 							Type:        []string{"string"},
 							Format:      "",
+						},
+					},
+					"settings": {
+						SchemaProps: spec.SchemaProps{
+							Description: "settings are the highest values, since the backup, of the settings that a restore to a later time must match.",
+							Type:        []string{"object"},
+							AdditionalProperties: &spec.SchemaOrBool{
+								Allows: true,
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+					"archiveEndedAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "archiveEndedAt is when the archive after this backup was broken off. It cannot be restored to a later time.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
 						},
 					},
 				},
@@ -2702,6 +2779,12 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceStatus(ref common.Reference
 							Ref:         ref(v1alpha1.BackupSummary{}.OpenAPIModelName()),
 						},
 					},
+					"usage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "usage is how much of its size the service uses, as last measured.",
+							Ref:         ref(v1alpha1.Usage{}.OpenAPIModelName()),
+						},
+					},
 					"engineDetails": {
 						SchemaProps: spec.SchemaProps{
 							Description: "engineDetails are facts about the engine, such as readyInstances.",
@@ -2744,7 +2827,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceStatus(ref common.Reference
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.BackupSummary{}.OpenAPIModelName(), v1alpha1.CredentialStatus{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.BackupSummary{}.OpenAPIModelName(), v1alpha1.CredentialStatus{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1alpha1.Usage{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -3315,9 +3398,24 @@ func schema_pkg_apis_services_v1alpha1_PlanTopology(ref common.ReferenceCallback
 					},
 					"ha": {
 						SchemaProps: spec.SchemaProps{
-							Description: "ha promises a standby, and so needs at least two instances.",
+							Description: "ha promises a synchronous standby, and so needs at least two instances.",
 							Type:        []string{"boolean"},
 							Format:      "",
+						},
+					},
+					"synchronousStandbys": {
+						SchemaProps: spec.SchemaProps{
+							Description: "synchronousStandbys is how many standbys confirm each commit, as far as the service has that many. If it is left out, one does when ha is true, and none otherwise.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"durability": {
+						SchemaProps: spec.SchemaProps{
+							Description: "durability says what a commit does while too few standbys are up. If it is left out, it is required for a service with a standby to spare, as with three instances, and preferred for a smaller one.\n\nPossible enum values:\n - `\"preferred\"` lets it go on without them.\n - `\"required\"` makes it wait for them.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"preferred", "required"},
 						},
 					},
 				},
@@ -3620,6 +3718,13 @@ func schema_pkg_apis_services_v1alpha1_ProviderStorageClass(ref common.Reference
 						SchemaProps: spec.SchemaProps{
 							Description: "topologyAware records whether a volume is tied to a zone or node.",
 							Default:     false,
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"outlivesWorker": {
+						SchemaProps: spec.SchemaProps{
+							Description: "outlivesWorker says that another worker can mount a volume once its own is gone. A drain then moves a service of one instance. Otherwise the drain is blocked, because the worker holds the only copy of the data.",
 							Type:        []string{"boolean"},
 							Format:      "",
 						},
@@ -5289,6 +5394,13 @@ func schema_pkg_apis_services_v1alpha1_ServiceDataPlaneStatus(ref common.Referen
 							},
 						},
 					},
+					"runnerSelected": {
+						SchemaProps: spec.SchemaProps{
+							Description: "runnerSelected is set for good once the CAPI Cluster has had the label that selects it for the runner.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 					"runnerVersion": {
 						SchemaProps: spec.SchemaProps{
 							Description: "runnerVersion is the version that the runner reports.",
@@ -5524,6 +5636,26 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 							Format:      "",
 						},
 					},
+					"bucketClaimUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "bucketClaimUID tells the bucket from a later one of the same name.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"archiveBreak": {
+						SchemaProps: spec.SchemaProps{
+							Description: "archiveBreak is the last time that backups were turned off, or that the bucket was replaced.",
+							Ref:         ref(v1alpha1.ArchiveBreak{}.OpenAPIModelName()),
+						},
+					},
+					"lastReadyImage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "lastReadyImage is the image that the engine was ready with before the last MinorUpgrade.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 					"backupMethod": {
 						SchemaProps: spec.SchemaProps{
 							Description: "backupMethod is the family bundle's, as of the placement or the last adoption.\n\nPossible enum values:\n - `\"InTree\"` uses the Barman support that is built into CloudNativePG.\n - `\"Plugin\"` uses the Barman Cloud plugin, which the tenant cluster must have.",
@@ -5635,7 +5767,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.DeployedBinding{}.OpenAPIModelName(), v1alpha1.DeployedCredential{}.OpenAPIModelName(), v1alpha1.DeploymentDeletion{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.PinnedCatalog{}.OpenAPIModelName(), v1alpha1.RestoreSource{}.OpenAPIModelName(), v1alpha1.SizeOverrides{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1alpha1.ArchiveBreak{}.OpenAPIModelName(), v1alpha1.DeployedBinding{}.OpenAPIModelName(), v1alpha1.DeployedCredential{}.OpenAPIModelName(), v1alpha1.DeploymentDeletion{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.PinnedCatalog{}.OpenAPIModelName(), v1alpha1.RestoreSource{}.OpenAPIModelName(), v1alpha1.SizeOverrides{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -6675,7 +6807,7 @@ func schema_pkg_apis_services_v1alpha1_SizeOverrides(ref common.ReferenceCallbac
 					},
 					"storage": {
 						SchemaProps: spec.SchemaProps{
-							Description: "storage comes from ExpandStorage.",
+							Description: "storage comes from ExpandStorage or spec.storage.autoGrow.",
 							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
 						},
 					},
@@ -6707,11 +6839,17 @@ func schema_pkg_apis_services_v1alpha1_Storage(ref common.ReferenceCallback) com
 							Format:      "",
 						},
 					},
+					"autoGrow": {
+						SchemaProps: spec.SchemaProps{
+							Description: "autoGrow lets the hub grow the volumes by half whenever one is three quarters full. It can be changed at any time.",
+							Ref:         ref(v1alpha1.AutoGrow{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			resource.Quantity{}.OpenAPIModelName()},
+			v1alpha1.AutoGrow{}.OpenAPIModelName(), resource.Quantity{}.OpenAPIModelName()},
 	}
 }
 
@@ -6745,6 +6883,42 @@ func schema_pkg_apis_services_v1alpha1_StorageAmount(ref common.ReferenceCallbac
 	}
 }
 
+func schema_pkg_apis_services_v1alpha1_StorageUsage(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "StorageUsage says how full a volume is.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"used": {
+						SchemaProps: spec.SchemaProps{
+							Description: "used is the size of the engine's files, to the next percent of capacity. The file system's own overhead comes on top.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+					"capacity": {
+						SchemaProps: spec.SchemaProps{
+							Description: "capacity is the size that the volume has now.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+					"percent": {
+						SchemaProps: spec.SchemaProps{
+							Description: "percent is used as a share of capacity.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"used", "capacity", "percent"},
+			},
+		},
+		Dependencies: []string{
+			resource.Quantity{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_services_v1alpha1_Topology(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -6762,6 +6936,29 @@ func schema_pkg_apis_services_v1alpha1_Topology(ref common.ReferenceCallback) co
 				},
 			},
 		},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_Usage(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Usage is how much of its size a service uses.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"storage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "storage is about the fullest volume.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.StorageUsage{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"storage"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.StorageUsage{}.OpenAPIModelName()},
 	}
 }
 

@@ -145,9 +145,15 @@ type BackupRecovery struct {
 	// owner is the role that owns it.
 	// +optional
 	Owner string `json:"owner,omitempty"`
+	// settings are the highest values, since the backup, of the settings that a restore to a later time must match.
+	// +optional
+	Settings map[string]string `json:"settings,omitempty"`
+	// archiveEndedAt is when the archive after this backup was broken off. It cannot be restored to a later time.
+	// +optional
+	ArchiveEndedAt *metav1.Time `json:"archiveEndedAt,omitempty"`
 }
 
-// ConditionRestorable says whether RestoreToNew can use a backup.
+// ConditionRestorable says whether RestoreToNew can use a backup, and the archive from then until now.
 const ConditionRestorable = "Restorable"
 
 // Reasons of the Restorable condition, beside ReasonBucketClaimMissing.
@@ -155,6 +161,7 @@ const (
 	ReasonBackupAvailable    = "BackupAvailable"
 	ReasonBackupNotCompleted = "BackupNotCompleted"
 	ReasonBackupExpired      = "BackupExpired"
+	ReasonArchiveBroken      = "ArchiveBroken"
 	ReasonSourceUnresolved   = "SourceUnresolved"
 	ReasonSourceClusterGone  = "SourceClusterGone"
 )

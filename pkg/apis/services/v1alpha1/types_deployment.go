@@ -58,6 +58,15 @@ type ServiceDeploymentSpec struct {
 	// bucket is the Project's backup bucket, once its claim has been read.
 	// +optional
 	Bucket string `json:"bucket,omitempty"`
+	// bucketClaimUID tells the bucket from a later one of the same name.
+	// +optional
+	BucketClaimUID types.UID `json:"bucketClaimUID,omitempty"`
+	// archiveBreak is the last time that backups were turned off, or that the bucket was replaced.
+	// +optional
+	ArchiveBreak *ArchiveBreak `json:"archiveBreak,omitempty"`
+	// lastReadyImage is the image that the engine was ready with before the last MinorUpgrade.
+	// +optional
+	LastReadyImage string `json:"lastReadyImage,omitempty"`
 	// backupMethod is the family bundle's, as of the placement or the last adoption.
 	// +optional
 	BackupMethod BackupMethod `json:"backupMethod,omitempty"`

@@ -17,9 +17,17 @@ type SizeOverrides struct {
 	// memory comes from Resize.
 	// +optional
 	Memory *resource.Quantity `json:"memory,omitempty"`
-	// storage comes from ExpandStorage.
+	// storage comes from ExpandStorage or spec.storage.autoGrow.
 	// +optional
 	Storage *resource.Quantity `json:"storage,omitempty"`
+}
+
+// ArchiveBreak is a gap in a service's archive. No earlier backup can be restored to a time after it.
+type ArchiveBreak struct {
+	// at is when the hub recorded it.
+	At metav1.Time `json:"at"`
+	// revision is the first one after it.
+	Revision int64 `json:"revision"`
 }
 
 // DeployedCredential is the version that a role's password should have, once it has been rotated.

@@ -216,6 +216,7 @@ const (
 	ReasonInProgress                = "InProgress"
 	ReasonCompleted                 = "Completed"
 	ReasonCancelled                 = "Cancelled"
+	ReasonSuperseded                = "Superseded"
 	ReasonAdapterFailed             = "AdapterFailed"
 	ReasonDeadlineExceeded          = "DeadlineExceeded"
 	ReasonInvalidParameters         = "InvalidParameters"

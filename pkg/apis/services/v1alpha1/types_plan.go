@@ -103,10 +103,29 @@ type PlanTopology struct {
 	// defaultInstances is for a service that names no number. Defaults to minInstances, or 1.
 	// +optional
 	DefaultInstances int32 `json:"defaultInstances,omitempty"`
-	// ha promises a standby, and so needs at least two instances.
+	// ha promises a synchronous standby, and so needs at least two instances.
 	// +optional
 	HA bool `json:"ha,omitempty"`
+	// synchronousStandbys is how many standbys confirm each commit, as far as the service has that many.
+	// If it is left out, one does when ha is true, and none otherwise.
+	// +optional
+	SynchronousStandbys int32 `json:"synchronousStandbys,omitempty"`
+	// durability says what a commit does while too few standbys are up. If it is left out, it is required
+	// for a service with a standby to spare, as with three instances, and preferred for a smaller one.
+	// +optional
+	Durability Durability `json:"durability,omitempty"`
 }
+
+// Durability says what a commit does while too few standbys are up.
+// +enum
+type Durability string
+
+const (
+	// DurabilityRequired makes it wait for them.
+	DurabilityRequired Durability = "required"
+	// DurabilityPreferred lets it go on without them.
+	DurabilityPreferred Durability = "preferred"
+)
 
 // PlanCapacity gives the default size of an instance and its bounds.
 type PlanCapacity struct {

@@ -129,6 +129,10 @@ type ProviderStorageClass struct {
 	// topologyAware records whether a volume is tied to a zone or node.
 	// +optional
 	TopologyAware bool `json:"topologyAware"`
+	// outlivesWorker says that another worker can mount a volume once its own is gone. A drain then moves a service
+	// of one instance. Otherwise the drain is blocked, because the worker holds the only copy of the data.
+	// +optional
+	OutlivesWorker bool `json:"outlivesWorker,omitempty"`
 	// performanceClass is a label for the class's speed, such as Standard.
 	// +optional
 	PerformanceClass string `json:"performanceClass,omitempty"`

@@ -131,6 +131,15 @@ type Storage struct {
 	// class is a StorageClass that the plan allows. It cannot be changed.
 	// +optional
 	Class string `json:"class,omitempty"`
+	// autoGrow lets the hub grow the volumes by half whenever one is three quarters full. It can be changed at any time.
+	// +optional
+	AutoGrow *AutoGrow `json:"autoGrow,omitempty"`
+}
+
+// AutoGrow bounds the growth of a service's volumes.
+type AutoGrow struct {
+	// maxSize is the size that they do not grow past by themselves, such as 100Gi.
+	MaxSize resource.Quantity `json:"maxSize"`
 }
 
 // DeletionPolicy says what deleting a service does to its data.

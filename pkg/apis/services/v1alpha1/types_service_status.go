@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
@@ -52,6 +53,9 @@ type ManagedServiceStatus struct {
 	// lastBackup is the newest backup that completed.
 	// +optional
 	LastBackup *BackupSummary `json:"lastBackup,omitempty"`
+	// usage is how much of its size the service uses, as last measured.
+	// +optional
+	Usage *Usage `json:"usage,omitempty"`
 	// engineDetails are facts about the engine, such as readyInstances.
 	// +optional
 	EngineDetails map[string]string `json:"engineDetails,omitempty"`
@@ -75,6 +79,22 @@ type EffectiveConfiguration struct {
 	// backup is absent when the service has turned backups off.
 	// +optional
 	Backup *BackupSchedule `json:"backup,omitempty"`
+}
+
+// Usage is how much of its size a service uses.
+type Usage struct {
+	// storage is about the fullest volume.
+	Storage StorageUsage `json:"storage"`
+}
+
+// StorageUsage says how full a volume is.
+type StorageUsage struct {
+	// used is the size of the engine's files, to the next percent of capacity. The file system's own overhead comes on top.
+	Used resource.Quantity `json:"used"`
+	// capacity is the size that the volume has now.
+	Capacity resource.Quantity `json:"capacity"`
+	// percent is used as a share of capacity.
+	Percent int32 `json:"percent"`
 }
 
 // BackupSchedule says when backups are taken and how long they are kept.
@@ -172,6 +192,9 @@ const (
 	ConditionEngineReady       = "EngineReady"
 	ConditionConnectivityReady = "ConnectivityReady"
 	ConditionBackupReady       = "BackupReady"
+	ConditionReplicationReady  = "ReplicationReady"
+	ConditionStorageReady      = "StorageReady"
+	ConditionDrainable         = "Drainable"
 	ConditionStale             = "Stale"
 	ConditionCatalogPinned     = "CatalogPinned"
 )
@@ -214,5 +237,8 @@ const (
 	ReasonCatalogRevisionChanged     = "CatalogRevisionChanged"
 	ReasonDeletionPolicyDowngraded   = "DeletionPolicyDowngraded"
 	ReasonProjectDeleted             = "ProjectDeleted"
+	ReasonNotReplicated              = "NotReplicated"
+	ReasonDiskFilling                = "DiskFilling"
+	ReasonStorageGrown               = "StorageGrown"
 	ReasonReconcileFailed            = "ReconcileFailed"
 )

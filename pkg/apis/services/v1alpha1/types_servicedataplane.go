@@ -113,6 +113,9 @@ type ServiceDataPlaneStatus struct {
 	// +optional
 	// +listType=set
 	Capabilities []string `json:"capabilities,omitempty"`
+	// runnerSelected is set for good once the CAPI Cluster has had the label that selects it for the runner.
+	// +optional
+	RunnerSelected bool `json:"runnerSelected,omitempty"`
 	// runnerVersion is the version that the runner reports.
 	// +optional
 	RunnerVersion string `json:"runnerVersion,omitempty"`

@@ -6,6 +6,16 @@
 package v1alpha1
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ArchiveBreak) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.ArchiveBreak"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in AutoGrow) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.AutoGrow"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in BackupProgress) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.BackupProgress"
 }
@@ -591,6 +601,16 @@ func (in StorageAmount) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in StorageUsage) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.StorageUsage"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Topology) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.Topology"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Usage) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.Usage"
 }

@@ -101,6 +101,9 @@ func planTopology(path *field.Path, t v1alpha1.PlanTopology) field.ErrorList {
 			field.Invalid(path.Child("defaultInstances"), t.DefaultInstances,
 				fmt.Sprintf("must be from minInstances (%d) to maxInstances (%d)", t.MinInstances, t.MaxInstances))),
 		require(!t.HA || t.MinInstances >= 2, field.Invalid(path.Child("minInstances"), t.MinInstances, "must be at least 2 when ha is true")),
+		require(0 <= t.SynchronousStandbys && t.SynchronousStandbys < max(t.MaxInstances, 1), field.Invalid(path.Child("synchronousStandbys"), t.SynchronousStandbys,
+			fmt.Sprintf("must be from 0 to %d, one less than maxInstances", t.MaxInstances-1))),
+		ifSet(path.Child("durability"), t.Durability, oneOf(v1alpha1.DurabilityRequired, v1alpha1.DurabilityPreferred)),
 	)
 }
 

@@ -43,6 +43,9 @@ func requestedSize(path *field.Path, spec v1alpha1.ManagedServiceSpec) field.Err
 		ifPresent(path.Child("compute", "memory"), compute.Memory, bytes),
 		ifPresent(path.Child("storage", "size"), storage.Size, bytes),
 		ifSet(path.Child("storage", "class"), storage.Class, objectName),
+		ifPresent(path.Child("storage", "autoGrow"), storage.AutoGrow, func(path *field.Path, g v1alpha1.AutoGrow) field.ErrorList {
+			return bytes(path.Child("maxSize"), g.MaxSize)
+		}),
 	)
 }
 

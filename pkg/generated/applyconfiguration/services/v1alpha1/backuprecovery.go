@@ -27,6 +27,10 @@ type BackupRecoveryApplyConfiguration struct {
 	Database *string `json:"database,omitempty"`
 	// owner is the role that owns it.
 	Owner *string `json:"owner,omitempty"`
+	// settings are the highest values, since the backup, of the settings that a restore to a later time must match.
+	Settings map[string]string `json:"settings,omitempty"`
+	// archiveEndedAt is when the archive after this backup was broken off. It cannot be restored to a later time.
+	ArchiveEndedAt *v1.Time `json:"archiveEndedAt,omitempty"`
 }
 
 // BackupRecoveryApplyConfiguration constructs a declarative configuration of the BackupRecovery type for use with
@@ -96,5 +100,27 @@ func (b *BackupRecoveryApplyConfiguration) WithDatabase(value string) *BackupRec
 // If called multiple times, the Owner field is set to the value of the last call.
 func (b *BackupRecoveryApplyConfiguration) WithOwner(value string) *BackupRecoveryApplyConfiguration {
 	b.Owner = &value
+	return b
+}
+
+// WithSettings puts the entries into the Settings field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, the entries provided by each call will be put on the Settings field,
+// overwriting an existing map entries in Settings field with the same key.
+func (b *BackupRecoveryApplyConfiguration) WithSettings(entries map[string]string) *BackupRecoveryApplyConfiguration {
+	if b.Settings == nil && len(entries) > 0 {
+		b.Settings = make(map[string]string, len(entries))
+	}
+	for k, v := range entries {
+		b.Settings[k] = v
+	}
+	return b
+}
+
+// WithArchiveEndedAt sets the ArchiveEndedAt field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ArchiveEndedAt field is set to the value of the last call.
+func (b *BackupRecoveryApplyConfiguration) WithArchiveEndedAt(value v1.Time) *BackupRecoveryApplyConfiguration {
+	b.ArchiveEndedAt = &value
 	return b
 }

@@ -41,6 +41,8 @@ type ManagedServiceStatusApplyConfiguration struct {
 	Credentials []CredentialStatusApplyConfiguration `json:"credentials,omitempty"`
 	// lastBackup is the newest backup that completed.
 	LastBackup *BackupSummaryApplyConfiguration `json:"lastBackup,omitempty"`
+	// usage is how much of its size the service uses, as last measured.
+	Usage *UsageApplyConfiguration `json:"usage,omitempty"`
 	// engineDetails are facts about the engine, such as readyInstances.
 	EngineDetails map[string]string `json:"engineDetails,omitempty"`
 	// conditions say how far the service has come, and what to do if it waits.
@@ -172,6 +174,14 @@ func (b *ManagedServiceStatusApplyConfiguration) WithCredentials(values ...*Cred
 // If called multiple times, the LastBackup field is set to the value of the last call.
 func (b *ManagedServiceStatusApplyConfiguration) WithLastBackup(value *BackupSummaryApplyConfiguration) *ManagedServiceStatusApplyConfiguration {
 	b.LastBackup = value
+	return b
+}
+
+// WithUsage sets the Usage field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Usage field is set to the value of the last call.
+func (b *ManagedServiceStatusApplyConfiguration) WithUsage(value *UsageApplyConfiguration) *ManagedServiceStatusApplyConfiguration {
+	b.Usage = value
 	return b
 }
 

@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+import (
+	servicesv1alpha1 "github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
 // PlanTopologyApplyConfiguration represents a declarative configuration of the PlanTopology type for use
 // with apply.
 //
@@ -13,8 +17,14 @@ type PlanTopologyApplyConfiguration struct {
 	MaxInstances *int32 `json:"maxInstances,omitempty"`
 	// defaultInstances is for a service that names no number. Defaults to minInstances, or 1.
 	DefaultInstances *int32 `json:"defaultInstances,omitempty"`
-	// ha promises a standby, and so needs at least two instances.
+	// ha promises a synchronous standby, and so needs at least two instances.
 	HA *bool `json:"ha,omitempty"`
+	// synchronousStandbys is how many standbys confirm each commit, as far as the service has that many.
+	// If it is left out, one does when ha is true, and none otherwise.
+	SynchronousStandbys *int32 `json:"synchronousStandbys,omitempty"`
+	// durability says what a commit does while too few standbys are up. If it is left out, it is required
+	// for a service with a standby to spare, as with three instances, and preferred for a smaller one.
+	Durability *servicesv1alpha1.Durability `json:"durability,omitempty"`
 }
 
 // PlanTopologyApplyConfiguration constructs a declarative configuration of the PlanTopology type for use with
@@ -52,5 +62,21 @@ func (b *PlanTopologyApplyConfiguration) WithDefaultInstances(value int32) *Plan
 // If called multiple times, the HA field is set to the value of the last call.
 func (b *PlanTopologyApplyConfiguration) WithHA(value bool) *PlanTopologyApplyConfiguration {
 	b.HA = &value
+	return b
+}
+
+// WithSynchronousStandbys sets the SynchronousStandbys field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the SynchronousStandbys field is set to the value of the last call.
+func (b *PlanTopologyApplyConfiguration) WithSynchronousStandbys(value int32) *PlanTopologyApplyConfiguration {
+	b.SynchronousStandbys = &value
+	return b
+}
+
+// WithDurability sets the Durability field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Durability field is set to the value of the last call.
+func (b *PlanTopologyApplyConfiguration) WithDurability(value servicesv1alpha1.Durability) *PlanTopologyApplyConfiguration {
+	b.Durability = &value
 	return b
 }

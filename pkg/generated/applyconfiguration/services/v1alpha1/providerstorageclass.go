@@ -19,6 +19,9 @@ type ProviderStorageClassApplyConfiguration struct {
 	Expansion *bool `json:"expansion,omitempty"`
 	// topologyAware records whether a volume is tied to a zone or node.
 	TopologyAware *bool `json:"topologyAware,omitempty"`
+	// outlivesWorker says that another worker can mount a volume once its own is gone. A drain then moves a service
+	// of one instance. Otherwise the drain is blocked, because the worker holds the only copy of the data.
+	OutlivesWorker *bool `json:"outlivesWorker,omitempty"`
 	// performanceClass is a label for the class's speed, such as Standard.
 	PerformanceClass *string `json:"performanceClass,omitempty"`
 	// planeStorageBudget is the most storage of this class that services may reserve on one plane.
@@ -60,6 +63,14 @@ func (b *ProviderStorageClassApplyConfiguration) WithExpansion(value bool) *Prov
 // If called multiple times, the TopologyAware field is set to the value of the last call.
 func (b *ProviderStorageClassApplyConfiguration) WithTopologyAware(value bool) *ProviderStorageClassApplyConfiguration {
 	b.TopologyAware = &value
+	return b
+}
+
+// WithOutlivesWorker sets the OutlivesWorker field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the OutlivesWorker field is set to the value of the last call.
+func (b *ProviderStorageClassApplyConfiguration) WithOutlivesWorker(value bool) *ProviderStorageClassApplyConfiguration {
+	b.OutlivesWorker = &value
 	return b
 }
 

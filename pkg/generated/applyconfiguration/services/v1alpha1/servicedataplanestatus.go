@@ -22,6 +22,8 @@ type ServiceDataPlaneStatusApplyConfiguration struct {
 	ReadyFamilies []string `json:"readyFamilies,omitempty"`
 	// capabilities are what the plane offers now, such as projectObjectStore.
 	Capabilities []string `json:"capabilities,omitempty"`
+	// runnerSelected is set for good once the CAPI Cluster has had the label that selects it for the runner.
+	RunnerSelected *bool `json:"runnerSelected,omitempty"`
 	// runnerVersion is the version that the runner reports.
 	RunnerVersion *string `json:"runnerVersion,omitempty"`
 	// capacity is the ledger's account of the plane.
@@ -79,6 +81,14 @@ func (b *ServiceDataPlaneStatusApplyConfiguration) WithCapabilities(values ...st
 	for i := range values {
 		b.Capabilities = append(b.Capabilities, values[i])
 	}
+	return b
+}
+
+// WithRunnerSelected sets the RunnerSelected field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RunnerSelected field is set to the value of the last call.
+func (b *ServiceDataPlaneStatusApplyConfiguration) WithRunnerSelected(value bool) *ServiceDataPlaneStatusApplyConfiguration {
+	b.RunnerSelected = &value
 	return b
 }
 

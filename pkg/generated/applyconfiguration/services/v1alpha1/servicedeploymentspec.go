@@ -31,6 +31,12 @@ type ServiceDeploymentSpecApplyConfiguration struct {
 	Parameters *runtime.RawExtension `json:"parameters,omitempty"`
 	// bucket is the Project's backup bucket, once its claim has been read.
 	Bucket *string `json:"bucket,omitempty"`
+	// bucketClaimUID tells the bucket from a later one of the same name.
+	BucketClaimUID *types.UID `json:"bucketClaimUID,omitempty"`
+	// archiveBreak is the last time that backups were turned off, or that the bucket was replaced.
+	ArchiveBreak *ArchiveBreakApplyConfiguration `json:"archiveBreak,omitempty"`
+	// lastReadyImage is the image that the engine was ready with before the last MinorUpgrade.
+	LastReadyImage *string `json:"lastReadyImage,omitempty"`
 	// backupMethod is the family bundle's, as of the placement or the last adoption.
 	BackupMethod *servicesv1alpha1.BackupMethod `json:"backupMethod,omitempty"`
 	// overrides are the sizes that operations have set.
@@ -128,6 +134,30 @@ func (b *ServiceDeploymentSpecApplyConfiguration) WithParameters(value runtime.R
 // If called multiple times, the Bucket field is set to the value of the last call.
 func (b *ServiceDeploymentSpecApplyConfiguration) WithBucket(value string) *ServiceDeploymentSpecApplyConfiguration {
 	b.Bucket = &value
+	return b
+}
+
+// WithBucketClaimUID sets the BucketClaimUID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the BucketClaimUID field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithBucketClaimUID(value types.UID) *ServiceDeploymentSpecApplyConfiguration {
+	b.BucketClaimUID = &value
+	return b
+}
+
+// WithArchiveBreak sets the ArchiveBreak field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ArchiveBreak field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithArchiveBreak(value *ArchiveBreakApplyConfiguration) *ServiceDeploymentSpecApplyConfiguration {
+	b.ArchiveBreak = value
+	return b
+}
+
+// WithLastReadyImage sets the LastReadyImage field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the LastReadyImage field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithLastReadyImage(value string) *ServiceDeploymentSpecApplyConfiguration {
+	b.LastReadyImage = &value
 	return b
 }
 

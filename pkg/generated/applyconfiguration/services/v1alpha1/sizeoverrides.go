@@ -17,7 +17,7 @@ type SizeOverridesApplyConfiguration struct {
 	CPU *resource.Quantity `json:"cpu,omitempty"`
 	// memory comes from Resize.
 	Memory *resource.Quantity `json:"memory,omitempty"`
-	// storage comes from ExpandStorage.
+	// storage comes from ExpandStorage or spec.storage.autoGrow.
 	Storage *resource.Quantity `json:"storage,omitempty"`
 }
 

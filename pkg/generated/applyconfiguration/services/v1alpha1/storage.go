@@ -15,6 +15,8 @@ type StorageApplyConfiguration struct {
 	Size *resource.Quantity `json:"size,omitempty"`
 	// class is a StorageClass that the plan allows. It cannot be changed.
 	Class *string `json:"class,omitempty"`
+	// autoGrow lets the hub grow the volumes by half whenever one is three quarters full. It can be changed at any time.
+	AutoGrow *AutoGrowApplyConfiguration `json:"autoGrow,omitempty"`
 }
 
 // StorageApplyConfiguration constructs a declarative configuration of the Storage type for use with
@@ -36,5 +38,13 @@ func (b *StorageApplyConfiguration) WithSize(value resource.Quantity) *StorageAp
 // If called multiple times, the Class field is set to the value of the last call.
 func (b *StorageApplyConfiguration) WithClass(value string) *StorageApplyConfiguration {
 	b.Class = &value
+	return b
+}
+
+// WithAutoGrow sets the AutoGrow field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the AutoGrow field is set to the value of the last call.
+func (b *StorageApplyConfiguration) WithAutoGrow(value *AutoGrowApplyConfiguration) *StorageApplyConfiguration {
+	b.AutoGrow = value
 	return b
 }
