@@ -3,6 +3,6 @@ kind: ServiceFamilyBundle
 metadata:
   name: postgresql
 spec:
-  minRunnerVersion: 0.1.0
-  minAdapterVersion: 1
+  minRunnerVersion: 0.2.0
+  minAdapterVersion: 2
   backupMethod: InTree

@@ -8,11 +8,11 @@ metadata:
 spec:
   classRef:
     name: postgresql
-  revision: "1"
+  revision: "2"
   description: One PostgreSQL instance, for development.
   engineVersion: "17"
   allowedImages:
-  - ghcr.io/cloudnative-pg/postgresql:17.6-system-trixie
+  - ghcr.io/cloudnative-pg/postgresql:17.12-system-trixie
   minIsolation: TenantCluster
   allowedPlacementModes: [TenantCluster]
   allowedConnectivityClasses: [tenant-native]

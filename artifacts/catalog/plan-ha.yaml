@@ -8,11 +8,11 @@ metadata:
 spec:
   classRef:
     name: postgresql
-  revision: "1"
-  description: A PostgreSQL primary with a standby on another worker.
+  revision: "2"
+  description: A PostgreSQL primary with a synchronous standby on another worker.
   engineVersion: "17"
   allowedImages:
-  - ghcr.io/cloudnative-pg/postgresql:17.6-system-trixie
+  - ghcr.io/cloudnative-pg/postgresql:17.12-system-trixie
   minIsolation: TenantCluster
   allowedPlacementModes: [TenantCluster]
   allowedConnectivityClasses: [tenant-native]

@@ -13,6 +13,7 @@ spec:
     snapshot: false
     expansion: true
     topologyAware: false
+    outlivesWorker: true
     performanceClass: Standard
     planeStorageBudget: 256Gi
   loadBalancer:

@@ -6,3 +6,24 @@ resources:
 - provider.yaml
 components:
 - ../tenant-cluster
+replacements:
+- source: {kind: ConfigMap, name: provider, fieldPath: data.volumesOutliveWorkers}
+  targets:
+  - select: {kind: ProviderProfile}
+    fieldPaths: [spec.storageClasses.0.outlivesWorker]
+- source: {kind: ConfigMap, name: provider, fieldPath: data.minWorkerCPU}
+  targets:
+  - select: {kind: ProviderProfile}
+    fieldPaths: [spec.minWorkerCPU]
+- source: {kind: ConfigMap, name: provider, fieldPath: data.minWorkerMemory}
+  targets:
+  - select: {kind: ProviderProfile}
+    fieldPaths: [spec.minWorkerMemory]
+- source: {kind: ConfigMap, name: provider, fieldPath: data.instanceCPU}
+  targets:
+  - select: {kind: ManagedServicePlan}
+    fieldPaths: [spec.capacity.cpu]
+- source: {kind: ConfigMap, name: provider, fieldPath: data.instanceMemory}
+  targets:
+  - select: {kind: ManagedServicePlan}
+    fieldPaths: [spec.capacity.memory]

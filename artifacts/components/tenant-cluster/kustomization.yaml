@@ -5,6 +5,11 @@ kind: Component
 resources:
 - ../../catalog
 - ../../clusterprofiles
+patches:
+# The sandbox's volumes outlive their workers. A provider's do only if its own component says so.
+- target: {kind: ProviderProfile}
+  patch: |
+    - {op: replace, path: /spec/storageClasses/0/outlivesWorker, value: false}
 replacements:
 - source: {kind: ConfigMap, name: provider, fieldPath: data.name}
   targets:
@@ -30,5 +35,5 @@ replacements:
     fieldPaths: [spec.backup.objectStoreEndpoint]
 - source: {kind: ConfigMap, name: provider, fieldPath: data.hubNamespace}
   targets:
-  - select: {kind: ClusterProfile}
+  - select: {kind: ClusterProfile, name: service-runner}
     fieldPaths: ["spec.policyRefs.[name=service-runner].namespace"]

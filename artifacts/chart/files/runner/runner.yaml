@@ -73,19 +73,26 @@ rules:
   verbs: [get, list, watch, create, patch]
 - apiGroups: [postgresql.cnpg.io]
   resources: [scheduledbackups]
-  verbs: [create, patch, delete]
+  verbs: [get, create, patch, delete]
 - apiGroups: [postgresql.cnpg.io]
   resources: [backups]
   verbs: [get, list, watch, create, delete]
 - apiGroups: [barmancloud.cnpg.io]
   resources: [objectstores]
   verbs: [create, patch]
-# To see whether a volume has grown, and whether a restore keeps failing.
+# To see whether a change has taken effect, and to bring it to an instance that is down.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]
-  verbs: [list]
+  verbs: [list, patch, delete]
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [patch, delete]
 - apiGroups: [batch]
   resources: [jobs]
+  verbs: [list, delete]
+# To see who installed the operator.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
   verbs: [list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
