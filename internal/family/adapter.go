@@ -29,7 +29,7 @@ const (
 //
 // The runner checks signatures, keeps the records, and makes and deletes the
 // instance's namespace. An adapter works inside that namespace and never
-// deletes data. Its methods are idempotent, and explain a failure with a Problem.
+// deletes the primary's data. Its methods are idempotent, and explain a failure with a Problem.
 type Adapter interface {
 	// Version rises when the adapter learns something that a bundle may require.
 	Version() int32
@@ -38,8 +38,11 @@ type Adapter interface {
 	// ProbeAdmission shows, without storing anything, that a create of the engine
 	// resource reaches the operator's webhooks.
 	ProbeAdmission(ctx context.Context) error
+	// FindOperator says who installed the engine's operator.
+	FindOperator(ctx context.Context) (protocol.OperatorOwner, error)
 	// Apply makes the engine match a revision. Unless mayCreate is set, a missing
 	// engine is ReasonEngineMissing: an empty database must not replace a lost one.
+	// While the engine is unwell, the runner calls it again every few seconds.
 	Apply(ctx context.Context, instruction protocol.Instruction, mayCreate bool) error
 	// Observe reports the engine's health, with the operator's own words as notes.
 	Observe(ctx context.Context, instance protocol.Instance) (protocol.Engine, []protocol.Note)

@@ -19,10 +19,11 @@ type Backups struct {
 	// is shown to the Project, so the pattern must leave no room for words.
 	ID *regexp.Regexp
 	// Record, if set, copies into a backup's record the parameters that a restore must repeat.
+	// It is called again with each later version of the service's parameters.
 	Record func(parameters.Values, *v1alpha1.BackupRecovery)
 	// Restore, if set, returns the parameters of a restore's target. A conflict
-	// is a message that says why the asked ones do not fit the backup.
-	Restore func(asked parameters.Values, backup v1alpha1.BackupRecovery) (target *runtime.RawExtension, conflict string)
+	// is a message that says why the asked ones do not fit the backup. toTime means that the archive is replayed past the backup's end.
+	Restore func(asked parameters.Values, backup v1alpha1.BackupRecovery, toTime bool) (target *runtime.RawExtension, conflict string)
 }
 
 func (b Backups) idOrEmpty(id string) string {

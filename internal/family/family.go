@@ -33,6 +33,8 @@ type Descriptor struct {
 	Advice    Advice
 	// CheckPlan, if set, holds the family's own rules for a plan.
 	CheckPlan func(*v1alpha1.ManagedServicePlan) field.ErrorList
+	// CheckParameters, if set, holds the rules that a class's schema cannot express. Its error is shown to the Project.
+	CheckParameters func(parameters.Values, v1alpha1.EffectiveConfiguration) error
 }
 
 // Role is a login that the engine has a password for.
@@ -68,6 +70,10 @@ type Advice struct {
 	PodSelector string
 	// Problems replaces the hub's general sentence about a reason.
 	Problems map[protocol.Reason]string
+	// ReplaceStandby is the command that gives up the volume of the standby {member} in {namespace}, and makes a new copy.
+	ReplaceStandby string
+	// OperatorNeeds says what an operator that the tenant installed must be like.
+	OperatorNeeds string
 	// BackupsWork is the message of BackupReady while it is True.
 	BackupsWork string
 	// StoreUnreachable says what to do, and what is at stake, while the backup store cannot be reached.

@@ -50,6 +50,12 @@ func parseBucketClaim(object *unstructured.Unstructured) BucketClaim {
 	return BucketClaim{UID: object.GetUID(), Bound: stringAt(object, "status", "phase") == "Bound", Created: object.GetCreationTimestamp().Time}
 }
 
+// BucketClaimManifest is a claim with the class and the bucket name that Kube-DC would give it, as JSON.
+func BucketClaimManifest(project, name string) string {
+	return fmt.Sprintf(`{"apiVersion":"objectbucket.io/v1alpha1","kind":"ObjectBucketClaim","metadata":{"name":%q},`+
+		`"spec":{"storageClassName":"ceph-bucket","bucketName":%q}}`, name, project+"-"+name)
+}
+
 // ParseBucket reads the ConfigMap and the Secret of a Bound claim. It is Absent
 // until both are filled in, and Unreadable if a value is invalid.
 func ParseBucket(settings *corev1.ConfigMap, key *corev1.Secret) (Bucket, observed.Presence, error) {

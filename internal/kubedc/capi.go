@@ -35,6 +35,8 @@ type CAPICluster struct {
 	controlPlane string
 	provider     string
 	families     []string
+	// selection has every label under v1alpha1.FamilyLabelPrefix.
+	selection map[string]string
 }
 
 func parseCAPICluster(object *unstructured.Unstructured) CAPICluster {
@@ -47,7 +49,14 @@ func parseCAPICluster(object *unstructured.Unstructured) CAPICluster {
 		provider:     labels[LabelProvider],
 	}
 	for key, value := range labels {
-		if family, ok := strings.CutPrefix(key, v1alpha1.FamilyLabelPrefix); ok && value == v1alpha1.Enabled {
+		family, ok := strings.CutPrefix(key, v1alpha1.FamilyLabelPrefix)
+		if !ok {
+			continue
+		}
+		if cluster.selection == nil {
+			cluster.selection = map[string]string{}
+		}
+		if cluster.selection[key] = value; value == v1alpha1.Enabled {
 			cluster.families = append(cluster.families, family)
 		}
 	}

@@ -80,6 +80,7 @@ func (l Lookup) chain(id v1alpha1.DataPlaneSource) Chain {
 		},
 		Provider: cluster.Value.provider,
 		Selected: cluster.Value.families,
+		Labels:   cluster.Value.selection,
 	}
 }
 

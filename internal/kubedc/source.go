@@ -26,6 +26,8 @@ type Chain struct {
 	// Provider and Selected are the CAPI Cluster's provider label and family labels.
 	Provider string
 	Selected []string
+	// Labels has every label under v1alpha1.FamilyLabelPrefix, with its value.
+	Labels map[string]string
 }
 
 // Break says, as a clause, what is wrong with a chain.

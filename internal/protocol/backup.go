@@ -24,13 +24,13 @@ const (
 )
 
 // BackupKey identifies a backup within its instance and says what started it:
-// manual-<digest>, final-<sequence>, other-<digest>, or the time of a schedule.
+// manual-<digest>, final-<sequence>, other-<digest>, the time of a schedule, or base-<digest>-<time>.
 // Except for other-, the engine's backup object is named <engine>-<key>.
 type BackupKey string
 
-var backupKeyPattern = regexp.MustCompile(`^([0-9]{14}|(manual|other)-[0-9a-f]{16}|final-[0-9]{1,16})$`)
+var backupKeyPattern = regexp.MustCompile(`^([0-9]{14}|(manual|other)-[0-9a-f]{16}|final-[0-9]{1,16}|base-[0-9a-f]{6}-[0-9]{1,10})$`)
 
-// Valid reports whether the key has one of the four forms.
+// Valid reports whether the key has one of those forms.
 func (k BackupKey) Valid() bool { return backupKeyPattern.MatchString(string(k)) }
 
 // Origin is what started a backup.
@@ -66,6 +66,21 @@ func ManualBackup(operation types.UID) BackupKey {
 // FinalBackup is the key of a deletion grant's backup.
 func FinalBackup(sequence int64) BackupKey {
 	return BackupKey("final-" + strconv.FormatInt(sequence, 10))
+}
+
+// BaseBackup is the key of one attempt at the first backup of a schedule.
+func BaseBackup(schedule types.UID, at time.Time) BackupKey {
+	return BackupKey(basePrefix(schedule) + strconv.FormatInt(at.Unix(), 10))
+}
+
+func basePrefix(schedule types.UID) string { return "base-" + digest([]byte(schedule))[:6] + "-" }
+
+// IsBase reports whether the key is a BaseBackup of any schedule.
+func (k BackupKey) IsBase() bool { return strings.HasPrefix(string(k), "base-") }
+
+// IsBaseOf reports whether the key is a BaseBackup of that schedule.
+func (k BackupKey) IsBaseOf(schedule types.UID) bool {
+	return strings.HasPrefix(string(k), basePrefix(schedule))
 }
 
 // OtherBackup is the key of a backup object that somebody else made, and whose name is therefore free text.

@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
@@ -46,6 +47,13 @@ type Instruction struct {
 	BackupPlugin bool `json:"backupPlugin,omitempty"`
 	// Restore is nil for an instance that starts empty.
 	Restore *Restore `json:"restore,omitempty"`
+
+	// The next three fields follow from the plan and the provider profile. A change to them does not raise the sequence.
+	Replication Replication `json:"replication,omitzero"`
+	// VolumesMove says that a volume outlives its worker, so that even an only instance may be evicted.
+	VolumesMove bool `json:"volumesMove,omitempty"`
+	// Maintenance is when the engine may restart for a change that nobody asked of this instance. Nil means at any time.
+	Maintenance *Window `json:"maintenance,omitempty"`
 
 	// Provisioned says that the hub has seen a revision applied. The runner then never creates the
 	// engine again, even if it has lost its own record. Setting it does not raise the sequence.
@@ -105,6 +113,13 @@ type Size struct {
 	StorageClass string            `json:"storageClass,omitempty"`
 }
 
+// Replication says which standbys a commit waits for. The zero value is asynchronous replication.
+type Replication struct {
+	SynchronousStandbys int32 `json:"synchronousStandbys"`
+	// Required makes a commit wait even while too few standbys are up.
+	Required bool `json:"required,omitempty"`
+}
+
 // Backup says where and when an instance is backed up. The bucket's keys
 // travel apart from it, in a KindBackupKeys Secret.
 type Backup struct {
@@ -116,6 +131,8 @@ type Backup struct {
 	// backups on a schedule.
 	Schedule      string `json:"schedule,omitempty"`
 	RetentionDays int32  `json:"retentionDays,omitempty"`
+	// BrokenAt is when the archive was last broken off, by the hub's clock. Each new value calls for a new base backup.
+	BrokenAt time.Time `json:"brokenAt,omitzero"`
 }
 
 // Validate names the first thing that would make a runner refuse the instruction.
@@ -146,6 +163,8 @@ func (i Instruction) validateRevision() error {
 		return fmt.Errorf("revision %d is out of range", i.Revision)
 	case size.Instances < 1 || size.CPU.Sign() <= 0 || size.Memory.Sign() <= 0 || size.Storage.Sign() <= 0:
 		return errors.New("instances, CPU, memory and storage must be positive")
+	case !within(size.Instances-1, i.Replication.SynchronousStandbys):
+		return errors.New("there are fewer standbys than must confirm a commit")
 	case i.Image == "":
 		return errors.New("a revision needs an image")
 	case i.Backup != nil:

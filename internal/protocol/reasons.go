@@ -17,6 +17,7 @@ const (
 	ReasonEndpointSliceMissing Reason = "EndpointSliceMissing"
 	ReasonAdapterMissing       Reason = "AdapterMissing"
 	ReasonOperatorMissing      Reason = "OperatorMissing"
+	ReasonOperatorUnsuitable   Reason = "OperatorUnsuitable"
 	ReasonWebhookMissing       Reason = "WebhookMissing"
 	ReasonWebhookUnreachable   Reason = "WebhookUnreachable"
 	ReasonAdmissionDenied      Reason = "AdmissionDenied"
@@ -72,6 +73,14 @@ const (
 	ReasonArchivingFailing Reason = "ArchivingFailing"
 	ReasonBackupFailing    Reason = "BackupFailing"
 	ReasonRestoreFailing   Reason = "RestoreFailing"
+
+	ReasonPrimaryUnreachable   Reason = "PrimaryUnreachable"
+	ReasonConnectionsRefused   Reason = "ConnectionsRefused"
+	ReasonStandbyDown          Reason = "StandbyDown"
+	ReasonStandbyStranded      Reason = "StandbyStranded"
+	ReasonNoSynchronousStandby Reason = "NoSynchronousStandby"
+	ReasonOnlyCopy             Reason = "OnlyCopy"
+	ReasonBaseBackupPending    Reason = "BaseBackupPending"
 )
 
 // Why a receipt has its outcome. ReasonNamespaceMissing, ReasonNamespaceConflict
@@ -100,7 +109,7 @@ var (
 	probeReasons = reasonSet{
 		ReasonUnreachable, ReasonCertificateUntrusted, ReasonServerError, ReasonEndpointSliceMissing,
 		ReasonAdapterMissing, ReasonOperatorMissing, ReasonWebhookMissing, ReasonWebhookUnreachable,
-		ReasonAdmissionDenied, ReasonReadFailed,
+		ReasonAdmissionDenied, ReasonReadFailed, ReasonOperatorUnsuitable,
 	}
 	refusalReasons = reasonSet{
 		ReasonSignatureInvalid, ReasonWrongAudience, ReasonEarlierGeneration, ReasonReplayed, ReasonFenced,
@@ -118,6 +127,8 @@ var (
 		ReasonUnschedulable, ReasonImagePullFailing, ReasonCrashLooping, ReasonEngineStuck, ReasonEngineNotReady,
 		ReasonServiceMissing, ReasonNoPrimary, ReasonBackupDisabled, ReasonArchivingPending,
 		ReasonArchivingFailing, ReasonBackupFailing, ReasonRestoreFailing,
+		ReasonPrimaryUnreachable, ReasonConnectionsRefused, ReasonStandbyDown, ReasonStandbyStranded,
+		ReasonNoSynchronousStandby, ReasonOnlyCopy, ReasonBaseBackupPending,
 	}
 	bindingReasons = reasonSet{
 		ReasonPasswordPending, ReasonSecretConflict, ReasonNamespaceMissing, ReasonNamespaceConflict, ReasonApplyFailed,

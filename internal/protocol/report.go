@@ -40,7 +40,24 @@ type Family struct {
 	AdapterVersion int32 `json:"adapterVersion"`
 	// Admission is the result of a dry-run create of the engine resource.
 	Admission Check `json:"admission"`
+	// Operator is empty when the runner could not tell.
+	Operator OperatorOwner `json:"operator,omitempty"`
 }
+
+// OperatorOwner says who installed a family's engine operator.
+type OperatorOwner string
+
+const (
+	// OperatorAbsent means that nobody did.
+	OperatorAbsent OperatorOwner = "Absent"
+	// OperatorOfPlatform has the annotation DeliveryAnnotation.
+	OperatorOfPlatform OperatorOwner = "Platform"
+	// OperatorOfTenant is any other. The platform must leave it alone.
+	OperatorOfTenant OperatorOwner = "Tenant"
+)
+
+// DeliveryAnnotation is on what the shipped ClusterProfiles install.
+const DeliveryAnnotation = "services.kube-dc.com/delivery"
 
 // Capability is something that the runner found in the cluster.
 type Capability string
@@ -113,6 +130,9 @@ func (r *Report) vet() bool {
 			return false
 		}
 		family.Admission.vet(probeReasons)
+		if !slices.Contains([]OperatorOwner{OperatorAbsent, OperatorOfPlatform, OperatorOfTenant}, family.Operator) {
+			family.Operator = ""
+		}
 	}
 	for i := range r.Egress {
 		r.Egress[i].vet(probeReasons)

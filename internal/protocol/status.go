@@ -51,6 +51,14 @@ type Engine struct {
 	Primary int32 `json:"primary,omitempty"`
 	// StorageBytes is the capacity of the smallest volume, or 0 when one has none yet.
 	StorageBytes int64 `json:"storageBytes,omitempty"`
+	// UsedPercent is the share of StorageBytes that the largest instance takes, rounded up. It is 0 when none could be measured.
+	UsedPercent int32 `json:"usedPercent,omitempty"`
+	// Replication says whether enough standbys confirm each commit, and Drain whether the primary's
+	// worker can be drained. Each is nil if the adapter cannot tell.
+	Replication *Check `json:"replication,omitempty"`
+	Drain       *Check `json:"drain,omitempty"`
+	// Stranded is the ordinal of the standby that ReasonStandbyStranded is about.
+	Stranded int32 `json:"stranded,omitempty"`
 }
 
 // Outcome is what a detach or deletion really did.
@@ -102,9 +110,14 @@ func (e *Engine) vet() bool {
 	e.Ready.vet(healthReasons)
 	e.Connectivity.vet(healthReasons)
 	e.Backup.vet(healthReasons)
+	for _, check := range []*Check{e.Replication, e.Drain} {
+		if check != nil {
+			check.vet(healthReasons)
+		}
+	}
 	e.UID = matchOrEmpty(uidPattern, e.UID)
 	e.Version = matchOrEmpty(versionPattern, e.Version)
-	return within(maxCount, e.ReadyInstances, e.Primary) && e.StorageBytes >= 0
+	return within(maxCount, e.ReadyInstances, e.Primary, e.Stranded) && within(100, e.UsedPercent) && e.StorageBytes >= 0
 }
 
 // vet accepts an unknown reason but not an unknown outcome, because the hub

@@ -6,6 +6,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	coreinformers "k8s.io/client-go/informers/core/v1"
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/tools/cache"
@@ -35,11 +36,13 @@ type pod struct {
 	node     string
 	requests amount
 	// managed pods belong to an instance, which the hub's ledger already charges.
-	managed bool
-	trouble *family.Problem
+	managed  bool
+	instance types.UID
+	trouble  *family.Problem
 }
 
-func newClusterView(client kubernetes.Interface, changed func()) (*clusterView, error) {
+// newClusterView calls changed for each change, and instanceChanged too if that is to an instance's pod.
+func newClusterView(client kubernetes.Interface, changed func(), instanceChanged func(types.UID)) (*clusterView, error) {
 	v := &clusterView{
 		nodes: coreinformers.NewNodeInformer(client, 0, nil),
 		pods: coreinformers.NewFilteredPodInformer(client, metav1.NamespaceAll, 0,
@@ -54,7 +57,12 @@ func newClusterView(client kubernetes.Interface, changed func()) (*clusterView, 
 			return nil, err
 		}
 	}
-	return v, nil
+	_, err := v.pods.AddEventHandler(informing.OnChange(func(p *pod) {
+		if p.managed {
+			instanceChanged(p.instance)
+		}
+	}))
+	return v, err
 }
 
 func (v *clusterView) synced() bool { return v.nodes.HasSynced() && v.pods.HasSynced() }
@@ -109,27 +117,8 @@ func condenseNode(n *corev1.Node) *node {
 func condensePod(p *corev1.Pod) *pod {
 	c := &pod{ObjectMeta: identity(p.ObjectMeta), node: p.Spec.NodeName, requests: requestsOf(p)}
 	if _, c.managed = p.Labels[protocol.InstanceLabel]; c.managed {
-		c.trouble = troubleOf(&p.Status)
+		c.instance = types.UID(p.Labels[protocol.InstanceLabel])
+		c.trouble = family.PodTrouble(&p.Status)
 	}
 	return c
-}
-
-func troubleOf(status *corev1.PodStatus) *family.Problem {
-	for _, c := range status.Conditions {
-		if c.Type == corev1.PodScheduled && c.Status == corev1.ConditionFalse && c.Reason == corev1.PodReasonUnschedulable {
-			return &family.Problem{Reason: protocol.ReasonUnschedulable, Detail: c.Message}
-		}
-	}
-	for _, c := range slices.Concat(status.InitContainerStatuses, status.ContainerStatuses) {
-		if c.State.Waiting == nil {
-			continue
-		}
-		switch c.State.Waiting.Reason {
-		case "ErrImagePull", "ImagePullBackOff", "InvalidImageName":
-			return &family.Problem{Reason: protocol.ReasonImagePullFailing, Detail: c.State.Waiting.Message}
-		case "CrashLoopBackOff":
-			return &family.Problem{Reason: protocol.ReasonCrashLooping, Detail: c.State.Waiting.Message}
-		}
-	}
-	return nil
 }

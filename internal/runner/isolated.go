@@ -26,6 +26,11 @@ func (a isolated) ProbeAdmission(ctx context.Context) (err error) {
 	return a.Adapter.ProbeAdmission(ctx)
 }
 
+func (a isolated) FindOperator(ctx context.Context) (owner protocol.OperatorOwner, err error) {
+	defer panics.Recover(&err)
+	return a.Adapter.FindOperator(ctx)
+}
+
 // Observe reports a panic as an unreadable engine. Otherwise the record would go on showing the last health.
 func (a isolated) Observe(ctx context.Context, instance protocol.Instance) (engine protocol.Engine, notes []protocol.Note) {
 	defer panics.Recover(new(error))

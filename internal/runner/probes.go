@@ -85,6 +85,10 @@ func (p *prober) probe(ctx context.Context, trust protocol.Trust) findings {
 		f.Families[i].Name = name
 		if adapter := p.adapters[name]; adapter != nil {
 			f.Families[i].AdapterVersion, test = adapter.Version(), adapter.ProbeAdmission
+			r.start(ctx, "operator", name, new(protocol.Check), func(ctx context.Context) (err error) {
+				f.Families[i].Operator, err = adapter.FindOperator(ctx)
+				return err
+			})
 		}
 		r.start(ctx, "admission", name, &f.Families[i].Admission, test)
 	}

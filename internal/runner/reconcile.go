@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -65,6 +66,8 @@ func (r *Runner) reconcileNext(ctx context.Context) bool {
 	switch {
 	case s.rec.Receipt != nil:
 		r.queue.AddAfter(uid, time.Hour)
+	case unsettled(s.rec):
+		r.queue.AddAfter(uid, min(unsettledInterval, trust.ProbeInterval()))
 	case s.rec.AcceptedSequence > 0:
 		r.queue.AddAfter(uid, trust.ProbeInterval())
 	}
@@ -206,10 +209,9 @@ func (s *reconcileState) observe(ctx context.Context, namespace namespaceState) 
 		return family.Unavailable(protocol.ReasonReadFailed)
 	}
 	engine, notes := adapter.Observe(ctx, s.rec.Instance)
-	// An operator says only that it waits; its pods say for what. A full disk
-	// also makes pods crash, and is the better explanation.
-	if trouble := s.cluster.trouble(s.rec.Instance.Namespace); trouble != nil && !engine.Ready.OK &&
-		engine.Ready.Reason != protocol.ReasonDiskFull && engine.Ready.Reason != protocol.ReasonEngineMissing {
+	// An operator says only that it waits; its pods say for what. But a few reasons explain why the pods fail.
+	causes := []protocol.Reason{protocol.ReasonDiskFull, protocol.ReasonEngineMissing, protocol.ReasonStandbyStranded}
+	if trouble := s.cluster.trouble(s.rec.Instance.Namespace); trouble != nil && !engine.Ready.OK && !slices.Contains(causes, engine.Ready.Reason) {
 		engine.Ready = protocol.Failed(trouble.Reason)
 		s.note(*trouble)
 	}

@@ -86,11 +86,17 @@ func (s *reconcileState) createNamespace(ctx context.Context) error {
 	return nil
 }
 
-// repair applies the current revision again now and then, to undo edits and to
-// pass on new bucket keys. The revision stays applied if that fails.
+// lastApply is when an instance's revision was last applied, and from which instruction.
+type lastApply struct {
+	at    time.Time
+	token string
+}
+
+// repair applies the current revision again: now and then, to undo edits and to pass on new bucket keys, and at once
+// if the instruction has changed under the same sequence or the engine is unsettled. The revision stays applied if that fails.
 func (s *reconcileState) repair(ctx context.Context, adapter family.Adapter, instruction protocol.Instruction) {
-	last, _ := s.repaired.Load(s.uid)
-	if at, ok := last.(time.Time); ok && time.Since(at) < s.trust.HeartbeatTimeout {
+	stored, _ := s.repaired.Load(s.uid)
+	if last, _ := stored.(lastApply); last.token == s.token && time.Since(last.at) < s.trust.HeartbeatTimeout && !unsettled(s.rec) {
 		return
 	}
 	if err := s.apply(ctx, adapter, instruction); err != nil {
@@ -102,7 +108,7 @@ func (s *reconcileState) repair(ctx context.Context, adapter family.Adapter, ins
 func (s *reconcileState) apply(ctx context.Context, adapter family.Adapter, instruction protocol.Instruction) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	s.repaired.Store(s.uid, time.Now())
+	s.repaired.Store(s.uid, lastApply{time.Now(), s.token})
 	if instruction.Backup != nil {
 		backup := *instruction.Backup
 		s.rec.private, backup.RetentionDays = engineRetention(s.rec.private, backup.RetentionDays, time.Now())

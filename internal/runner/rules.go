@@ -2,6 +2,7 @@ package runner
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -51,6 +52,19 @@ type private struct {
 // everApplied means that the instance may have held data, so that an empty one must not take its place.
 func (r record) everApplied() bool {
 	return r.AppliedSequence > 0 || r.Provisioned
+}
+
+// unsettled reports whether the engine has something to finish or to recover from.
+func unsettled(rec record) bool {
+	engine := rec.Engine
+	if engine == nil {
+		return false
+	}
+	unfinished := func(b protocol.PublishedBackup) bool {
+		return b.Phase == protocol.BackupPending || b.Phase == protocol.BackupRunning
+	}
+	return !engine.Ready.OK || !engine.Connectivity.OK || !engine.Backup.OK && engine.Backup.Reason != protocol.ReasonBackupDisabled ||
+		rec.Publication != nil && slices.ContainsFunc(rec.Publication.Backups, unfinished)
 }
 
 const day = 24 * time.Hour

@@ -32,6 +32,8 @@ const (
 	workersPerFamily = 4
 	requestTimeout   = 30 * time.Second
 	firstRetry       = 250 * time.Millisecond
+	// unsettledInterval is the time between two reconciles of an engine that is unwell or taking a backup.
+	unsettledInterval = 5 * time.Second
 )
 
 // Runner serves one tenant cluster.
@@ -49,7 +51,7 @@ type Runner struct {
 	queue    workqueue.TypedRateLimitingInterface[types.UID]
 
 	trustChanged, reportDue trigger
-	// repaired holds the time of each instance's last apply, as a time.Time.
+	// repaired holds each instance's lastApply.
 	repaired sync.Map
 }
 
@@ -81,7 +83,7 @@ func New(config *rest.Config, finalBackupTimeout time.Duration) (*Runner, error)
 		r.adapters[f.Name], r.familyWorkers[f.Name] = isolated{adapter}, semaphore.NewWeighted(workersPerFamily)
 	}
 	r.prober = &prober{client: client, config: config, adapters: r.adapters, metrics: r.metrics}
-	if r.cluster, err = newClusterView(client, r.reportDue.raise); err != nil {
+	if r.cluster, err = newClusterView(client, r.reportDue.raise, r.queue.Add); err != nil {
 		return nil, err
 	}
 	if _, err := r.messages.AddEventHandler(informing.OnChange(r.messageChanged)); err != nil {

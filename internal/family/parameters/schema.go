@@ -81,6 +81,9 @@ func describe(refused *jsonschema.ValidationError, printer *message.Printer) []s
 	if len(refused.Causes) == 0 {
 		sortUnknownKeys(refused)
 		path := strings.Join(append([]string{"spec.parameters"}, refused.InstanceLocation...), ".")
+		if _, excluded := refused.ErrorKind.(*kind.Not); excluded {
+			return []string{showable(path + ": this value is reserved, so choose another")}
+		}
 		return []string{showable(path + ": " + refused.ErrorKind.LocalizedString(printer))}
 	}
 	var problems []string

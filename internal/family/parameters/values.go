@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"reflect"
+	"strconv"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -69,16 +71,41 @@ func (v Values) Text(path, fallback string) string {
 	return fallback
 }
 
-// With returns the parameters with some top-level strings set.
+// Scalars returns the object at the dotted path, with each value as text. People write numbers and booleans bare.
+func (v Values) Scalars(path string) map[string]string {
+	object, _ := v.at(path).(map[string]any)
+	texts := map[string]string{}
+	for key, value := range object {
+		if number, ok := value.(float64); ok {
+			texts[key] = strconv.FormatFloat(number, 'f', -1, 64)
+		} else {
+			texts[key] = fmt.Sprint(value)
+		}
+	}
+	return texts
+}
+
+// With returns the parameters with a string set at each of the dotted paths.
 func (v Values) With(texts map[string]string) *runtime.RawExtension {
-	tree := map[string]any{}
-	maps.Copy(tree, v.tree)
-	for key, value := range texts {
-		tree[key] = value
+	tree := v.tree
+	for path, text := range texts {
+		tree = with(tree, path, text)
 	}
 	// The tree was decoded from JSON, so it encodes.
 	raw, _ := json.Marshal(tree)
 	return &runtime.RawExtension{Raw: raw}
+}
+
+func with(tree map[string]any, path, text string) map[string]any {
+	edited := map[string]any{}
+	maps.Copy(edited, tree)
+	if key, rest, nested := strings.Cut(path, "."); nested {
+		child, _ := tree[key].(map[string]any)
+		edited[key] = with(child, rest, text)
+	} else {
+		edited[key] = text
+	}
+	return edited
 }
 
 // SameAt reports whether both have the same value, or none, at the dotted path.

@@ -6,18 +6,18 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
-	typedbatchv1 "k8s.io/client-go/kubernetes/typed/batch/v1"
-	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
@@ -28,27 +28,32 @@ import (
 )
 
 type adapter struct {
-	client dynamic.Interface
-	core   typedcorev1.CoreV1Interface
-	batch  typedbatchv1.JobsGetter
+	client  dynamic.Interface
+	kube    kubernetes.Interface
+	monitor *monitor
+	// installed is closed by markInstalled, once the operator's kinds are known to exist.
+	installed     chan struct{}
+	markInstalled func()
 }
 
 func newAdapter(config *rest.Config) (family.Adapter, error) {
-	client, err := dynamic.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	core, err := typedcorev1.NewForConfig(config)
-	if err != nil {
-		return nil, err
-	}
-	batch, err := typedbatchv1.NewForConfig(config)
-	return &adapter{client: client, core: core, batch: batch}, err
+	a := &adapter{monitor: &monitor{client: newScraper(), last: map[types.UID]*reading{}}, installed: make(chan struct{})}
+	a.markInstalled = sync.OnceFunc(func() { close(a.installed) })
+	var clientErr, kubeErr error
+	a.client, clientErr = dynamic.NewForConfig(config)
+	a.kube, kubeErr = kubernetes.NewForConfig(config)
+	return a, errors.Join(clientErr, kubeErr)
 }
 
-func (*adapter) Version() int32 { return 1 }
+func (*adapter) Version() int32 { return 2 }
 
 func (a *adapter) Watch(ctx context.Context, changed func(types.UID)) {
+	// The runner is delivered before the operator, and an informer that starts too early backs off for half a minute.
+	select {
+	case <-a.installed:
+	case <-ctx.Done():
+		return
+	}
 	engines := dynamicinformer.NewFilteredDynamicInformer(a.client, clusters, metav1.NamespaceAll, 0,
 		cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc},
 		func(o *metav1.ListOptions) { o.LabelSelector = protocol.InstanceLabel }).Informer()
@@ -64,6 +69,7 @@ func (a *adapter) Watch(ctx context.Context, changed func(types.UID)) {
 
 	var running sync.WaitGroup
 	defer running.Wait()
+	running.Go(func() { a.monitor.run(ctx, changed) })
 	for informer, handle := range map[cache.SharedIndexInformer]func(metav1.Object){engines: engineChanged, taken: backupChanged} {
 		if _, err := informer.AddEventHandler(informing.OnChange(handle)); err != nil {
 			klog.ErrorS(err, "Cannot watch PostgreSQL clusters; polling them only")
@@ -73,110 +79,111 @@ func (a *adapter) Watch(ctx context.Context, changed func(types.UID)) {
 	}
 }
 
-func (a *adapter) ProbeAdmission(ctx context.Context) error {
-	probe := cluster{TypeMeta: typeMeta("Cluster"), ObjectMeta: metav1.ObjectMeta{Name: "admission-probe", Namespace: protocol.Namespace}}
-	probe.Spec.Instances, probe.Spec.Storage.Size = 1, "1Gi"
-	admitted, err := create(ctx, a.client.Resource(clusters).Namespace(probe.Namespace), &probe, metav1.DryRunAll)
-	if err != nil {
-		return family.WriteProblem(err)
-	}
-	// A dry run also succeeds when no webhook is registered at all.
-	if admitted.Spec.Affinity.PodAntiAffinityType == "" {
-		return &family.Problem{Reason: protocol.ReasonWebhookMissing, Detail: "the reply lacks the defaults that the operator's webhook sets"}
-	}
-	return nil
-}
-
 func (a *adapter) Apply(ctx context.Context, instruction protocol.Instruction, mayCreate bool) error {
-	instance := instruction.Instance
-	desired, err := renderCluster(instruction)
+	var before workload
+	existing, err := a.cluster(ctx, instruction.Instance)
+	if err == nil {
+		before, err = a.readWorkload(ctx, existing)
+	}
+	if err != nil && (!mayCreate || !errors.Is(err, errEngineMissing)) {
+		return err
+	}
+	desired, err := renderCluster(instruction, existing)
 	if err != nil {
 		return err
 	}
-	if !mayCreate {
-		existing, err := a.cluster(ctx, instance)
-		if err != nil {
+	holdRestarts(desired, before, instruction.Maintenance, time.Now())
+	if err := a.applyDependencies(ctx, instruction, desired); err != nil {
+		return err
+	}
+	if existing != nil && existing.Spec.ImageName != desired.Spec.ImageName {
+		// The operator refuses an update that changes both the image and a setting.
+		settingsOnly := *desired
+		settingsOnly.Spec.ImageName = existing.Spec.ImageName
+		if err := a.apply(ctx, clusters, &settingsOnly); err != nil {
 			return err
 		}
-		// With a UID, an apply fails instead of creating what has just been deleted.
-		desired.UID = existing.UID
-		// A volume that was grown by hand cannot shrink, and the operator would
-		// refuse every revision that asked for it.
-		if size, err := resource.ParseQuantity(existing.Spec.Storage.Size); err == nil && size.Cmp(instruction.Size.Storage) > 0 {
-			desired.Spec.Storage.Size = existing.Spec.Storage.Size
-		}
-	}
-	if err := a.applyPasswords(ctx, instruction, desired); err != nil {
-		return err
-	}
-	if err := a.applyPluginStores(ctx, instruction); err != nil {
-		return err
-	}
-	if err := a.markKeys(ctx, desired); err != nil {
-		return err
 	}
 	if err := a.apply(ctx, clusters, desired); err != nil {
 		return err
 	}
-	if err := a.applyBackups(ctx, instruction, desired); err != nil {
+	if err := a.applyBackups(ctx, instruction, desired, before); err != nil || existing == nil {
 		return err
 	}
-	if instruction.Backup != nil && instruction.Backup.Schedule != "" {
-		return a.apply(ctx, scheduledBackups, renderSchedule(instance, instruction.Backup.Schedule).of(desired))
+	return a.unblock(ctx, before, desired)
+}
+
+// holdRestarts keeps a new release of the operator, or of its backup plugin, from replacing the pods outside
+// the maintenance window. It holds nothing while they have a change of the service's own to take on.
+func holdRestarts(desired *cluster, before workload, window *protocol.Window, now time.Time) {
+	if window != nil && window.Opens(now).After(now) && !before.lagsBehind(desired) {
+		metav1.SetMetaDataAnnotation(&desired.ObjectMeta, "cnpg.io/reconcilePodSpec", "disabled")
 	}
-	err = a.client.Resource(scheduledBackups).Namespace(instance.Namespace).Delete(ctx, instance.EngineName(), metav1.DeleteOptions{})
-	if apierrors.IsNotFound(err) {
-		return nil
+}
+
+// applyDependencies writes what the Cluster refers to.
+func (a *adapter) applyDependencies(ctx context.Context, instruction protocol.Instruction, desired *cluster) error {
+	if err := a.applyPasswords(ctx, instruction, desired); err != nil {
+		return err
 	}
-	return family.WriteProblem(err)
+	secret := applycorev1.Secret(querySecret, desired.Namespace).WithLabels(desired.Labels).WithLabels(map[string]string{reloadLabel: "true"}).
+		WithData(map[string][]byte{queryKey: []byte(queries)})
+	if _, err := a.kube.CoreV1().Secrets(desired.Namespace).Apply(ctx, secret, metav1.ApplyOptions{FieldManager: family.FieldManager, Force: true}); err != nil {
+		return fmt.Errorf("write the monitoring query: %w", err)
+	}
+	if err := a.applyPluginStores(ctx, instruction); err != nil {
+		return err
+	}
+	return a.markKeys(ctx, desired)
 }
 
 func (a *adapter) Observe(ctx context.Context, instance protocol.Instance) (protocol.Engine, []protocol.Note) {
-	c, err := a.cluster(ctx, instance)
+	o, err := a.read(ctx, instance)
 	if errors.Is(err, errEngineMissing) {
 		return family.Unavailable(protocol.ReasonEngineMissing), nil
 	} else if err != nil {
 		return family.Unavailable(protocol.ReasonReadFailed), []protocol.Note{protocol.NewNote(protocol.SourceEngine, "read", err.Error())}
 	}
-	service := protocol.Passed()
-	if _, err := a.core.Services(instance.Namespace).Get(ctx, c.Name+readWrite.ServiceSuffix, metav1.GetOptions{}); apierrors.IsNotFound(err) {
-		service = protocol.Failed(protocol.ReasonServiceMissing)
-	} else if err != nil {
-		service = protocol.Failed(protocol.ReasonReadFailed)
+	var addresses []string
+	for _, pod := range o.instances {
+		if address := metricsAddress(&pod); address != "" {
+			addresses = append(addresses, address)
+		}
 	}
-	engine, notes := assess(c, service)
-	if err := a.checkEffects(ctx, c, &engine); err != nil {
-		engine.Ready = protocol.Failed(protocol.ReasonReadFailed)
-		notes = append(notes, protocol.NewNote(protocol.SourceEngine, "read", err.Error()))
+	reading, failures := a.monitor.read(ctx, addresses, o.smallestVolume())
+	a.monitor.follow(instance.UID, reading)
+	o.samples = reading.samples
+	engine, notes := o.assess()
+	if err := failures[metricsAddress(o.primary())]; err != nil {
+		notes = append(notes, protocol.NewNote(protocol.SourceEngine, "primary", err.Error()))
 	}
 	return engine, notes
 }
 
-func (a *adapter) FinalBackup(ctx context.Context, instance protocol.Instance, sequence int64) (string, error) {
-	client, desired := a.client.Resource(backups).Namespace(instance.Namespace), renderSingleBackup(instance, protocol.FinalBackup(sequence))
-	b, err := decode[backup](client.Get(ctx, desired.Name, metav1.GetOptions{}))
-	if apierrors.IsNotFound(err) {
-		var c *cluster
-		if c, err = a.cluster(ctx, instance); err != nil {
-			return "", err
-		}
-		if !c.archives() {
-			return "", &family.Problem{Reason: protocol.ReasonFinalBackupUnavailable, Detail: "the cluster has no object store"}
-		}
-		b, err = create(ctx, client, desired.of(c))
-		err = family.WriteProblem(err)
-	}
+// read returns an observation that still lacks its samples.
+func (a *adapter) read(ctx context.Context, instance protocol.Instance) (o observation, err error) {
+	c, err := a.cluster(ctx, instance)
 	if err != nil {
-		return "", err
+		return o, err
 	}
-	switch status := b.Status; {
-	case status.Phase == "completed" && status.BackupID != "":
-		return status.BackupID, nil
-	case status.Phase == "failed" || status.Phase == "invalid backup definition":
-		return "", &family.Problem{Reason: protocol.ReasonFinalBackupFailed, Detail: status.Error}
-	default:
-		return "", &family.Problem{Reason: protocol.ReasonFinalBackupRunning, Detail: status.Error}
+	if o.workload, err = a.readWorkload(ctx, c); err != nil {
+		return o, err
 	}
+	if o.archive, err = a.readArchive(ctx, instance); err != nil {
+		return o, err
+	}
+	o.service = protocol.Passed()
+	if _, err = a.kube.CoreV1().Services(c.Namespace).Get(ctx, c.Name+readWrite.ServiceSuffix, metav1.GetOptions{}); apierrors.IsNotFound(err) {
+		o.service = protocol.Failed(protocol.ReasonServiceMissing)
+	}
+	return o, ignoreNotFound(err)
+}
+
+func ignoreNotFound(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 var errEngineMissing = &family.Problem{Reason: protocol.ReasonEngineMissing}
@@ -185,6 +192,8 @@ func (a *adapter) cluster(ctx context.Context, instance protocol.Instance) (*clu
 	c, err := decode[cluster](a.client.Resource(clusters).Namespace(instance.Namespace).Get(ctx, instance.EngineName(), metav1.GetOptions{}))
 	if apierrors.IsNotFound(err) {
 		return nil, errEngineMissing
+	} else if err == nil {
+		a.markInstalled()
 	}
 	return c, err
 }

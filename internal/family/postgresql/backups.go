@@ -11,6 +11,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/family"
@@ -25,14 +26,60 @@ const (
 
 func (a *adapter) Backups(ctx context.Context, instance protocol.Instance) ([]protocol.PublishedBackup, error) {
 	all, err := a.listBackups(ctx, instance)
+	if err != nil || len(all) == 0 {
+		return nil, err
+	}
+	primary, err := a.samplePrimary(ctx, instance)
 	published := make([]protocol.PublishedBackup, len(all))
 	for i, b := range all {
 		published[i] = protocol.PublishedBackup{
-			Key: keyOf(b, instance), Phase: b.phase(), ID: b.Status.BackupID,
+			Key: keyOf(b, instance), Phase: b.phaseGiven(primary), ID: b.Status.BackupID,
 			StartedAt: cmp.Or(b.Status.StartedAt, b.CreationTimestamp).Time, CompletedAt: b.Status.StoppedAt.Time,
 		}
 	}
 	return published, err
+}
+
+func (a *adapter) FinalBackup(ctx context.Context, instance protocol.Instance, sequence int64) (string, error) {
+	client, desired := a.client.Resource(backups).Namespace(instance.Namespace), renderSingleBackup(instance, protocol.FinalBackup(sequence))
+	b, err := decode[backup](client.Get(ctx, desired.Name, metav1.GetOptions{}))
+	if apierrors.IsNotFound(err) {
+		var c *cluster
+		if c, err = a.cluster(ctx, instance); err != nil {
+			return "", err
+		}
+		if !c.archives() {
+			return "", &family.Problem{Reason: protocol.ReasonFinalBackupUnavailable, Detail: "the cluster has no object store"}
+		}
+		b, err = create(ctx, client, desired.of(c))
+		err = family.WriteProblem(err)
+	}
+	if err != nil {
+		return "", err
+	}
+	primary, err := a.samplePrimary(ctx, instance)
+	switch phase := b.phaseGiven(primary); {
+	case err != nil:
+		return "", err
+	// The data is destroyed on this answer, so the primary itself must say that the backup's WAL is archived.
+	case phase == protocol.BackupCompleted && b.Status.BackupID != "" && primary.queried:
+		return b.Status.BackupID, nil
+	case phase == protocol.BackupFailed:
+		return "", &family.Problem{Reason: protocol.ReasonFinalBackupFailed, Detail: b.Status.Error}
+	default:
+		return "", &family.Problem{Reason: protocol.ReasonFinalBackupRunning, Detail: b.Status.Error}
+	}
+}
+
+// samplePrimary returns the zero sample if there is no primary, or if it does not answer.
+func (a *adapter) samplePrimary(ctx context.Context, instance protocol.Instance) (sample, error) {
+	pods, err := a.kube.CoreV1().Pods(instance.Namespace).List(ctx,
+		metav1.ListOptions{LabelSelector: labels.Set{clusterLabel: instance.EngineName(), roleLabel: "primary"}.String()})
+	if err != nil || len(pods.Items) != 1 || metricsAddress(&pods.Items[0]) == "" {
+		return sample{}, err
+	}
+	primary, _ := scrape(ctx, a.monitor.client, metricsAddress(&pods.Items[0])) // Observe reports the failure.
+	return primary, nil
 }
 
 // listBackups returns the newest first. A snapshot of volumes is not in the archive, and is left out.
@@ -75,30 +122,41 @@ func (b *backup) phase() protocol.BackupPhase {
 	}
 }
 
-// applyBackups starts the backups that operations ask for, and clears away those that would hold them up.
-func (a *adapter) applyBackups(ctx context.Context, instruction protocol.Instruction, c *cluster) error {
+// applyBackups keeps the schedule, starts the backups that are due, and clears away those that would hold them up.
+// before is the workload as it was before the desired Cluster was applied.
+func (a *adapter) applyBackups(ctx context.Context, instruction protocol.Instruction, desired *cluster, before workload) error {
 	instance := instruction.Instance
-	client := a.client.Resource(backups).Namespace(instance.Namespace)
-	existing, err := a.listBackups(ctx, instance)
+	found, err := a.readArchive(ctx, instance)
 	if err != nil {
 		return err
 	}
-	for _, b := range existing {
+	for _, b := range found.backups {
 		if abandoned(b, keyOf(b, instance), instruction.BackupRequests, time.Now()) {
-			if err := client.Delete(ctx, b.Name, *metav1.NewRVDeletionPrecondition(b.ResourceVersion)); err != nil && !apierrors.IsNotFound(err) {
+			if err := a.deleteBackup(ctx, b); err != nil {
 				return err
 			}
 		}
 	}
+	unbroken, err := a.applySchedule(ctx, found, instruction.Backup, desired)
+	if err != nil {
+		return err
+	}
 	for _, operation := range instruction.BackupRequests {
-		wanted := renderSingleBackup(instance, protocol.ManualBackup(operation)).of(c)
-		if !slices.ContainsFunc(existing, func(b *backup) bool { return b.Name == wanted.Name }) {
-			if _, err := create(ctx, client, wanted); err != nil {
+		wanted := renderSingleBackup(instance, protocol.ManualBackup(operation)).of(desired)
+		if !slices.ContainsFunc(found.backups, func(b *backup) bool { return b.Name == wanted.Name }) {
+			if _, err := create(ctx, a.client.Resource(backups).Namespace(instance.Namespace), wanted); err != nil {
 				return family.WriteProblem(err)
 			}
 		}
 	}
-	return nil
+	if !unbroken || before.cluster == nil {
+		return nil
+	}
+	return a.applyBaseBackup(ctx, found, before)
+}
+
+func (a *adapter) deleteBackup(ctx context.Context, b *backup) error {
+	return ignoreNotFound(a.client.Resource(backups).Namespace(b.Namespace).Delete(ctx, b.Name, *metav1.NewRVDeletionPrecondition(b.ResourceVersion)))
 }
 
 // abandoned is never true of a finished backup, or of one that somebody else started.
@@ -121,7 +179,7 @@ func (a *adapter) markKeys(ctx context.Context, c *cluster) error {
 	if !c.archives() {
 		return nil
 	}
-	keys, err := a.core.Secrets(c.Namespace).Get(ctx, family.BackupKeysSecret, metav1.GetOptions{})
+	keys, err := a.kube.CoreV1().Secrets(c.Namespace).Get(ctx, family.BackupKeysSecret, metav1.GetOptions{})
 	if err != nil {
 		return fmt.Errorf("read the backup keys: %w", err)
 	}

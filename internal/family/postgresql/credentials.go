@@ -33,7 +33,7 @@ func rolesOf(c *cluster, instance protocol.Instance) map[protocol.Role]string {
 // applyPasswords makes each password once per version. The Secrets have no owner, so they outlast the Cluster.
 func (a *adapter) applyPasswords(ctx context.Context, instruction protocol.Instruction, c *cluster) error {
 	instance := instruction.Instance
-	secrets := a.core.Secrets(instance.Namespace)
+	secrets := a.kube.CoreV1().Secrets(instance.Namespace)
 	for role, username := range rolesOf(c, instance) {
 		version := max(instruction.CredentialVersions[role], 1)
 		secret, err := secrets.Get(ctx, descriptor.RoleSecret(instance, role), metav1.GetOptions{})
@@ -52,8 +52,7 @@ func (a *adapter) applyPasswords(ctx context.Context, instruction protocol.Instr
 }
 
 func withNewPassword(secret *corev1.Secret, username string, version int64) *corev1.Secret {
-	// Without the label the operator does not notice a change.
-	metav1.SetMetaDataLabel(&secret.ObjectMeta, "cnpg.io/reload", "true")
+	metav1.SetMetaDataLabel(&secret.ObjectMeta, reloadLabel, "true")
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, family.CredentialVersionAnnotation, strconv.FormatInt(version, 10))
 	secret.Data = map[string][]byte{corev1.BasicAuthUsernameKey: []byte(username), corev1.BasicAuthPasswordKey: []byte(rand.Text())}
 	return secret
@@ -71,7 +70,7 @@ func (a *adapter) Logins(ctx context.Context, instance protocol.Instance) (map[p
 	} else if err != nil || len(c.Status.ManagedRoles.Passwords) == 0 {
 		return nil, err
 	}
-	secrets := a.core.Secrets(instance.Namespace)
+	secrets := a.kube.CoreV1().Secrets(instance.Namespace)
 	// This Secret also holds the authority's private key, which must go nowhere.
 	authority, err := secrets.Get(ctx, c.Name+"-ca", metav1.GetOptions{})
 	if err != nil {

@@ -1,11 +1,15 @@
 package postgresql
 
 import (
-	"strconv"
+	"regexp"
+	"slices"
 	"strings"
 
+	batchv1 "k8s.io/api/batch/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -26,45 +30,162 @@ var phases = []struct {
 	}},
 }
 
-// assess derives an engine's health from its Cluster and its read-write Service.
-func assess(c *cluster, service protocol.Check) (protocol.Engine, []protocol.Note) {
-	status := c.Status
-	engine := protocol.Engine{UID: c.UID, Ready: readiness(c), Connectivity: service, ReadyInstances: status.ReadyInstances}
-	engine.Version = descriptor.ImageVersion(status.Image)
-	if ordinal, err := strconv.ParseUint(strings.TrimPrefix(status.CurrentPrimary, c.Name+"-"), 10, 16); err == nil {
-		engine.Primary = int32(ordinal)
+// failedRestores is how many attempts at a restore may fail before it counts as failing.
+const failedRestores = 3
+
+// observation is all that the adapter has read of an engine.
+type observation struct {
+	workload
+	// samples are by the address of the instance's metrics endpoint.
+	samples map[string]sample
+	// service is about the read-write Service.
+	service protocol.Check
+	archive archive
+}
+
+// assess derives an engine's health.
+func (o observation) assess() (protocol.Engine, []protocol.Note) {
+	status := o.Status
+	engine := protocol.Engine{
+		UID: o.UID, Version: descriptor.ImageVersion(status.Image), ReadyInstances: status.ReadyInstances, Primary: o.ordinal(status.CurrentPrimary),
+		Ready: o.readiness(), Connectivity: o.connectivity(), Replication: o.replication(), Drain: new(o.drain()),
+		StorageBytes: o.smallestVolume(), Stranded: o.ordinal(o.strandedStandby()),
 	}
-	if service.OK && (status.CurrentPrimary == "" || status.ReadyInstances == 0) {
-		engine.Connectivity = protocol.Failed(protocol.ReasonNoPrimary)
+	for _, s := range o.samples {
+		engine.UsedPercent = max(engine.UsedPercent, percent(s.usedBytes, engine.StorageBytes))
 	}
 	var notes []protocol.Note
 	if !engine.Ready.OK && status.Phase != "" {
 		notes = append(notes, protocol.NewNote(protocol.SourceEngine, "phase", strings.TrimSuffix(status.Phase+": "+status.PhaseReason, ": ")))
 	}
 	var cause condition
-	if engine.Backup, cause = backupHealth(c); cause.Message != "" {
+	if engine.Backup, cause = o.backupHealth(); cause.Message != "" {
 		notes = append(notes, protocol.NewNote(protocol.SourceEngine, cause.Type, cause.Message))
 	}
 	return engine, notes
 }
 
-func readiness(c *cluster) protocol.Check {
-	status := c.Status
+func (o observation) primarySample() sample { return o.samples[metricsAddress(o.primary())] }
+
+func (o observation) readiness() protocol.Check {
 	switch {
-	case c.DeletionTimestamp != nil:
+	case o.DeletionTimestamp != nil:
 		return protocol.Failed(protocol.ReasonEngineMissing)
-	case c.Annotations["cnpg.io/hibernation"] == "on": // the phase stays healthy meanwhile
+	case o.hibernated(): // the phase stays healthy meanwhile
 		return protocol.Failed(protocol.ReasonHibernated)
-	case status.Phase == "":
+	case o.restoreFailing():
+		return protocol.Failed(protocol.ReasonRestoreFailing)
+	case o.Status.Phase == "":
 		return protocol.Failed(protocol.ReasonProvisioning)
-	case status.Phase != phaseHealthy:
-		return protocol.Failed(phaseReason(status.Phase))
-	// The status has no observed generation, so a healthy phase may be from
-	// before the last change. Look for the change's effect.
-	case status.Image != "" && status.Image != c.Spec.ImageName, status.ReadyInstances > c.Spec.Instances:
+	case o.strandedStandby() != "":
+		return protocol.Failed(protocol.ReasonStandbyStranded)
+	case o.Status.Phase != phaseHealthy:
+		return protocol.Failed(o.activity())
+	// The status has no observed generation, so a healthy phase may be from before the last change. Look for the change's effect.
+	case o.updating():
 		return protocol.Failed(protocol.ReasonUpdating)
-	case status.ReadyInstances < c.Spec.Instances:
+	case !o.allReady() && o.connectivity().OK:
+		return protocol.Failed(protocol.ReasonStandbyDown)
+	case !o.allReady():
 		return protocol.Failed(protocol.ReasonEngineNotReady)
+	}
+	return protocol.Passed()
+}
+
+func (c *cluster) hibernated() bool { return c.Annotations["cnpg.io/hibernation"] == "on" }
+
+func (o observation) restoreFailing() bool {
+	return o.Spec.Bootstrap.Recovery != nil && o.Status.ReadyInstances == 0 &&
+		slices.ContainsFunc(o.jobs, func(job batchv1.Job) bool { return job.Status.Failed >= failedRestores })
+}
+
+// activity sorts an unhealthy phase. The operator goes on saying that it fails over until the former primary is back.
+func (o observation) activity() protocol.Reason {
+	reason, primary := phaseReason(o.Status.Phase), o.primarySample()
+	takesWrites := o.connectivity().OK && (!primary.awaitsStandbys || primary.synchronousStandbys > 0)
+	if reason == protocol.ReasonFailingOver && takesWrites {
+		return protocol.ReasonStandbyDown
+	}
+	return reason
+}
+
+func (o observation) updating() bool {
+	for _, s := range o.samples {
+		if s.pendingRestart {
+			return true
+		}
+	}
+	return o.Status.Image != "" && o.Status.Image != o.Spec.ImageName || o.Status.ReadyInstances > o.Spec.Instances || o.lagsBehind(o.cluster)
+}
+
+func (o observation) allReady() bool {
+	return o.Status.ReadyInstances == o.Spec.Instances && o.readyPods() == o.Spec.Instances
+}
+
+func (w workload) readyPods() (count int32) {
+	for _, pod := range w.instances {
+		if isReady(&pod) {
+			count++
+		}
+	}
+	return count
+}
+
+// strandedStandby returns a standby that finds no worker because its volume is tied to one, or nothing.
+// It returns none unless the primary is up, because a standby's volume may then be the best copy.
+func (o observation) strandedStandby() string {
+	for _, pod := range o.instances {
+		trouble := family.PodTrouble(&pod.Status)
+		// The scheduler has no reason for this but its message.
+		if trouble != nil && trouble.Reason == protocol.ReasonUnschedulable && tiedVolume.MatchString(trouble.Detail) &&
+			!outdated(specOf(&pod), o.cluster) && !strings.Contains(trouble.Detail, "Insufficient") && o.connectivity().OK {
+			return pod.Name
+		}
+	}
+	return ""
+}
+
+var tiedVolume = regexp.MustCompile(`volume node affinity|PersistentVolume's node affinity|nodeinfo not found for node name`)
+
+func (o observation) connectivity() protocol.Check {
+	switch primary := o.primarySample(); {
+	case !o.service.OK:
+		return o.service
+	case o.primary() == nil || primary.standby:
+		return protocol.Failed(protocol.ReasonNoPrimary)
+	case !primary.answered:
+		return protocol.Failed(protocol.ReasonPrimaryUnreachable)
+	case !primary.up:
+		return protocol.Failed(protocol.ReasonConnectionsRefused)
+	}
+	return protocol.Passed()
+}
+
+// replication is nil if the primary is up and has not run the query.
+func (o observation) replication() *protocol.Check {
+	asked, primary := o.Spec.PostgreSQL.Synchronous, o.primarySample()
+	switch connectivity := o.connectivity(); {
+	case asked == nil:
+		return new(protocol.Failed(protocol.ReasonNoSynchronousStandby))
+	case !connectivity.OK:
+		return &connectivity
+	case !primary.queried:
+		return nil
+	case primary.synchronousStandbys < asked.Number:
+		return new(protocol.Failed(protocol.ReasonNoSynchronousStandby))
+	}
+	return new(protocol.Passed())
+}
+
+// drain follows the operator's disruption budget, which lets no primary be evicted.
+func (o observation) drain() protocol.Check {
+	switch {
+	case !ptr.Deref(o.Spec.EnablePDB, true):
+		return protocol.Passed()
+	case o.Spec.Instances == 1:
+		return protocol.Failed(protocol.ReasonOnlyCopy)
+	case o.readyPods() < 2:
+		return protocol.Failed(protocol.ReasonStandbyDown)
 	}
 	return protocol.Passed()
 }
@@ -82,10 +203,11 @@ func phaseReason(phase string) protocol.Reason {
 
 // backupHealth also returns the condition that explains a failure. It looks at
 // the spec first: with no store, the operator calls skipped archiving a success.
-func backupHealth(c *cluster) (protocol.Check, condition) {
-	archiving, last := c.condition("ContinuousArchiving"), c.condition("LastBackupSucceeded")
+func (o observation) backupHealth() (protocol.Check, condition) {
+	archiving, last := o.condition("ContinuousArchiving"), o.condition("LastBackupSucceeded")
+	restorable := slices.ContainsFunc(o.archive.sinceBreak(), func(b *backup) bool { return b.phaseGiven(o.primarySample()) == protocol.BackupCompleted })
 	switch {
-	case !c.archives():
+	case !o.archives():
 		return protocol.Failed(protocol.ReasonBackupDisabled), condition{}
 	case archiving.Status == metav1.ConditionFalse:
 		return protocol.Failed(protocol.ReasonArchivingFailing), archiving
@@ -93,6 +215,8 @@ func backupHealth(c *cluster) (protocol.Check, condition) {
 		return protocol.Failed(protocol.ReasonArchivingPending), condition{}
 	case last.Reason == "LastBackupFailed":
 		return protocol.Failed(protocol.ReasonBackupFailing), last
+	case !restorable:
+		return protocol.Failed(protocol.ReasonBaseBackupPending), condition{}
 	}
 	return protocol.Passed(), condition{}
 }

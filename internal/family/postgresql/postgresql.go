@@ -2,14 +2,11 @@
 package postgresql
 
 import (
-	"fmt"
 	"regexp"
 
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/servicehub/servicehub/internal/family"
-	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -23,6 +20,8 @@ const (
 	defaultName = "app"
 	// clusterLabel is on each pod, volume claim and job of a Cluster.
 	clusterLabel = "cnpg.io/cluster"
+	// reloadLabel makes the operator notice a change to a Secret.
+	reloadLabel = "cnpg.io/reload"
 )
 
 var (
@@ -42,8 +41,8 @@ var descriptor = family.Descriptor{
 	Backups: family.Backups{
 		Format:  "barman-cloud",
 		ID:      regexp.MustCompile(`^[0-9]{8}T[0-9]{6}$`),
-		Record:  recordDatabase,
-		Restore: restoreDatabase,
+		Record:  recordParameters,
+		Restore: restoreParameters,
 	},
 	Advice: family.Advice{
 		EngineResource: clusters.GroupResource().String(),
@@ -53,29 +52,22 @@ var descriptor = family.Descriptor{
 			protocol.ReasonArchivingFailing:    "Archiving fails, and the write-ahead log will fill the volumes. Check the bucket and its keys.",
 			protocol.ReasonRestoreFailing:      "The restore keeps failing. A targetTime must come before the last archived transaction.",
 			protocol.ReasonBackupPluginMissing: "The Barman Cloud plugin is not installed.",
+			protocol.ReasonPrimaryUnreachable:  "The primary does not answer. Its worker may be down, or a network policy may keep the runner from its port 9187.",
+			protocol.ReasonConnectionsRefused:  "PostgreSQL refuses new connections. It may be restarting, or have reached max_connections.",
 		},
-		BackupsWork:      "The write-ahead log is being archived.",
+		ReplaceStandby:   "kubectl -n {namespace} annotate pod {member} " + unrecoverableAnnotation + "=true",
+		OperatorNeeds:    "It must be CloudNativePG 1.28 or later, and watch every namespace.",
+		BackupsWork:      "A base backup has completed, and the write-ahead log since then is archived.",
 		StoreUnreachable: "Check its egress; the write-ahead log fills the volumes until it can.",
 		CopyOut:          "pg_dump for PostgreSQL",
 	},
-	CheckPlan: checkPlan,
+	CheckPlan:       checkPlan,
+	CheckParameters: checkSettings,
 }
 
 func init() {
 	descriptor.NewAdapter = newAdapter
 	family.Register(descriptor)
-}
-
-func recordDatabase(values parameters.Values, recovery *v1alpha1.BackupRecovery) {
-	recovery.Database, recovery.Owner = values.Text("database", defaultName), values.Text("owner", defaultName)
-}
-
-// restoreDatabase gives the target the backup's database and owner, which the operator does not read from the backup.
-func restoreDatabase(asked parameters.Values, backup v1alpha1.BackupRecovery) (target *runtime.RawExtension, conflict string) {
-	if asked.Text("database", backup.Database) != backup.Database || asked.Text("owner", backup.Owner) != backup.Owner {
-		return nil, fmt.Sprintf("The backup holds the database %s of owner %s. Leave both out of the target's parameters.", backup.Database, backup.Owner)
-	}
-	return asked.With(map[string]string{"database": backup.Database, "owner": backup.Owner}), ""
 }
 
 func checkPlan(plan *v1alpha1.ManagedServicePlan) field.ErrorList {

@@ -1,42 +1,26 @@
 package postgresql
 
 import (
-	"cmp"
-	"encoding/json"
 	"fmt"
+	"maps"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/servicehub/servicehub/internal/family"
+	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-// engineParameters is what the adapter takes from a service's parameters. The hub has
-// checked them against the class's schema.
-type engineParameters struct {
-	Database     string `json:"database"`
-	Owner        string `json:"owner"`
-	ReadonlyRole *bool  `json:"readonlyRole"`
-	PostgreSQL   struct {
-		Parameters map[string]setting `json:"parameters"`
-	} `json:"postgresql"`
-}
-
-// setting is a PostgreSQL setting. People write numbers and booleans bare, and
-// the operator takes only strings.
-type setting string
-
-func (s *setting) UnmarshalJSON(data []byte) error {
-	switch data[0] {
-	case '"':
-		return json.Unmarshal(data, (*string)(s))
-	case '{', '[', 'n':
-		return fmt.Errorf("the setting %s is not a string, a number or a boolean", data)
-	}
-	*s = setting(data)
-	return nil
-}
+const (
+	// sizedAnnotation marks a Cluster whose memory settings follow its size. One that was made
+	// without them never gets them, because that would restart it.
+	sizedAnnotation = "services.kube-dc.com/sized-settings"
+	// smartShutdownSeconds is how long open sessions may hold up a restart. New ones are refused meanwhile.
+	smartShutdownSeconds = 5
+)
 
 func typeMeta(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: groupVersion.String(), Kind: kind}
@@ -46,12 +30,11 @@ func objectMeta(instance protocol.Instance, name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Name: name, Namespace: instance.Namespace, Labels: family.Labels(instance)}
 }
 
-func renderCluster(instruction protocol.Instruction) (*cluster, error) {
-	var p engineParameters
-	if len(instruction.Parameters) > 0 {
-		if err := json.Unmarshal(instruction.Parameters, &p); err != nil {
-			return nil, fmt.Errorf("read the parameters: %w", err)
-		}
+// renderCluster returns the Cluster that a revision asks for. existing is nil if there is none yet.
+func renderCluster(instruction protocol.Instruction, existing *cluster) (*cluster, error) {
+	values, err := parameters.Parse(&runtime.RawExtension{Raw: instruction.Parameters})
+	if err != nil {
+		return nil, fmt.Errorf("read the parameters: %w", err)
 	}
 	instance, size := instruction.Instance, instruction.Size
 	c := &cluster{TypeMeta: typeMeta("Cluster"), ObjectMeta: objectMeta(instance, instance.EngineName())}
@@ -65,10 +48,10 @@ func renderCluster(instruction protocol.Instruction) (*cluster, error) {
 	// The label keeps the engine's pods out of the capacity inventory.
 	spec.InheritedMetadata.Labels = family.Labels(instance)
 
-	app := application{Database: cmp.Or(p.Database, defaultName), Owner: cmp.Or(p.Owner, defaultName), Secret: roleSecret(instance, roleOwner)}
+	app := application{Database: values.Text("database", defaultName), Owner: values.Text("owner", defaultName), Secret: roleSecret(instance, roleOwner)}
 	// The owner is a managed role too, because only for those does the operator report that it has set the password.
 	spec.Managed.Roles = []role{{Name: app.Owner, Ensure: "present", Login: true, PasswordSecret: app.Secret}}
-	if p.ReadonlyRole == nil || *p.ReadonlyRole {
+	if !values.IsFalse("readonlyRole") {
 		spec.Managed.Roles = append(spec.Managed.Roles, role{
 			Name: readonlyRole(app.Owner), Ensure: "present", Login: true, InRoles: []string{"pg_read_all_data"},
 			PasswordSecret: roleSecret(instance, roleReadonly),
@@ -77,19 +60,43 @@ func renderCluster(instruction protocol.Instruction) (*cluster, error) {
 		// The backup may hold the role, with the source's password.
 		spec.Managed.Roles = append(spec.Managed.Roles, role{Name: readonlyRole(app.Owner), Ensure: "present"})
 	}
-	for name, value := range p.PostgreSQL.Parameters {
-		if spec.PostgreSQL.Parameters == nil {
-			spec.PostgreSQL.Parameters = map[string]string{}
-		}
-		spec.PostgreSQL.Parameters[name] = string(value)
+	spec.PostgreSQL.Parameters = walSettings(size.Storage)
+	if existing == nil || metav1.HasAnnotation(existing.ObjectMeta, sizedAnnotation) {
+		metav1.SetMetaDataAnnotation(&c.ObjectMeta, sizedAnnotation, "true")
+		maps.Copy(spec.PostgreSQL.Parameters, memorySettings(size.Memory))
 	}
+	maps.Copy(spec.PostgreSQL.Parameters, forOperator(values.Scalars(settingsPath)))
 	if instruction.Restore != nil {
 		renderRecovery(spec, instruction, app)
 	} else {
 		spec.Bootstrap.InitDB = app
 	}
 	renderArchiving(spec, instruction)
+	renderAvailability(spec, instruction)
+	spec.Monitoring = renderMonitoring()
+	if existing != nil {
+		// With a UID, an apply fails instead of creating what has just been deleted.
+		c.UID = existing.UID
+		// A volume that was grown by hand cannot shrink, and the operator would refuse every revision that asked for it.
+		if grown, err := resource.ParseQuantity(existing.Spec.Storage.Size); err == nil && grown.Cmp(size.Storage) > 0 {
+			spec.Storage.Size = existing.Spec.Storage.Size
+		}
+	}
 	return c, nil
+}
+
+// renderAvailability sets nothing that is part of a pod's spec, so a running Cluster takes it on without a restart.
+func renderAvailability(spec *clusterSpec, instruction protocol.Instruction) {
+	spec.PrimaryUpdateMethod, spec.SmartShutdownTimeout = "switchover", smartShutdownSeconds
+	// The budget keeps a drain from evicting the primary until a standby has taken over.
+	spec.EnablePDB = new(spec.Instances > 1 || !instruction.VolumesMove)
+	if asked := instruction.Replication; asked.SynchronousStandbys > 0 {
+		// With a quorum, the operator promotes no standby that may lack a confirmed commit.
+		spec.PostgreSQL.Synchronous = &synchronous{Method: "any", Number: asked.SynchronousStandbys, DataDurability: "preferred", FailoverQuorum: true}
+		if asked.Required {
+			spec.PostgreSQL.Synchronous.DataDurability = "required"
+		}
+	}
 }
 
 func roleSecret(instance protocol.Instance, role protocol.Role) corev1.LocalObjectReference {

@@ -26,6 +26,10 @@ var checksumEnv = []corev1.EnvVar{
 	{Name: "AWS_RESPONSE_CHECKSUM_VALIDATION", Value: "when_required"},
 }
 
+// backupSession exempts a base backup from the service's timeouts. Its session waits for a checkpoint, and then idles while the files are copied.
+const backupSession = "--dbname=dbname=postgres user=postgres options='" +
+	"-c statement_timeout=0 -c lock_timeout=0 -c idle_in_transaction_session_timeout=0 -c idle_session_timeout=0'"
+
 func renderArchiving(spec *clusterSpec, instruction protocol.Instruction) {
 	// The environment is set even with backups off. Adding it later would restart the instances during their first backup.
 	spec.Env = checksumEnv
@@ -63,8 +67,8 @@ func renderStore(b protocol.Backup, keys string) *objectStore {
 		DestinationPath: "s3://" + b.Bucket,
 		EndpointURL:     b.Endpoint,
 		ServerName:      b.ArchiveName,
-		WAL:             compression{"gzip"},
-		Data:            compression{"gzip"},
+		WAL:             upload{Compression: "gzip"},
+		Data:            upload{Compression: "gzip", Arguments: []string{backupSession}},
 	}
 	store.S3Credentials.AccessKeyID = secretKey{keys, protocol.AccessKeyIDKey}
 	store.S3Credentials.SecretAccessKey = secretKey{keys, protocol.SecretAccessKeyKey}
@@ -110,6 +114,8 @@ func (c *cluster) usesPlugin() bool {
 func renderBackup(kind string, instance protocol.Instance, name string) *backup {
 	b := &backup{TypeMeta: typeMeta(kind), ObjectMeta: objectMeta(instance, name)}
 	b.Spec.Cluster.Name, b.Spec.Method = instance.EngineName(), "barmanObjectStore"
+	// A standby cannot end the WAL segment that its backup needs, so that might not be archived for minutes.
+	b.Spec.Target = "primary"
 	return b
 }
 
@@ -121,18 +127,16 @@ func (b *backup) of(c *cluster) *backup {
 	return b
 }
 
-func renderSchedule(instance protocol.Instance, fiveFields string) *backup {
+func renderSchedule(instance protocol.Instance, settings protocol.Backup) *backup {
 	b := renderBackup("ScheduledBackup", instance, instance.EngineName())
 	// The operator reads seconds first, and would run a daily schedule hourly.
-	b.Spec.Schedule = "0 " + strings.Join(strings.Fields(fiveFields), " ")
-	// Archived WAL is of no use until there is a base backup.
-	b.Spec.Immediate = true
+	b.Spec.Schedule = "0 " + strings.Join(strings.Fields(settings.Schedule), " ")
+	if !settings.BrokenAt.IsZero() {
+		metav1.SetMetaDataAnnotation(&b.ObjectMeta, brokenAtAnnotation, settings.BrokenAt.UTC().Format(time.RFC3339))
+	}
 	return b
 }
 
 func renderSingleBackup(instance protocol.Instance, key protocol.BackupKey) *backup {
-	b := renderBackup("Backup", instance, instance.BackupName(key))
-	// A replica's backup can complete before its last WAL is in the archive.
-	b.Spec.Target = "primary"
-	return b
+	return renderBackup("Backup", instance, instance.BackupName(key))
 }

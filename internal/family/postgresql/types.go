@@ -42,15 +42,32 @@ type clusterSpec struct {
 		Recovery *recovery   `json:"recovery,omitempty"`
 	} `json:"bootstrap,omitzero"`
 	PostgreSQL struct {
-		Parameters map[string]string `json:"parameters,omitempty"`
+		Parameters  map[string]string `json:"parameters,omitempty"`
+		Synchronous *synchronous      `json:"synchronous,omitempty"`
 	} `json:"postgresql,omitzero"`
-	Managed struct {
+	Monitoring           monitoring `json:"monitoring,omitzero"`
+	PrimaryUpdateMethod  string     `json:"primaryUpdateMethod,omitempty"`
+	SmartShutdownTimeout int32      `json:"smartShutdownTimeout,omitempty"`
+	EnablePDB            *bool      `json:"enablePDB,omitempty"`
+	Managed              struct {
 		Roles []role `json:"roles,omitempty"`
 	} `json:"managed,omitzero"`
 	Env              []corev1.EnvVar   `json:"env,omitempty"`
 	Backup           *backupSettings   `json:"backup,omitempty"`
 	Plugins          []plugin          `json:"plugins,omitempty"`
 	ExternalClusters []externalCluster `json:"externalClusters,omitempty"`
+}
+
+type synchronous struct {
+	Method         string `json:"method"`
+	Number         int32  `json:"number"`
+	DataDurability string `json:"dataDurability"`
+	FailoverQuorum bool   `json:"failoverQuorum"`
+}
+
+type monitoring struct {
+	QuerySecrets []secretKey `json:"customQueriesSecret,omitempty"`
+	QueriesTTL   string      `json:"metricsQueriesTTL,omitempty"`
 }
 
 // application is the database that a Cluster is for.
@@ -118,8 +135,8 @@ type objectStore struct {
 		AccessKeyID     secretKey `json:"accessKeyId"`
 		SecretAccessKey secretKey `json:"secretAccessKey"`
 	} `json:"s3Credentials"`
-	WAL  compression `json:"wal"`
-	Data compression `json:"data"`
+	WAL  upload `json:"wal"`
+	Data upload `json:"data"`
 }
 
 type secretKey struct {
@@ -127,8 +144,9 @@ type secretKey struct {
 	Key  string `json:"key"`
 }
 
-type compression struct {
-	Compression string `json:"compression"`
+type upload struct {
+	Compression string   `json:"compression"`
+	Arguments   []string `json:"additionalCommandArgs,omitempty"`
 }
 
 type clusterStatus struct {
@@ -136,6 +154,7 @@ type clusterStatus struct {
 	PhaseReason    string      `json:"phaseReason"`
 	ReadyInstances int32       `json:"readyInstances"`
 	CurrentPrimary string      `json:"currentPrimary"`
+	TargetPrimary  string      `json:"targetPrimary"`
 	Image          string      `json:"image"`
 	Conditions     []condition `json:"conditions"`
 	ManagedRoles   struct {
@@ -157,16 +176,16 @@ type backup struct {
 	metav1.TypeMeta   `json:",inline"`
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              struct {
-		Cluster   corev1.LocalObjectReference `json:"cluster"`
-		Method    string                      `json:"method"`
-		Target    string                      `json:"target,omitempty"`
-		Schedule  string                      `json:"schedule,omitempty"`
-		Immediate bool                        `json:"immediate,omitempty"`
-		Plugin    *plugin                     `json:"pluginConfiguration,omitempty"`
+		Cluster  corev1.LocalObjectReference `json:"cluster"`
+		Method   string                      `json:"method"`
+		Target   string                      `json:"target,omitempty"`
+		Schedule string                      `json:"schedule,omitempty"`
+		Plugin   *plugin                     `json:"pluginConfiguration,omitempty"`
 	} `json:"spec"`
 	Status struct {
 		Phase     string      `json:"phase"`
 		BackupID  string      `json:"backupId"`
+		EndWAL    string      `json:"endWal"`
 		Error     string      `json:"error"`
 		StartedAt metav1.Time `json:"startedAt"`
 		StoppedAt metav1.Time `json:"stoppedAt"`

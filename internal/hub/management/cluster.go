@@ -105,15 +105,17 @@ func getter[T any](c *resourceCache[T], namespace string, live *liveReads) func(
 	}
 }
 
-// SelectFamilies adds the families' labels to that incarnation of a CAPI Cluster. It never removes one.
-func (m *Client) SelectFamilies(ctx context.Context, namespace string, cluster v1alpha1.Incarnation, families []string) error {
+// Relabel changes labels of that incarnation of a CAPI Cluster. An empty value removes the label.
+func (m *Client) Relabel(ctx context.Context, namespace string, cluster v1alpha1.Incarnation, changes map[string]string) error {
 	client, err := m.capiClusters.client(namespace)
 	if err != nil {
 		return err
 	}
-	labels := map[string]string{}
-	for _, family := range families {
-		labels[v1alpha1.FamilyLabelPrefix+family] = v1alpha1.Enabled
+	labels := map[string]*string{}
+	for key, value := range changes {
+		if labels[key] = &value; value == "" {
+			labels[key] = nil
+		}
 	}
 	// A UID cannot be changed, so the patch fails on a recreated cluster of the same name.
 	patch, err := json.Marshal(map[string]any{"metadata": map[string]any{"uid": cluster.UID, "labels": labels}})

@@ -5,9 +5,11 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/registrar/delivery"
 	"github.com/servicehub/servicehub/internal/hub/registrar/health"
 	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
 	"github.com/servicehub/servicehub/internal/program/observed"
@@ -25,6 +27,9 @@ type decision struct {
 	conditions []string
 	// labels are the families whose label must be added to the CAPI Cluster.
 	labels []string
+	// deliveries are the changes to its other labels, and nextDelivery the time until more may be due.
+	deliveries   delivery.Changes
+	nextDelivery time.Duration
 	// grants has a status for each observed grant, in the same order.
 	grants      []v1alpha1.ServiceDataPlaneGrantStatus
 	observation remote.PlaneObservation
@@ -101,6 +106,38 @@ func (d *decision) decidePlane(s observedState) {
 	d.labels = lifecycle.Labels(d.record, *in)
 	fillSpec(&d.plane.Spec, d.record, profile, s.source.Chain.Provider)
 	fillStatus(d, assessment)
+	d.decideDelivery(stored)
+}
+
+// decideDelivery reads the conditions that have just been decided.
+func (d *decision) decideDelivery(stored lifecycle.Record) {
+	if !lifecycle.MayRelabel(d.record, d.inputs) {
+		return
+	}
+	status, labels := &d.plane.Status, d.inputs.Source.Chain.Labels
+	if _, selected := labels[delivery.RunnerLabel]; selected {
+		status.RunnerSelected = true
+	}
+	failingSince := func(condition string) time.Time {
+		if c := meta.FindStatusCondition(status.Conditions, condition); c != nil && c.Status == metav1.ConditionFalse {
+			return c.LastTransitionTime.Time
+		}
+		return time.Time{}
+	}
+	in := delivery.Input{
+		Cluster: d.record.Binding.Cluster.UID, Labels: labels, Families: d.record.Families,
+		Consented: lifecycle.MaySelect(d.record, d.inputs), Ended: d.record.Ended(),
+		Inherits:     !status.RunnerSelected && stored.Generation == d.record.Generation && stored.Phase != v1alpha1.RegistrationBootstrapping,
+		FailingSince: failingSince(v1alpha1.ConditionFamilyAdmissionReady), Now: d.inputs.Now,
+	}
+	switch seen := d.observation; {
+	case seen.Connection.State != remote.Healthy:
+	case seen.Heartbeat == remote.HeartbeatStale:
+		in.SilentSince = failingSince(v1alpha1.ConditionRunnerHeartbeatFresh)
+	case seen.Heartbeat == remote.HeartbeatFresh && seen.Report != nil:
+		in.Reported = seen.Report.Families
+	}
+	d.deliveries, d.nextDelivery = delivery.Decide(in)
 }
 
 func (s observedState) gate() lifecycle.Gate {
@@ -140,7 +177,7 @@ func newPlane(s observedState) *v1alpha1.ServiceDataPlane {
 // needsConfirmation reports whether the decision changes a registration, a grant's phase or
 // finalizer, or a label. A change to conditions or reasons alone needs no uncached reads.
 func (d decision) needsConfirmation(s observedState) bool {
-	if d.remove || len(d.labels) > 0 {
+	if d.remove || len(d.labels) > 0 || d.deliveries.Removes() {
 		return true
 	}
 	for i, grant := range s.grants {

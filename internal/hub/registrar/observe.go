@@ -146,7 +146,7 @@ func (r *registrar) checkBoundGrantReadable(ctx context.Context, s observedState
 
 // confirmSource reads the management cluster again, without the cache. It must follow
 // confirmRecords, so that a new grant is never judged against an older opt-in.
-func (r *registrar) confirmSource(ctx context.Context, s *observedState) error {
+func (r *registrar) confirmSource(ctx context.Context, s *observedState, removesLabel bool) error {
 	// The timeout leaves time for the writes if the management cluster hangs.
 	ctx, cancel := context.WithTimeout(ctx, 2*recheckInterval)
 	defer cancel()
@@ -155,7 +155,7 @@ func (r *registrar) confirmSource(ctx context.Context, s *observedState) error {
 	if s.id.ProjectUID != "" {
 		s.source, sourceErr = r.Management.ReadSource(ctx, s.id, record.Binding)
 	}
-	if s.enabled && s.preflight.Holds() && s.source.Cluster.Value.OptIn == kubedc.OptInEnabled && !s.needsNoPreflight() {
+	if s.enabled && s.preflight.Holds() && (removesLabel || s.source.Cluster.Value.OptIn == kubedc.OptInEnabled && !s.needsNoPreflight()) {
 		s.preflight, preflightErr = r.Management.ReadPreflight(ctx)
 	}
 	return errors.Join(sourceErr, preflightErr)

@@ -21,7 +21,7 @@ const recheckInterval = 5 * time.Second
 //  3. A cluster is claimed before a plane records it, so no two planes bind it.
 //  4. A grant gets its finalizer before the plane binds it, and loses it after
 //     the plane has recorded the withdrawal. So no withdrawal is missed.
-//  5. The family labels are written after the plane that calls for them.
+//  5. The labels are written after the plane that calls for them.
 //  6. A plane is deleted after its grants have the result of its remote release.
 //
 // Steps 3 to 6 are in write.
@@ -41,7 +41,7 @@ func (r *registrar) reconcile(ctx context.Context, c cluster) (time.Duration, er
 		if s, err = r.confirmRecords(ctx, s, local); err != nil {
 			return 0, err
 		}
-		sourceErr = r.confirmSource(ctx, &s)
+		sourceErr = r.confirmSource(ctx, &s, d.deliveries.Removes())
 		s.catalog = r.observeCatalog()
 		s.connection = r.syncConnection(s, local)
 		d = decide(s, r.Periods, time.Now())
@@ -61,7 +61,7 @@ func (r *registrar) reconcile(ctx context.Context, c cluster) (time.Duration, er
 	if d.inputs.Connection.ClaimedByOther || (d.plane != nil && !d.inputs.SourceReadable()) {
 		again = soonest(again, recheckInterval)
 	}
-	return soonest(again, lifecycle.UntilNextDeadline(d.record, d.inputs)), nil
+	return soonest(soonest(again, d.nextDelivery), lifecycle.UntilNextDeadline(d.record, d.inputs)), nil
 }
 
 // soonest takes zero to mean never.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -53,8 +54,13 @@ func (r *registrar) write(ctx context.Context, s observedState, d decision, loca
 	}
 
 	err := r.writeGrants(ctx, grants, d)
-	if len(d.labels) > 0 {
-		err = errors.Join(err, r.Management.SelectFamilies(ctx, s.Namespace, d.record.Binding.Cluster, d.labels))
+	labels := map[string]string{}
+	maps.Copy(labels, d.deliveries)
+	for _, family := range d.labels {
+		labels[v1alpha1.FamilyLabelPrefix+family] = v1alpha1.Enabled
+	}
+	if len(labels) > 0 {
+		err = errors.Join(err, r.Management.Relabel(ctx, s.Namespace, d.record.Binding.Cluster, labels))
 	}
 	return err
 }

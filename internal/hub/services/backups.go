@@ -91,6 +91,9 @@ func refreshBackups(ctx context.Context, s *scope) *v1alpha1.BackupSummary {
 			if why := whyUnfinishable(s, b); why != "" {
 				backup.Fail(&b.Status, why, s.Now)
 			}
+			if s.Deployment != nil {
+				backup.Follow(b, s.Deployment.Spec)
+			}
 			backup.SetRestorable(b, source, s.Now)
 		})))
 		if until := record.Status.Recovery.RetainUntil; until != nil {

@@ -23,10 +23,11 @@ const (
 
 const bucketWorkers = 2
 
-// bucket is the Project's bucket for a service's backups. Its name and keys are set only if it is Present.
+// bucket is the Project's bucket for a service's backups. Its other fields are set only if it is Present.
 type bucket struct {
 	presence observed.Presence
 	name     string
+	claim    types.UID
 	keys     *remote.BackupKeys
 }
 
@@ -59,7 +60,7 @@ func (s *scope) readBucket(ctx context.Context, claimName string) bucket {
 		// The first check comes at a random time. Otherwise all buckets would be checked at once after a failover.
 		s.bucketChecks.AddAfter(s.key, rand.N(bucketInterval))
 	}
-	return bucket{observed.Present, read.bucket.Name, &remote.BackupKeys{AccessKeyID: read.bucket.AccessKeyID, SecretAccessKey: read.bucket.SecretAccessKey}}
+	return bucket{observed.Present, read.bucket.Name, read.claimUID, &remote.BackupKeys{AccessKeyID: read.bucket.AccessKeyID, SecretAccessKey: read.bucket.SecretAccessKey}}
 }
 
 // checkBucket enqueues a placement whose bucket has changed since it was read.

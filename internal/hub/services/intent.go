@@ -34,6 +34,7 @@ func setIntent(s *scope, backupKeys *remote.BackupKeys, credentialWanted bool) {
 		// After a restore of etcd, only the instruction in the cluster may still say that a revision was applied.
 		read, _ := s.readBacks.of(spec.DataPlane, spec.Generation)
 		instruction.Provisioned = revisionApplied(s) || read.instructions[s.ID.UID].Provisioned
+		instruction.VolumesMove = s.ProviderClass(instruction.Size.StorageClass).OutlivesWorker
 		if instruction.Backup != nil {
 			intent.BackupKeys = backupKeys
 		}

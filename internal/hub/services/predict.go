@@ -2,10 +2,13 @@ package services
 
 import (
 	"context"
+	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
+	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
 	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
@@ -51,7 +54,21 @@ func (p Predictor) Predict(ctx context.Context, service *v1alpha1.ManagedService
 		return nil
 	}
 	_, refused := placement.Decide(input)
-	return status.Unplaced(refused)
+	conditions := status.Unplaced(refused)
+	if input.Catalog.Plan != nil {
+		conditions = append(conditions, p.predictBackups(service, input.Catalog.Plan.Spec)...)
+	}
+	return conditions
+}
+
+// predictBackups tells of a missing bucket claim, which Kube-DC makes only when a database of its own first needs one.
+func (p Predictor) predictBackups(service *v1alpha1.ManagedService, plan v1alpha1.ManagedServicePlanSpec) []metav1.Condition {
+	values, _ := parameters.Parse(service.Spec.Parameters)
+	name := plan.Backup.ObjectBucketClaimName
+	if _, presence := p.Management.BucketClaim(service.Namespace, name); presence != observed.Absent || !ptr.Deref(values.Backup.Enabled, true) {
+		return nil
+	}
+	return []metav1.Condition{status.BucketClaimMissing(service.Namespace, name).Condition(v1alpha1.ConditionBackupReady, "", "")}
 }
 
 func (p Predictor) predictRevision(service *v1alpha1.ManagedService) []metav1.Condition {
@@ -59,7 +76,7 @@ func (p Predictor) predictRevision(service *v1alpha1.ManagedService) []metav1.Co
 	if current == nil {
 		return nil
 	}
-	if _, refused := deployment.Revise(current.Spec, service.Spec, current.Spec.Catalog, deployment.Storage{Expands: true}); refused != nil {
+	if _, refused := deployment.Revise(current.Spec, service.Spec, current.Spec.Catalog, deployment.Storage{Expands: true}, time.Now()); refused != nil {
 		return []metav1.Condition{{Type: v1alpha1.ConditionReconciled, Status: metav1.ConditionFalse, Reason: refused.Reason, Message: refused.Message}}
 	}
 	return nil

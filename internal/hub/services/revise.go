@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
@@ -56,17 +58,53 @@ func (j *revisionJob) nextRevision(ctx context.Context) (*refusal.Refusal, error
 			return nil, err
 		}
 	}
-	return j.revise(ctx, j.Deployment.Spec, j.Deployment.Spec.Catalog)
+	refused, err := j.revise(ctx, j.Deployment.Spec, j.Deployment.Spec.Catalog)
+	if err == nil {
+		err = j.autoGrow(ctx)
+	}
+	return refused, err
 }
+
+// autoGrow charges the ledger for larger volumes, and then records their size.
+func (j *revisionJob) autoGrow(ctx context.Context) error {
+	next := j.Deployment.Spec
+	size, before := deployment.Growth(next, j.Service.Spec, j.Instance.Status.Engine), next.Configuration.Size
+	if size == nil || !j.TakesChanges() || catalog.CheckAutoGrow(j.Service.Spec, next.Catalog.Plan) != nil {
+		return nil
+	}
+	if !j.CanExpand(before.StorageClass) {
+		j.decided.GrowthRefused = refusal.New(v1alpha1.ReasonStorageNotExpandable, "The storage class %s is not known to grow a volume.", before.StorageClass)
+		return nil
+	}
+	deployment.Resize(&next, v1alpha1.SizeOverrides{Storage: size})
+	if err := growReservation(ctx, j.scope, next.Configuration.Size); errors.As(err, &j.decided.GrowthRefused) {
+		// Capacity that another service frees does not enqueue this one.
+		j.requeueIn(growthRetry)
+		return nil
+	} else if err != nil {
+		return err
+	}
+	if err := j.amendDeployment(ctx, next); err != nil {
+		return err
+	}
+	j.Events.Eventf(j.Service, corev1.EventTypeNormal, v1alpha1.ReasonStorageGrown, "The volumes are filling, and grow from %s to %s", before.Storage.String(), size.String())
+	return nil
+}
+
+const growthRetry = 30 * time.Second
 
 // revise reserves any growth, and then records the revision. It records nothing outside
 // an Active registration, and no edit of a placed service while its cluster is not watched.
 func (j *revisionJob) revise(ctx context.Context, current deployment.Spec, pinned v1alpha1.PinnedCatalog) (*refusal.Refusal, error) {
 	j.bucket = j.readBucket(ctx, pinned.Plan.Backup.ObjectBucketClaimName)
-	next, refused := deployment.Revise(current, j.Service.Spec, pinned,
-		deployment.Storage{Bucket: j.bucket.name, Expands: j.CanExpand(current.Configuration.Size.StorageClass)})
+	storage := deployment.Storage{Bucket: j.bucket.name, Claim: j.bucket.claim, Expands: j.CanExpand(current.Configuration.Size.StorageClass)}
+	next, refused := deployment.Revise(current, j.Service.Spec, pinned, storage, j.Now)
 	if refused = cmp.Or(deployment.Outdated(current, j.Service), refused); refused != nil {
-		return refused, nil
+		// The instance runs on with its last revision, and its backups must follow the bucket.
+		if !j.TakesChanges() {
+			return refused, nil
+		}
+		return refused, j.writeDeployment(ctx, deployment.Rebucketed(current, storage, j.Now))
 	}
 	if next.Sequence != current.Sequence {
 		if !j.PlaneActive() || (current.Revision > 0 && !j.Watched) {

@@ -72,6 +72,10 @@ func (a adapter) ProbeAdmission(ctx context.Context) error {
 	return err
 }
 
+func (adapter) FindOperator(context.Context) (protocol.OperatorOwner, error) {
+	return protocol.OperatorOfPlatform, nil
+}
+
 func (a adapter) Apply(ctx context.Context, revision protocol.Instruction, mayCreate bool) error {
 	last, _, err := a.engine(ctx, revision.Instance)
 	if err != nil && (!mayCreate || !apierrors.IsNotFound(err)) {

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/version"
 
+	descriptors "github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -63,7 +64,10 @@ func readyFamilies(needs Needs, report *protocol.Report) []string {
 	return ready
 }
 
-const updateRunner = "Update the runner in the family's ClusterProfile."
+const (
+	updateRunner    = "Upgrade the hub's chart, which holds the runner, and check the ClusterProfile service-runner."
+	replaceOperator = "The platform never changes it. Upgrade or reconfigure it, or uninstall it to get the platform's."
+)
 
 var runnerVersion = familyCheck{
 	success: passed("RunnerCurrent", "The runner is as new as each family bundle asks."),
@@ -96,6 +100,10 @@ var familyAdmission = familyCheck{
 	success: passed("Admitted", "A dry-run create of each family's engine resource reaches its operator's webhooks."),
 	failure: func(f family) (verdict, bool) {
 		check := f.reported.Admission
+		if f.reported.Operator == protocol.OperatorOfTenant && check.Reason == protocol.ReasonOperatorUnsuitable {
+			return failed(check.Reason, fmt.Sprintf("The cluster has an operator of its own for family %s, which does not fit, so the family is withheld. %s %s",
+				f.name, descriptors.Named(f.name).Advice.OperatorNeeds, replaceOperator)), true
+		}
 		return failed(cmp.Or(check.Reason, protocol.ReasonUnrecognized),
 			fmt.Sprintf("A dry-run create for family %s fails, so the family is withheld. %s", f.name, checkOperator)), !check.OK
 	},

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -167,6 +168,10 @@ func (a *Assessment) findBlockers(in Input) {
 	for _, check := range placementChecks {
 		if meta.IsStatusConditionTrue(conditions, check.condition) || (check.scope != wholePlane && !noFamilyLeft) {
 			continue
+		}
+		if c := meta.FindStatusCondition(conditions, check.condition); c != nil && c.Reason == string(protocol.ReasonOperatorUnsuitable) {
+			// The Project does not see a condition's message, and only the Project can mend this.
+			check.blocker = v1alpha1.Blocker{Reason: c.Reason, Hint: c.Message}
 		}
 		a.Unmet = append(a.Unmet, check.blocker)
 		a.Fit = a.Fit && check.scope == familyOnly

@@ -23,10 +23,20 @@ func WantsPlane(in Inputs) bool {
 
 // Labels returns the families for which the CAPI Cluster should be selected now.
 func Labels(r Record, in Inputs) []string {
-	if !r.Live() || !r.MayConnect() || in.Connection.ClaimedByOther || in.Gate != GateOpen || !in.optedIn() || r.GrantUnconfirmed {
+	if !MaySelect(r, in) {
 		return nil
 	}
 	return in.missingLabels(r)
+}
+
+// MayRelabel reports whether a label may be removed from the CAPI Cluster. Only the preflight shows that this uninstalls nothing.
+func MayRelabel(r Record, in Inputs) bool {
+	return in.Gate == GateOpen && in.bindingHolds(r) && !in.Connection.ClaimedByOther
+}
+
+// MaySelect reports whether a label may be added to it, which installs something in the cluster.
+func MaySelect(r Record, in Inputs) bool {
+	return MayRelabel(r, in) && r.Live() && r.MayConnect() && in.optedIn() && !r.GrantUnconfirmed
 }
 
 // BlockedByGate reports whether the closed gate is one of the plane's blockers.

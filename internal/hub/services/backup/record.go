@@ -44,15 +44,32 @@ func New(published protocol.PublishedBackup, spec deployment.Spec, placement v1a
 			},
 		},
 	}
-	if f.Backups.Record != nil {
-		values, _ := parameters.Parse(spec.Parameters)
-		f.Backups.Record(values, &record.Status.Recovery)
-	}
+	Follow(record, spec)
 	if record.Spec.Origin != v1alpha1.BackupOther {
 		record.Spec.BackupName = deployment.Instance(spec, placement).BackupName(published.Key)
 	}
 	Advance(&record.Status, published, Retention(spec), now)
 	return record
+}
+
+// Follow records what the service has done since the backup that a restore to a later time must know of.
+func Follow(record *v1alpha1.ServiceBackup, spec deployment.Spec) {
+	recovery, broken := &record.Status.Recovery, spec.ArchiveBreak
+	if recovery.ArchiveEndedAt != nil {
+		return
+	}
+	if keep := deployment.Family(spec).Backups.Record; keep != nil {
+		values, _ := parameters.Parse(spec.Parameters)
+		keep(values, recovery)
+	}
+	recorded := record.CreationTimestamp
+	switch {
+	case broken != nil && (spec.Configuration.Backup == nil || !recorded.IsZero() && recorded.Before(&broken.At)):
+		recovery.ArchiveEndedAt = &broken.At
+	case spec.Configuration.Backup == nil:
+		// Release 0.1.0 did not record when backups were turned off.
+		recovery.ArchiveEndedAt = record.Status.Backup.CompletedAt
+	}
 }
 
 // Retention is how long the service's backups are kept: its own setting, or else the plan's.

@@ -50,7 +50,13 @@ func Unrestorable(record *v1alpha1.ServiceBackup, source Source, now time.Time) 
 
 // SetRestorable sets the Restorable condition.
 func SetRestorable(record *v1alpha1.ServiceBackup, source Source, now time.Time) {
-	condition := Unrestorable(record, source, now).Condition(v1alpha1.ConditionRestorable, v1alpha1.ReasonBackupAvailable, "RestoreToNew can use the backup while its cluster answers.")
+	why := Unrestorable(record, source, now)
+	if ended := record.Status.Recovery.ArchiveEndedAt; why == nil && ended != nil {
+		why = refusal.New(v1alpha1.ReasonArchiveBroken,
+			"Backups were turned off at %s, so the archive has nothing that leads from this backup to a later time. RestoreToNew can still use it up to then.",
+			ended.UTC().Format(time.RFC3339))
+	}
+	condition := why.Condition(v1alpha1.ConditionRestorable, v1alpha1.ReasonBackupAvailable, "RestoreToNew can use the backup while its cluster answers.")
 	condition.LastTransitionTime = metav1.Time{Time: now}
 	meta.SetStatusCondition(&record.Status.Conditions, condition)
 }

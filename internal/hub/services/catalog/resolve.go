@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/family/schedule"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
@@ -27,7 +28,9 @@ func Resolve(spec v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog) (v
 	return config, cmp.Or(
 		checkChoices(spec, plan),
 		CheckSize(config.Size, plan),
+		CheckAutoGrow(spec, plan),
 		refused,
+		CheckFit(values, config, pinned.Class),
 		checkBackup(spec, config.Backup, plan.Backup),
 		entitled(values.Expose.Type == "" || values.Expose.Type == "internal",
 			"spec.parameters.expose.type must be internal: tenant clusters expose no service in public."),
@@ -94,6 +97,31 @@ func CheckSize(size v1alpha1.ServiceSize, plan v1alpha1.ManagedServicePlanSpec) 
 		entitled(size.Storage.Cmp(maxStorage) <= 0, "spec.storage.size must be at most %s on this plan.", maxStorage.String()),
 		entitled(slices.Contains(classes, size.StorageClass), "spec.storage.class must be one of %v.", classes),
 	)
+}
+
+// CheckAutoGrow keeps growth by itself within what the Project could ask for without an operator.
+func CheckAutoGrow(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServicePlanSpec) *refusal.Refusal {
+	if spec.Storage == nil || spec.Storage.AutoGrow == nil {
+		return nil
+	}
+	maxStorage := ptr.Deref(plan.Capacity.MaxStorage, plan.Capacity.Storage)
+	return cmp.Or(
+		entitled(slices.Contains(plan.Operations.AutoApprove, v1alpha1.OperationExpandStorage),
+			"spec.storage.autoGrow needs a plan that offers ExpandStorage without approval. Remove it."),
+		entitled(spec.Storage.AutoGrow.MaxSize.Cmp(maxStorage) <= 0, "spec.storage.autoGrow.maxSize must be at most %s on this plan.", maxStorage.String()),
+	)
+}
+
+// CheckFit applies the family's own rules to the parameters, which may depend on the size.
+func CheckFit(values parameters.Values, config v1alpha1.EffectiveConfiguration, class v1alpha1.ManagedServiceClassSpec) *refusal.Refusal {
+	check := family.Named(class.Family).CheckParameters
+	if check == nil {
+		return nil
+	}
+	if err := check(values, config); err != nil {
+		return refusal.New(v1alpha1.ReasonParameterSchemaRejected, "%s.", err)
+	}
+	return nil
 }
 
 func within(field string, value, least, most resource.Quantity) *refusal.Refusal {

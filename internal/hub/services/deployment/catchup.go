@@ -38,6 +38,9 @@ func CatchUp(current Spec, inCluster protocol.Instruction, generation int64, now
 		return detached(next, now)
 	}
 	keepBindings(&next, inCluster.Bindings)
+	if backup := inCluster.Backup; backup != nil && !backup.BrokenAt.IsZero() {
+		next.ArchiveBreak = &v1alpha1.ArchiveBreak{At: metav1.NewTime(backup.BrokenAt), Revision: next.Revision}
+	}
 	keepParameters(&next, inCluster, generation)
 	next.Revision++
 	return next

@@ -35,6 +35,8 @@ func Instruction(spec Spec, placement v1alpha1.ServiceDispositionSpec, active bo
 		Size:          protocol.Size(config.Size),
 		Image:         config.Image,
 		EngineVersion: config.EngineVersion,
+		Replication:   Replication(spec),
+		Maintenance:   (*protocol.Window)(spec.Catalog.Plan.Maintenance),
 	}
 	if spec.Parameters != nil {
 		instruction.Parameters = spec.Parameters.Raw
@@ -46,6 +48,9 @@ func Instruction(spec Spec, placement v1alpha1.ServiceDispositionSpec, active bo
 			ArchiveName:   ArchiveName(placement.Service),
 			Schedule:      config.Backup.Schedule,
 			RetentionDays: config.Backup.RetentionDays,
+		}
+		if spec.ArchiveBreak != nil {
+			instruction.Backup.BrokenAt = spec.ArchiveBreak.At.UTC()
 		}
 	}
 	addChanges(instruction, spec)
@@ -61,6 +66,21 @@ func Instruction(spec Spec, placement v1alpha1.ServiceDispositionSpec, active bo
 		instruction.AwaitRecord = AwaitsFinalBackup(spec)
 	}
 	return instruction
+}
+
+// Replication derives from the pinned plan which standbys confirm a commit.
+func Replication(spec Spec) protocol.Replication {
+	topology, standbys := spec.Catalog.Plan.Topology, spec.Configuration.Size.Instances-1
+	synchronous := topology.SynchronousStandbys
+	if topology.HA {
+		synchronous = max(synchronous, 1)
+	}
+	if synchronous = min(synchronous, standbys); synchronous <= 0 {
+		return protocol.Replication{}
+	}
+	// Without a standby to spare, requiring them would stop all writes at each restart of one.
+	required := topology.Durability == v1alpha1.DurabilityRequired || topology.Durability == "" && standbys > synchronous
+	return protocol.Replication{SynchronousStandbys: synchronous, Required: required}
 }
 
 // ArchiveName is the instance's folder in the bucket. No two incarnations of a name share one.

@@ -5,8 +5,11 @@ package deployment
 import (
 	"cmp"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/family/parameters"
@@ -29,15 +32,16 @@ func Unrevised(placement v1alpha1.ServiceDispositionSpec) Spec {
 
 // Storage is what is known of a service's bucket and volumes.
 type Storage struct {
-	// Bucket is empty to keep the recorded one.
+	// Bucket and Claim are empty to keep the recorded ones.
 	Bucket string
+	Claim  types.UID
 	// Expands means that the volumes are known to be able to grow.
 	Expands bool
 }
 
 // Revise returns the deployment that satisfies a service's spec under a pinned plan and class.
 // It returns current unchanged if that satisfies the spec already, or if the spec is refused.
-func Revise(current Spec, service v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog, storage Storage) (Spec, *refusal.Refusal) {
+func Revise(current Spec, service v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog, storage Storage, now time.Time) (Spec, *refusal.Refusal) {
 	service = overridden(service, current.Overrides)
 	config, refused := catalog.Resolve(service, pinned)
 	if current.Revision > 0 {
@@ -56,11 +60,32 @@ func Revise(current Spec, service v1alpha1.ManagedServiceSpec, pinned v1alpha1.P
 	if !parameters.Equal(service.Parameters, current.Parameters) {
 		next.Parameters = service.Parameters
 	}
+	return revised(current, next, storage.Claim, now), nil
+}
+
+// Rebucketed returns the deployment with nothing but its bucket brought up to date. It is for a service whose spec is refused.
+func Rebucketed(current Spec, storage Storage, now time.Time) Spec {
+	next := current
+	next.Bucket = cmp.Or(storage.Bucket, current.Bucket)
+	return revised(current, next, storage.Claim, now)
+}
+
+// revised numbers the next revision, and records whether it breaks the archive.
+func revised(current, next Spec, claim types.UID, now time.Time) Spec {
+	turnedOff := current.Configuration.Backup != nil && next.Configuration.Backup == nil
+	// A new claim's bucket is empty, even if it has the old one's name.
+	replaced := current.Bucket != "" && next.Bucket != current.Bucket || current.BucketClaimUID != "" && claim != "" && claim != current.BucketClaimUID
+	if turnedOff || replaced {
+		next.ArchiveBreak = &v1alpha1.ArchiveBreak{At: metav1.NewTime(now.Truncate(time.Second)), Revision: current.Revision + 1}
+	}
 	if !equality.Semantic.DeepEqual(next, current) {
-		next.Sequence++
 		next.Revision++
 	}
-	return next, nil
+	next.BucketClaimUID = cmp.Or(claim, current.BucketClaimUID)
+	if !equality.Semantic.DeepEqual(next, current) {
+		next.Sequence++
+	}
+	return next
 }
 
 // keepWhatCannotChange protects a running instance from a plan's new defaults: volumes neither

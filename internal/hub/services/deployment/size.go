@@ -13,6 +13,10 @@ func Resize(spec *Spec, asked v1alpha1.SizeOverrides) {
 	if asked == (v1alpha1.SizeOverrides{}) {
 		return
 	}
+	// A volume that has grown by itself meanwhile does not shrink.
+	if asked.Storage != nil && asked.Storage.Cmp(spec.Configuration.Size.Storage) < 0 {
+		asked.Storage = new(spec.Configuration.Size.Storage)
+	}
 	overrides, size := ptr.Deref(spec.Overrides, v1alpha1.SizeOverrides{}), &spec.Configuration.Size
 	override(&overrides.Instances, &size.Instances, asked.Instances)
 	override(&overrides.CPU, &size.CPU, asked.CPU)
@@ -37,6 +41,6 @@ func overridden(service v1alpha1.ManagedServiceSpec, o *v1alpha1.SizeOverrides) 
 	storage := ptr.Deref(service.Storage, v1alpha1.Storage{})
 	service.Topology = &v1alpha1.Topology{Instances: cmp.Or(o.Instances, topology.Instances)}
 	service.Compute = &v1alpha1.Compute{CPU: cmp.Or(o.CPU, compute.CPU), Memory: cmp.Or(o.Memory, compute.Memory)}
-	service.Storage = &v1alpha1.Storage{Size: cmp.Or(o.Storage, storage.Size), Class: storage.Class}
+	service.Storage = &v1alpha1.Storage{Size: cmp.Or(o.Storage, storage.Size), Class: storage.Class, AutoGrow: storage.AutoGrow}
 	return service
 }

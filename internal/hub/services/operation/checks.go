@@ -87,12 +87,31 @@ func (in Inputs) available(o *Operation) *transition {
 
 func (in Inputs) groupFree(o *Operation) *transition {
 	group := definitions[o.Spec.Type].group
+	if in.corrects(o) {
+		return nil
+	}
 	for _, other := range in.Operations {
 		if group != "" && definitions[other.Spec.Type].group == group && underWay(other) {
 			return wait(refusal.New(v1alpha1.ReasonOperationConflict, "The operation starts when %s has finished.", other.Name))
 		}
 	}
 	return nil
+}
+
+// corrects reports whether the engine is stuck on its current revision in a way that the operation may cure. Such an
+// operation does not wait for the one under way, which could only run into its deadline.
+func (in Inputs) corrects(o *Operation) bool {
+	d := definitions[o.Spec.Type]
+	if !d.supersedes || in.Deployment == nil {
+		return false
+	}
+	engine := in.currentEngine()
+	return engine != nil && slices.Contains(d.cures, engine.Ready.Reason)
+}
+
+// goesBack reports whether the operation undoes an upgrade that the engine is stuck on. The operator has approved that image before.
+func (in Inputs) goesBack(o *Operation) bool {
+	return o.Spec.Type == v1alpha1.OperationMinorUpgrade && in.corrects(o) && parametersOf(o).ImageName == in.Deployment.LastReadyImage
 }
 
 // underWay reports whether the operation has been accepted and has not finished.
@@ -120,7 +139,7 @@ func (in Inputs) valid(o *Operation) *transition {
 }
 
 func (in Inputs) approved(o *Operation) *transition {
-	if slices.Contains(in.Plan.Operations.AutoApprove, o.Spec.Type) || o.Annotations[v1alpha1.AnnotationApproved] == "true" {
+	if slices.Contains(in.Plan.Operations.AutoApprove, o.Spec.Type) || o.Annotations[v1alpha1.AnnotationApproved] == "true" || in.goesBack(o) {
 		return nil
 	}
 	return to(v1alpha1.OperationAwaitingApproval, v1alpha1.ReasonApprovalRequired,
@@ -131,7 +150,7 @@ func (in Inputs) inWindow(o *Operation) *transition {
 	if o.Spec.Execution.Window != v1alpha1.WindowNextPlanWindow {
 		return nil
 	}
-	if opens := NextWindow(*in.Plan.Maintenance, in.Now); opens.After(in.Now) {
+	if opens := protocol.Window(*in.Plan.Maintenance).Opens(in.Now); opens.After(in.Now) {
 		return wait(refusal.New(v1alpha1.ReasonAwaitingMaintenanceWindow, "The plan's next maintenance window opens at %s.", opens.Format(time.RFC3339)))
 	}
 	return nil
@@ -139,7 +158,12 @@ func (in Inputs) inWindow(o *Operation) *transition {
 
 // transient are the states that an engine leaves by itself.
 var transient = []protocol.Reason{
-	protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonFailingOver, protocol.ReasonReadFailed,
+	protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonFailingOver, protocol.ReasonReadFailed, protocol.ReasonStandbyDown,
+}
+
+// standbyTrouble are the states in which the primary may serve although another instance does not.
+var standbyTrouble = []protocol.Reason{
+	protocol.ReasonStandbyDown, protocol.ReasonStandbyStranded, protocol.ReasonUnschedulable, protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping,
 }
 
 // engineReady comes after the approval and the window, because it is about the moment at which the operation would start.
@@ -149,10 +173,12 @@ func (in Inputs) engineReady(o *Operation) *transition {
 		return nil
 	case d.needsAcceptedSettings && in.Runner.Waiting == protocol.ReasonAdmissionDenied:
 		return reject(refusal.New(v1alpha1.ReasonClusterNotHealthy, "The cluster refuses the service's settings. See its condition Reconciled."))
-	case engine == nil || slices.Contains(transient, engine.Ready.Reason):
-		return wait(refusal.New(v1alpha1.ReasonClusterNotHealthy, "The operation starts when the engine has finished starting, updating or failing over."))
-	case engine.Ready.OK || slices.Contains(d.allowedWhileUnhealthy, engine.Ready.Reason):
+	case engine != nil && (engine.Ready.OK || slices.Contains(d.cures, engine.Ready.Reason)):
 		return nil
+	case engine != nil && d.needsOnlyPrimary && engine.Connectivity.OK && slices.Contains(standbyTrouble, engine.Ready.Reason):
+		return nil
+	case engine == nil || slices.Contains(transient, engine.Ready.Reason):
+		return wait(refusal.New(v1alpha1.ReasonClusterNotHealthy, "The operation starts when every instance has finished starting, updating or failing over."))
 	case engine.Ready.Reason == protocol.ReasonHibernated:
 		return reject(refusal.New(v1alpha1.ReasonClusterHibernated, "The engine was put to sleep in the cluster. Wake it, and try again."))
 	default:

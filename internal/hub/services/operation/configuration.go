@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/utils/ptr"
 
+	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
@@ -39,33 +41,61 @@ func checkConfiguration(in Inputs, _ *Operation, next v1alpha1.EffectiveConfigur
 	}
 	return cmp.Or(
 		refusal.Unless(!equality.Semantic.DeepEqual(next, current), v1alpha1.ReasonNoChange, "The service has that already; see its status.effectiveConfiguration."),
-		refusal.Unless(growth >= 0, v1alpha1.ReasonInvalidParameters, "A volume cannot shrink: spec.parameters.size must be above %s.", current.Size.Storage.String()),
 		refusal.Unless(major == "" || major == current.EngineVersion, v1alpha1.ReasonMajorVersionChange, "The image must be of major version %s.", current.EngineVersion),
 		refusal.Unless(next.Image == current.Image || slices.Contains(in.Plan.AllowedImages, next.Image), v1alpha1.ReasonImageNotAllowed,
 			"spec.parameters.imageName must be one of %v. For a newer one, ask an operator to let the service adopt the catalog.", in.Plan.AllowedImages),
 		beyondPlan,
+		checkFit(*in.Deployment, next),
 		refusal.Unless(growth == 0 || in.Expands, v1alpha1.ReasonStorageNotExpandable,
 			"The storage class %s cannot grow a volume. Restore into a larger service instead.", current.Size.StorageClass),
 	)
 }
 
+func checkExpansion(in Inputs, o *Operation, next v1alpha1.EffectiveConfiguration) *refusal.Refusal {
+	current := in.Deployment.Configuration.Size.Storage
+	return cmp.Or(
+		refusal.Unless(parametersOf(o).Size.Cmp(current) >= 0, v1alpha1.ReasonInvalidParameters, "A volume cannot shrink: spec.parameters.size must be above %s.", current.String()),
+		checkConfiguration(in, o, next),
+	)
+}
+
+// checkFit refuses a size that the service's parameters do not fit. It lets through one that they did not fit before either, which may be a step towards a cure.
+func checkFit(current deployment.Spec, next v1alpha1.EffectiveConfiguration) *refusal.Refusal {
+	values, _ := parameters.Parse(current.Parameters)
+	refused := catalog.CheckFit(values, next, current.Catalog.Class)
+	if refused == nil || catalog.CheckFit(values, current.Configuration, current.Catalog.Class) != nil && next.Size.Memory.Cmp(current.Configuration.Size.Memory) >= 0 {
+		return nil
+	}
+	return refusal.New(v1alpha1.ReasonInvalidParameters, "The service's parameters do not fit that size, so edit them first: its %s", refused.Message)
+}
+
+// isInForce reports whether the configuration still has all that the operation asked for.
+func isInForce(o *Operation, config v1alpha1.EffectiveConfiguration) bool {
+	asked, size := parametersOf(o), config.Size
+	return ptr.Deref(asked.Instances, size.Instances) == size.Instances && cmp.Or(asked.ImageName, config.Image) == config.Image &&
+		size.CPU.Equal(ptr.Deref(asked.CPU, size.CPU)) && size.Memory.Equal(ptr.Deref(asked.Memory, size.Memory))
+}
+
 func rolloutOutcome(in Inputs, o *Operation) *transition {
 	engine, config := in.currentEngine(), in.Deployment.Configuration
+	if !isInForce(o, config) {
+		return fail(v1alpha1.ReasonSuperseded, "A later change took the place of this one before it had finished. See the service's status.effectiveConfiguration.")
+	}
 	if refused := in.refusedByCluster("Undo it with another " + string(o.Spec.Type) + "."); refused != nil || engine == nil {
 		return refused
 	}
-	if !engine.Ready.OK || engine.ReadyInstances != config.Size.Instances || engine.Version != deployment.Family(*in.Deployment).ImageVersion(config.Image) {
+	if !engine.Ready.OK || !engine.Connectivity.OK || engine.ReadyInstances != config.Size.Instances || engine.Version != deployment.Family(*in.Deployment).ImageVersion(config.Image) {
 		return nil
 	}
 	return succeed("Every instance is ready and has taken on the change.")
 }
 
-func expansionOutcome(in Inputs, _ *Operation) *transition {
+func expansionOutcome(in Inputs, o *Operation) *transition {
 	engine := in.currentEngine()
 	if refused := in.refusedByCluster("The new size stays asked for, and is applied once the cluster takes it."); refused != nil || engine == nil {
 		return refused
 	}
-	if engine.StorageBytes < in.Deployment.Configuration.Size.Storage.Value() {
+	if engine.StorageBytes < parametersOf(o).Size.Value() || engine.Ready.Reason == protocol.ReasonDiskFull {
 		return nil
 	}
 	return succeed("Every volume has grown.")

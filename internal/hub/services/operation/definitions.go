@@ -30,9 +30,13 @@ type definition struct {
 	apply func(*deployment.Spec, *Operation, time.Time)
 	// check, if set, refuses a request that does not suit the service. next is the configuration after apply.
 	check func(in Inputs, o *Operation, next v1alpha1.EffectiveConfiguration) *refusal.Refusal
-	// allowedWhileUnhealthy are the engine's problems that the operation may fix. It waits
+	// cures are the engine's problems that the operation may fix. It waits
 	// for a transient problem to end, and any other problem rejects it.
-	allowedWhileUnhealthy []protocol.Reason
+	cures []protocol.Reason
+	// supersedes lets it start, for one of those problems, while another operation of its group is under way.
+	supersedes bool
+	// needsOnlyPrimary lets it start while a standby is down.
+	needsOnlyPrimary bool
 	// needsAcceptedSettings is for a type that cannot undo settings which the cluster has refused, and would only queue behind them.
 	needsAcceptedSettings bool
 	// ready, if set, is the last check before acceptance. It returns nil when the operation may start.
@@ -51,43 +55,44 @@ var definitions = map[v1alpha1.OperationType]definition{
 		pick:  func(p parameterSet) parameterSet { return parameterSet{Instances: p.Instances} },
 		takes: "spec.parameters.instances alone",
 		apply: applySize, check: checkConfiguration, outcome: rolloutOutcome,
-		allowedWhileUnhealthy: []protocol.Reason{protocol.ReasonUnschedulable},
+		cures: []protocol.Reason{protocol.ReasonUnschedulable, protocol.ReasonStandbyStranded}, supersedes: true,
 	},
 	v1alpha1.OperationResize: {
 		timeout: time.Hour, group: "Topology",
 		pick:  func(p parameterSet) parameterSet { return parameterSet{CPU: p.CPU, Memory: p.Memory} },
 		takes: "spec.parameters.cpu, memory or both",
 		apply: applySize, check: checkConfiguration, outcome: rolloutOutcome,
-		allowedWhileUnhealthy: []protocol.Reason{protocol.ReasonUnschedulable, protocol.ReasonCrashLooping},
+		cures: []protocol.Reason{protocol.ReasonUnschedulable, protocol.ReasonCrashLooping}, supersedes: true,
 	},
 	v1alpha1.OperationMinorUpgrade: {
 		timeout: time.Hour, group: "Topology",
 		pick:  func(p parameterSet) parameterSet { return parameterSet{ImageName: p.ImageName} },
 		takes: "spec.parameters.imageName alone",
 		apply: applyImage, check: checkConfiguration, outcome: rolloutOutcome,
-		allowedWhileUnhealthy: []protocol.Reason{protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping},
+		cures: []protocol.Reason{protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping}, supersedes: true,
 	},
 	v1alpha1.OperationExpandStorage: {
 		timeout: time.Hour, group: "ExpandStorage",
 		pick:  func(p parameterSet) parameterSet { return parameterSet{Size: p.Size} },
 		takes: "spec.parameters.size alone",
-		apply: applySize, check: checkConfiguration, outcome: expansionOutcome,
-		allowedWhileUnhealthy: []protocol.Reason{
+		apply: applySize, check: checkExpansion, outcome: expansionOutcome,
+		cures: []protocol.Reason{
 			protocol.ReasonDiskFull, protocol.ReasonCrashLooping, protocol.ReasonEngineNotReady, protocol.ReasonEngineStuck,
 		},
+		needsOnlyPrimary: true,
 	},
 	v1alpha1.OperationRotateCredentials: {
 		timeout: 15 * time.Minute, group: "RotateCredentials",
 		pick:  func(p parameterSet) parameterSet { return parameterSet{Role: p.Role} },
 		takes: "spec.parameters.role or nothing", parametersOptional: true,
 		apply: applyRotation, check: checkRotation, outcome: rotationOutcome,
-		needsAcceptedSettings: true,
+		needsAcceptedSettings: true, needsOnlyPrimary: true,
 	},
 	v1alpha1.OperationBackup: {
 		timeout: 6 * time.Hour, group: "Backup",
 		overdue: "The backup did not complete in time, and is abandoned. See the service's condition BackupReady.",
 		apply:   applyBackup, check: checkBackup, ready: backupReady, outcome: backupOutcome,
-		needsAcceptedSettings: true,
+		needsAcceptedSettings: true, needsOnlyPrimary: true,
 	},
 	v1alpha1.OperationRestoreToNew: {
 		timeout: 6 * time.Hour,

@@ -38,7 +38,7 @@ func Target(o *Operation, in RestoreInput) (*v1alpha1.ManagedService, *refusal.R
 	f := family.Named(recovery.Family)
 	image, targetParameters, conflict := imageOf(f, plan, asked.EngineVersion, recovery.EngineVersion), asked.Parameters, ""
 	if f.Backups.Restore != nil {
-		targetParameters, conflict = f.Backups.Restore(values, recovery)
+		targetParameters, conflict = f.Backups.Restore(values, recovery, request.TargetTime != nil)
 	}
 	if refused := cmp.Or(
 		refusal.Unless(asked.Name != o.Spec.ServiceRef.Name, v1alpha1.ReasonInvalidParameters, "spec.restore.target.name must differ from the source's name."),
@@ -85,6 +85,10 @@ func checkSource(o *Operation, in RestoreInput) *refusal.Refusal {
 	}
 	if request.TargetTime == nil {
 		return nil
+	}
+	if ended := record.Status.Recovery.ArchiveEndedAt; ended != nil && request.TargetTime.After(ended.Time) {
+		return refusal.New(invalid, "The archive after this backup has a gap from %s, when backups were turned off. Choose an earlier targetTime, or a backup from after the gap.",
+			ended.UTC().Format(time.RFC3339))
 	}
 	earliest, latest := record.Status.Backup.CompletedAt.Time, in.Now
 	if ended := in.Source.Disposition.Status; ended.Outcome == v1alpha1.OutcomeDestroyed && ended.OutcomeAt != nil {

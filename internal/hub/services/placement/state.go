@@ -104,15 +104,20 @@ func BackupAdmissionReady(plane *v1alpha1.ServiceDataPlane) bool {
 // CanExpand reports whether both the provider profile and the cluster say that volumes of a class
 // can grow. It asks both, because a size that the volumes cannot take can never be taken back.
 func (s State) CanExpand(class string) bool {
-	if s.Profile == nil || s.Discovery == nil || !slices.Contains(s.Discovery.StorageClasses, protocol.StorageClass{Name: class, Expansion: true}) {
-		return false
-	}
-	for _, offered := range s.Profile.Spec.StorageClasses {
-		if offered.Name == class {
-			return offered.Expansion
+	return s.ProviderClass(class).Expansion && s.Discovery != nil &&
+		slices.Contains(s.Discovery.StorageClasses, protocol.StorageClass{Name: class, Expansion: true})
+}
+
+// ProviderClass returns what the provider profile says of a storage class. It is the zero value if that says nothing.
+func (s State) ProviderClass(name string) v1alpha1.ProviderStorageClass {
+	if s.Profile != nil {
+		for _, class := range s.Profile.Spec.StorageClasses {
+			if class.Name == name {
+				return class
+			}
 		}
 	}
-	return false
+	return v1alpha1.ProviderStorageClass{}
 }
 
 // EndInputs gathers what decides whether, and how, the placement ends.

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"strings"
 
+	"k8s.io/utils/ptr"
+
 	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
@@ -19,6 +21,7 @@ const (
 	showBackups  = "kubectl -n {namespace} describe {backups}"
 	showRunner   = "kubectl -n " + protocol.Namespace + " logs deployment/runner --tail=50"
 	showOperator = "kubectl -n {operator} get pods"
+	stopPods     = "kubectl -n {namespace} delete pods -l {pods}"
 	showSpace    = "kubectl describe namespace {namespace}"
 )
 
@@ -28,18 +31,27 @@ type advice struct {
 
 // adviceFor takes the place of the cluster's own message, which the hub never repeats. A family may reword a problem.
 var adviceFor = map[protocol.Reason]advice{
-	protocol.ReasonProvisioning:           {"The instances are starting.", showPods},
-	protocol.ReasonUpdating:               {"The instances are taking on a change.", showEngine},
-	protocol.ReasonFailingOver:            {"Another instance is becoming the primary.", showEngine},
-	protocol.ReasonHibernated:             {"The engine was put to sleep in the cluster.", showEngine},
-	protocol.ReasonDiskFull:               {"A volume is full. Grow it with the operation ExpandStorage.", showVolumes},
-	protocol.ReasonUnschedulable:          {"An instance finds no worker or no volume.", showPods},
-	protocol.ReasonImagePullFailing:       {"A worker cannot pull the engine's image.", showPods},
-	protocol.ReasonCrashLooping:           {"An instance keeps crashing.", showLogs},
-	protocol.ReasonEngineStuck:            {"The engine's operator needs a person to step in.", showEngine},
-	protocol.ReasonEngineNotReady:         {"The engine is not ready.", showEngine},
-	protocol.ReasonServiceMissing:         {"The read-write Service does not exist.", showEngine},
-	protocol.ReasonNoPrimary:              {"No primary is ready.", showPods},
+	protocol.ReasonProvisioning:       {"The instances are starting.", showPods},
+	protocol.ReasonUpdating:           {"The instances are taking on a change.", showEngine},
+	protocol.ReasonFailingOver:        {"Another instance is becoming the primary.", showEngine},
+	protocol.ReasonHibernated:         {"The engine was put to sleep in the cluster.", showEngine},
+	protocol.ReasonDiskFull:           {"A volume is full. Grow it with the operation ExpandStorage.", showVolumes},
+	protocol.ReasonUnschedulable:      {"An instance finds no worker or no volume. Add workers, or ask for less with the operation Resize or Scale.", showPods},
+	protocol.ReasonImagePullFailing:   {"A worker cannot pull the engine's image. After a MinorUpgrade, another one goes back to the last image.", showPods},
+	protocol.ReasonCrashLooping:       {"An instance keeps crashing. If it has too little memory, give it more with the operation Resize.", showLogs},
+	protocol.ReasonEngineStuck:        {"The engine's operator needs a person to step in.", showEngine},
+	protocol.ReasonEngineNotReady:     {"The engine is not ready.", showEngine},
+	protocol.ReasonServiceMissing:     {"The read-write Service does not exist.", showEngine},
+	protocol.ReasonNoPrimary:          {"No primary is ready.", showPods},
+	protocol.ReasonPrimaryUnreachable: {"The primary does not answer.", showPods},
+	protocol.ReasonConnectionsRefused: {"The primary refuses new connections.", showLogs},
+	protocol.ReasonStandbyDown:        {"The primary takes writes, and another instance is down.", showPods},
+	protocol.ReasonStandbyStranded: {"A standby's volume is tied to a worker that is cordoned or gone. " +
+		"Bring that worker back, or let another copy take the place of that one.", showPods},
+	protocol.ReasonOnlyCopy: {"A drain of the instance's worker is blocked, because that worker holds the only copy of the data. " +
+		"To replace the worker, stop the writes, take a Backup, cordon the worker, move to a new service with RestoreToNew, and delete this one under the policy Delete. " +
+		"To restart the worker and keep its disk, stop the instance during the drain; it is down until the worker is uncordoned.", stopPods},
+	protocol.ReasonBaseBackupPending:      {"No base backup has completed since archiving began. One is under way.", showBackups},
 	protocol.ReasonBackupDisabled:         {"Backups are not set up in the cluster yet.", showEngine},
 	protocol.ReasonArchivingPending:       {"Archiving has not been confirmed yet.", showEngine},
 	protocol.ReasonArchivingFailing:       {"Archiving fails. Check the bucket and its keys.", showLogs},
@@ -58,10 +70,20 @@ var adviceFor = map[protocol.Reason]advice{
 }
 
 func (b *builder) explain(reason protocol.Reason) *refusal.Refusal {
-	f, known := b.family(), cmp.Or(adviceFor[reason], advice{"The runner reports a problem.", showRunner})
+	known := cmp.Or(adviceFor[reason], advice{"The runner reports a problem.", showRunner})
+	known.problem = cmp.Or(b.family().Advice.Problems[reason], known.problem)
+	if reason == protocol.ReasonStandbyStranded {
+		known.command = cmp.Or(b.family().Advice.ReplaceStandby, known.command)
+	}
+	return b.advise(reason, known)
+}
+
+func (b *builder) advise(reason protocol.Reason, a advice) *refusal.Refusal {
+	f, stranded := b.family(), ptr.Deref(b.Instance.Status.Engine, protocol.Engine{}).Stranded
 	command := strings.NewReplacer("{namespace}", b.status.InstanceNamespace, "{operator}", f.OperatorNamespace,
-		"{engine}", f.Advice.EngineResource, "{backups}", f.Advice.BackupResource, "{pods}", f.Advice.PodSelector).Replace(known.command)
-	return refusal.New(string(reason), "%s In cluster %s, run: %s", cmp.Or(f.Advice.Problems[reason], known.problem), b.status.Cluster, command)
+		"{engine}", f.Advice.EngineResource, "{backups}", f.Advice.BackupResource, "{pods}", f.Advice.PodSelector,
+		"{member}", deployment.Instance(b.Deployment.Spec, b.Disposition.Spec).MemberName(stranded)).Replace(a.command)
+	return refusal.New(string(reason), "%s In cluster %s, run: %s", a.problem, b.status.Cluster, command)
 }
 
 func (b *builder) family() family.Descriptor {

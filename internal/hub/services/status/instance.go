@@ -8,6 +8,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/internal/program/observed"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -30,6 +31,9 @@ func (b *builder) observeInstance() {
 		b.keep(v1alpha1.ConditionConnectivityReady)
 	}
 	b.backup(engine)
+	b.replication(engine)
+	b.storage(engine)
+	b.drain(engine)
 	b.describeCredentials()
 	b.status.LastBackup = b.LastBackup
 
@@ -48,7 +52,8 @@ func observationDiffers(before, after v1alpha1.ManagedServiceStatus) bool {
 		return byType
 	}
 	same := equality.Semantic.DeepEqual
-	return before.AppliedRevision != after.AppliedRevision || !same(before.EngineDetails, after.EngineDetails) || !same(reasons(before), reasons(after))
+	return before.AppliedRevision != after.AppliedRevision || !same(before.EngineDetails, after.EngineDetails) ||
+		!same(before.Usage, after.Usage) || !same(reasons(before), reasons(after))
 }
 
 func (b *builder) keep(name string) {
@@ -72,15 +77,24 @@ func (b *builder) backup(engine *protocol.Engine) {
 	case spec.Configuration.Backup == nil:
 		b.set(isFalse(name, string(protocol.ReasonBackupDisabled), "spec.parameters.backup.enabled is false."))
 	case b.BucketClaim == observed.Absent || spec.Bucket == "":
-		b.set(fails(name, refusal.New(v1alpha1.ReasonBucketClaimMissing,
-			"Backups need the ObjectBucketClaim %s in this Project, and it is missing or not Bound. Create it.", claim)))
+		b.set(fails(name, BucketClaimMissing(b.Service.Namespace, claim)))
 	case b.PlaneFails(v1alpha1.ConditionObjectStoreReachable):
 		b.set(fails(name, refusal.New(v1alpha1.ReasonBackupStoreUnreachable, "The cluster cannot reach the backup store. %s", b.family().Advice.StoreUnreachable)))
+	case engine != nil && engine.Backup.OK && spec.ArchiveBreak != nil && b.status.AppliedRevision < spec.ArchiveBreak.Revision:
+		// The runner has yet to learn of the break.
+		b.set(fails(name, b.explain(protocol.ReasonBaseBackupPending)))
 	case engine != nil:
 		b.set(b.check(name, engine.Backup, b.family().Advice.BackupsWork))
 	default:
 		b.keep(name)
 	}
+}
+
+// BucketClaimMissing has a manifest on one line, since it is also shown as a warning.
+func BucketClaimMissing(project, claim string) *refusal.Refusal {
+	return refusal.New(v1alpha1.ReasonBucketClaimMissing,
+		"Backups need the ObjectBucketClaim %[2]s in this Project, and it is missing or not Bound. To create it, run: echo '%[3]s' | kubectl create -n %[1]s -f -",
+		project, claim, kubedc.BucketClaimManifest(project, claim))
 }
 
 // describe derives every name itself; the runner contributes counts, a UID and a version.

@@ -6,6 +6,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/program/observed"
@@ -34,7 +35,11 @@ func (b *builder) running() {
 
 	why := cmp.Or(b.planeTrouble(), b.ownTrouble())
 	b.status.Phase = phaseOf(why)
-	b.set(why.Condition(v1alpha1.ConditionReady, reasonAvailable, "The service passes every check."))
+	passed := "The service passes every check."
+	if b.editRefused() {
+		passed = "The service runs with its last accepted parameters. The condition Reconciled says why the edit is refused."
+	}
+	b.set(why.Condition(v1alpha1.ConditionReady, reasonAvailable, passed))
 }
 
 func (b *builder) revisions() {
@@ -133,14 +138,19 @@ func (b *builder) aboutOtherFamily(check string) bool {
 	return slices.Contains(b.Plane.Status.ReadyFamilies, own) || !slices.Contains(b.Plane.Spec.Families, own)
 }
 
+// editRefused means that only an edit of the parameters is at fault, and that the instance has the revision from before it.
+func (b *builder) editRefused() bool {
+	return b.Refused != nil && b.Refused.Reason == v1alpha1.ReasonParameterSchemaRejected &&
+		!parameters.Equal(b.Service.Spec.Parameters, b.Deployment.Spec.Parameters) && b.status.AppliedRevision == b.status.AcceptedRevision
+}
+
 // ownTrouble is the first of the service's own conditions that stands in the way of Ready.
 func (b *builder) ownTrouble() *refusal.Refusal {
-	needed := []string{v1alpha1.ConditionAccepted, v1alpha1.ConditionReconciled, v1alpha1.ConditionEngineReady, v1alpha1.ConditionConnectivityReady}
-	if b.Deployment.Spec.Configuration.Backup != nil {
-		needed = append(needed, v1alpha1.ConditionBackupReady)
-	}
-	for _, name := range needed {
-		if condition := b.get(name); condition.Status != metav1.ConditionTrue {
+	for _, name := range []string{
+		v1alpha1.ConditionAccepted, v1alpha1.ConditionReconciled, v1alpha1.ConditionEngineReady, v1alpha1.ConditionConnectivityReady,
+		v1alpha1.ConditionReplicationReady, v1alpha1.ConditionStorageReady, v1alpha1.ConditionBackupReady,
+	} {
+		if condition := b.get(name); condition.Status != metav1.ConditionTrue && b.blocksReady(*condition) {
 			return &refusal.Refusal{Reason: condition.Reason, Message: condition.Message}
 		}
 	}
@@ -150,12 +160,28 @@ func (b *builder) ownTrouble() *refusal.Refusal {
 	return nil
 }
 
+// blocksReady takes a condition that is not True.
+func (b *builder) blocksReady(condition metav1.Condition) bool {
+	switch condition.Type {
+	case v1alpha1.ConditionAccepted, v1alpha1.ConditionReconciled:
+		return !b.editRefused()
+	case v1alpha1.ConditionReplicationReady:
+		return condition.Status == metav1.ConditionFalse && condition.Reason != v1alpha1.ReasonNotReplicated
+	case v1alpha1.ConditionStorageReady:
+		return condition.Reason == string(protocol.ReasonDiskFull)
+	case v1alpha1.ConditionBackupReady:
+		return b.Deployment.Spec.Configuration.Backup != nil
+	default:
+		return true
+	}
+}
+
 func phaseOf(notReady *refusal.Refusal) v1alpha1.ServicePhase {
 	if notReady == nil {
 		return v1alpha1.ServiceReady
 	}
 	switch protocol.Reason(notReady.Reason) {
-	case reasonApplying, reasonNotObserved, protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonArchivingPending:
+	case reasonApplying, reasonNotObserved, protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonArchivingPending, protocol.ReasonBaseBackupPending:
 		return v1alpha1.ServiceProvisioning
 	case protocol.ReasonNamespaceMissing, protocol.ReasonEngineMissing:
 		return v1alpha1.ServiceFailed

@@ -47,6 +47,8 @@ type Decisions struct {
 	// CatalogMoved means that the plan or class differs from the pinned copy.
 	CatalogMoved    bool
 	AdoptionRefused *refusal.Refusal
+	// GrowthRefused says why the volumes do not grow by themselves although they should.
+	GrowthRefused *refusal.Refusal
 	// DeletionBlocked says what a requested destruction waits for.
 	DeletionBlocked *refusal.Refusal
 }
@@ -131,6 +133,9 @@ func (b *builder) ended() {
 		outcome, b.Disposition.Name)
 	for _, name := range []string{v1alpha1.ConditionReconciled, v1alpha1.ConditionEngineReady, v1alpha1.ConditionConnectivityReady, v1alpha1.ConditionBackupReady} {
 		b.set(unknown(name, why.Reason, "The hub no longer manages the instance."))
+	}
+	for _, name := range []string{v1alpha1.ConditionReplicationReady, v1alpha1.ConditionStorageReady, v1alpha1.ConditionDrainable} {
+		meta.RemoveStatusCondition(&b.status.Conditions, name)
 	}
 	b.set(isTrue(v1alpha1.ConditionStale, why.Reason, "The hub no longer watches the instance."))
 	b.set(fails(v1alpha1.ConditionReady, why))
