@@ -51,8 +51,8 @@ test-console: platform build ## Test the API with the JavaScript client; needs N
 dist: ## Pack the programs, manifests and manual into dist/
 	hack/dist.sh
 
-e2e: ## Run real PostgreSQL on a real node (Linux, root)
-	@hack/e2e/run.sh $(ARGS)
+e2e: ## Run real PostgreSQL on a real cluster (Linux, root). SCENARIOS chooses some
+	@hack/e2e/run.sh $(SCENARIOS)
 
 image: ## Build the hub's and the runner's OCI images into bin/images
 	hack/image.sh

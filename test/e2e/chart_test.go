@@ -24,7 +24,7 @@ const apiService = "apiservice/v1alpha1." + group
 var (
 	chart   = []string{"servicehub", "../../artifacts/chart", "--values=testdata/values.yaml"}
 	hub     = operator.in(hubNamespace)
-	release = helm.with("upgrade", "--install", "--wait", "--timeout", patience.String()).with(chart...)
+	release = helm.with("upgrade", "--install", "--wait", "--timeout=10m").with(chart...)
 )
 
 func awaitAPI(t *testing.T) {
@@ -35,10 +35,12 @@ func awaitAPI(t *testing.T) {
 	})
 }
 
-func (*scenario) installChart(t *testing.T) {
-	playKubeDC(t)
-	operator.run(t, "create", "namespace", hubNamespace)
-	operator.run(t, "label", "namespace", hubNamespace, "pod-security.kubernetes.io/enforce=restricted")
+func createHubNamespace(t *testing.T) {
+	operator.apply(t, "{apiVersion: v1, kind: Namespace, metadata: {name: "+hubNamespace+", labels: {pod-security.kubernetes.io/enforce: restricted}}}")
+}
+
+func installChart(t *testing.T) {
+	createHubNamespace(t)
 	release.run(t)
 	awaitAPI(t)
 	expect(t, "ready hub replicas", hub.get(t, "deployment/servicehub", "{.status.readyReplicas}"), "2")
@@ -47,7 +49,30 @@ func (*scenario) installChart(t *testing.T) {
 		operator.get(t, apiService, "{.spec.insecureSkipTLSVerify}{.spec.caBundle}"), hub.get(t, "secret/servicehub-ca", `{.data.tls\.crt}`))
 }
 
-func (s *scenario) upgradeChart(t *testing.T) {
+// chartScenario is what an operator does to the hub while a service runs.
+type chartScenario struct {
+	orders *database
+	// signingKey is the UID of the hub's Secret before the uninstall.
+	signingKey string
+}
+
+func (s *chartScenario) steps() []step {
+	return []step{
+		{"an upgrade under an open watch fails no write and hides none", s.upgradeChart},
+		{"the chart refuses another number of etcd members", s.keepMemberCount},
+		{"deleted certificates are renewed and a restarted member rejoins", s.renewCertificates},
+		{"a namespace deletion that waited for the hub ends unaided", s.surviveOutage},
+		{"uninstalling keeps the volumes, the signing key and the databases", s.uninstallChart},
+		{"installing again finds the services", s.reinstallChart},
+		{"a full removal leaves no API and no namespace", s.purge},
+		{"the chart runs in another namespace on an external etcd of one member", s.installElsewhere},
+		{"the chart restores three members from a snapshot, with encryption and auditing on", s.restoreChart},
+	}
+}
+
+func (s *chartScenario) upgradeChart(t *testing.T) {
+	s.orders = newDatabase(t, "orders", devPlan)
+	s.orders.query(t, "INSERT INTO orders VALUES (1)")
 	certificates := func() string {
 		return hub.get(t, "secrets", `{.items[?(@.type=="kubernetes.io/tls")].data.tls\.crt}`)
 	}
@@ -55,7 +80,7 @@ func (s *scenario) upgradeChart(t *testing.T) {
 	podsBefore := strings.Fields(hub.run(t, "get", "pods", "--selector=app.kubernetes.io/component=hub", "--output=name"))
 	availableSince := operator.get(t, apiService, condition("Available", "lastTransitionTime"))
 
-	echo := openWatch(t, s.latest.name)
+	echo := openWatch(t, s.orders.name)
 	upgraded := make(chan error, 1)
 	go func() {
 		_, err := release.try(t, "--set=registrar.revocationGrace=20s")
@@ -80,7 +105,7 @@ func (s *scenario) upgradeChart(t *testing.T) {
 	if certificates() != certificatesBefore {
 		t.Error("the upgrade changed a certificate")
 	}
-	admin.await(t, s.latest.service(), condition("Ready", "status"), "True")
+	admin.await(t, s.orders.service(), condition("Ready", "status"), "True")
 }
 
 // openWatch follows a service with an informer, as a controller or a console
@@ -113,12 +138,12 @@ func openWatch(t *testing.T, name string) (echo func(value string)) {
 	return echo
 }
 
-func (*scenario) keepMemberCount(t *testing.T) {
+func (*chartScenario) keepMemberCount(t *testing.T) {
 	_, err := release.try(t, "--set=etcd.members=1")
 	expectRefusal(t, err, "belong to a cluster of 3")
 }
 
-func (s *scenario) renewCertificates(t *testing.T) {
+func (s *chartScenario) renewCertificates(t *testing.T) {
 	const certificate = `{.data.tls\.crt}`
 	before := hub.get(t, "secret/servicehub-etcd-member", certificate)
 	hub.run(t, "delete", "secret", "servicehub-tls", "servicehub-etcd-member", "servicehub-etcd-client")
@@ -129,17 +154,17 @@ func (s *scenario) renewCertificates(t *testing.T) {
 	// This member has the new certificate at once, and its peers may still have the old.
 	hub.run(t, "delete", "pod", "servicehub-etcd-0")
 	hub.await(t, "pod/servicehub-etcd-0", condition("Ready", "status"), "True")
-	admin.await(t, s.latest.service(), "{.metadata.uid}", s.latest.uid)
+	admin.await(t, s.orders.service(), "{.metadata.uid}", s.orders.uid)
 }
 
-func (s *scenario) surviveOutage(t *testing.T) {
+func (s *chartScenario) surviveOutage(t *testing.T) {
 	const bystander = "namespace/bystander"
 	operator.run(t, "create", "namespace", "bystander")
 	release.run(t, "--set=hub.replicas=0")
 	operator.await(t, apiService, condition("Available", "status"), "False")
 	operator.run(t, "delete", bystander, "--wait=false")
 	operator.await(t, bystander, condition("NamespaceDeletionDiscoveryFailure", "status"), "True")
-	s.latest.expectRows(t, "1,2,4")
+	s.orders.expectRows(t, "1")
 
 	// Helm itself must work while the API is down.
 	release.run(t)
@@ -156,36 +181,37 @@ func uninstall(t *testing.T) {
 	hub.await(t, "pods", "{.items[*].metadata.name}", "")
 }
 
-func (s *scenario) uninstallChart(t *testing.T) {
+func (s *chartScenario) uninstallChart(t *testing.T) {
 	s.signingKey = hub.get(t, "secret/"+signing.SecretName, "{.metadata.uid}")
 	uninstall(t)
 	expect(t, "what is kept", hub.get(t, "persistentvolumeclaims,secrets", "{.items[*].metadata.name}"),
 		"data-servicehub-etcd-0 data-servicehub-etcd-1 data-servicehub-etcd-2 "+signing.SecretName)
-	s.latest.expectRows(t, "1,2,4")
+	s.orders.expectRows(t, "1")
 }
 
-func (s *scenario) reinstallChart(t *testing.T) {
+func (s *chartScenario) reinstallChart(t *testing.T) {
 	release.run(t)
 	awaitAPI(t)
 	expect(t, "the signing key", hub.get(t, "secret/"+signing.SecretName, "{.metadata.uid}"), s.signingKey)
-	expect(t, "the service", admin.get(t, s.latest.service(), "{.metadata.uid}"), s.latest.uid)
+	expect(t, "the service", admin.get(t, s.orders.service(), "{.metadata.uid}"), s.orders.uid)
 	// The runner still takes this hub's signature.
-	awaitActive(t, "2")
-	s.latest.bind(t, "readonly").expectRows(t, "1,2,4")
+	awaitActive(t, "1")
+	s.orders.bind(t, "readonly").expectRows(t, "1")
 }
 
-func (*scenario) purge(t *testing.T) {
-	const profile = "service-family-postgresql"
-	operator.run(t, "annotate", "clusterprofile", profile, fmt.Sprintf("%s/confirm-delete=%s", group, profile))
-	operator.run(t, "delete", "clusterprofile", profile)
+func (*chartScenario) purge(t *testing.T) {
+	for profile := range strings.FieldsSeq(operator.get(t, "clusterprofiles", "{.items[*].metadata.name}")) {
+		deleteProfile(t, profile)
+	}
 	uninstall(t)
 	operator.run(t, "delete", "namespace", hubNamespace)
-	expect(t, "what is left of the release", operator.run(t, "get", "--selector=app.kubernetes.io/managed-by=Helm", "--all-namespaces", "--output=name",
+	expect(t, "what is left of the release", operator.run(t, "get", "--all-namespaces",
+		`--output=jsonpath={.items[?(@.metadata.annotations.meta\.helm\.sh/release-name=="servicehub")].metadata.name}`,
 		"clusterroles,clusterrolebindings,rolebindings,validatingadmissionpolicies,validatingadmissionpolicybindings"), "")
 }
 
 // installElsewhere takes the chart's one-member etcd, applied by hand, as an external one.
-func (*scenario) installElsewhere(t *testing.T) {
+func (*chartScenario) installElsewhere(t *testing.T) {
 	const namespace = "elsewhere"
 	there := operator.in(namespace)
 	operator.run(t, "create", "namespace", namespace)

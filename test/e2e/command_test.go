@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -19,13 +20,23 @@ const (
 	hubNamespace = "kube-dc-services"
 	project      = "acme-prod"
 	group        = "services.kube-dc.com"
-
-	// patience bounds each wait. It is meant for two busy cores.
-	patience = 10 * time.Minute
 )
 
-// state is the folder of the node's certificates and kubeconfigs.
+// patience bounds each wait. It is meant for two busy cores.
+var patience = flag.Duration("patience", 6*time.Minute, "The longest wait for anything.")
+
+// state is the folder of the cluster's certificates, kubeconfigs and volumes.
 var state = os.Getenv("SERVICEHUB_E2E_STATE")
+
+// prepared returns the path of what hack/e2e has built. The pattern must have one match.
+func prepared(t *testing.T, pattern string) string {
+	t.Helper()
+	paths, err := filepath.Glob(filepath.Join(state, "..", pattern))
+	if len(paths) != 1 {
+		t.Fatalf("%s matches %v in %s, want one: %v", pattern, paths, filepath.Dir(state), err)
+	}
+	return paths[0]
+}
 
 // command is a program with its first arguments, and its input.
 type command struct {
@@ -34,11 +45,14 @@ type command struct {
 }
 
 var (
-	// operator administers the node, as the management cluster and as the tenant's.
+	// operator administers the cluster, as the management cluster and as the tenant's.
 	operator = command{args: []string{"kubectl"}}
 	// admin has only the rights of the Project's admin.
 	admin = operator.with("--as=ada", "--as-group=acme:org-admin", "--namespace", project)
 	helm  = command{args: []string{"helm", "--namespace", hubNamespace}}
+	// worker starts, kills and enters the workers, and loadImages gives the nodes more images.
+	worker     = command{args: []string{"../../hack/e2e/worker.sh"}}
+	loadImages = command{args: []string{"../../hack/e2e/load.sh"}}
 )
 
 func (c command) with(args ...string) command {
@@ -54,7 +68,7 @@ func (c command) reading(input string) command {
 }
 
 func (c command) try(t *testing.T, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), *patience)
 	defer cancel()
 	args = slices.Concat(c.args, args)
 	var stderr bytes.Buffer
@@ -108,6 +122,11 @@ func (c command) awaitAny(t *testing.T, object, path string) (got string) {
 	return got
 }
 
+func (c command) patch(t *testing.T, object, patch string) {
+	t.Helper()
+	c.run(t, "patch", object, "--type=merge", "--patch", patch)
+}
+
 func (c command) exists(t *testing.T, object string) bool {
 	t.Helper()
 	return c.run(t, "get", object, "--ignore-not-found", "--output=name") != ""
@@ -119,7 +138,7 @@ func condition(conditionType, field string) string {
 
 func eventually(t *testing.T, attempt func() error) {
 	t.Helper()
-	deadline := time.After(patience)
+	deadline := time.After(*patience)
 	for {
 		err := attempt()
 		if err == nil {
@@ -127,7 +146,7 @@ func eventually(t *testing.T, attempt func() error) {
 		}
 		select {
 		case <-deadline:
-			t.Fatalf("after %s: %v", patience, err)
+			t.Fatalf("after %s: %v", *patience, err)
 		case <-time.After(time.Second):
 		}
 	}
@@ -152,6 +171,34 @@ func expectRefusal(t *testing.T, err error, cause string) {
 	if err == nil || !strings.Contains(err.Error(), cause) {
 		t.Fatalf("got %v, want a refusal that says %q", err, cause)
 	}
+}
+
+func expectText(t *testing.T, what, got string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(got, part) {
+			t.Fatalf("%s: %q lacks %q", what, got, part)
+		}
+	}
+}
+
+// expectWithin also logs the time, which the manual's figures come from.
+func expectWithin(t *testing.T, what string, took, limit time.Duration) {
+	t.Helper()
+	t.Logf("measured: %s: %.1f s", what, took.Seconds())
+	if took > limit {
+		t.Fatalf("%s: want at most %s", what, limit)
+	}
+}
+
+// runAdvice runs the command that ends a message, as a user would paste it.
+func runAdvice(t *testing.T, message string) {
+	t.Helper()
+	_, line, found := strings.Cut(message, "run: ")
+	if !found {
+		t.Fatalf("the message has no command: %s", message)
+	}
+	command{args: []string{"sh", "-c", line}}.run(t)
 }
 
 func readFile(t *testing.T, path ...string) string {

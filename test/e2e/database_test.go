@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -51,13 +52,95 @@ func (d *database) service() string { return "managedservice/" + d.name }
 // binding returns a name that differs even between successive services of one name.
 func (d *database) binding(role string) string { return fmt.Sprintf("%s-%s-%.8s", d.name, role, d.uid) }
 
-func createService(t *testing.T, name string) {
-	admin.apply(t, manifest(t, "service.yaml", fields{"NAME": name}))
+// createService takes more fields of the spec, each on one line.
+func createService(t *testing.T, name, plan string, details ...string) {
+	t.Helper()
+	admin.apply(t, serviceManifest(t, name, plan, details...))
+}
+
+func serviceManifest(t *testing.T, name, plan string, details ...string) string {
+	return manifest(t, "service.yaml", fields{"NAME": name, "PLAN": plan, "DETAILS": strings.Join(details, "\n  ")})
+}
+
+// newDatabase returns a Ready service with an empty table of orders.
+func newDatabase(t *testing.T, name, plan string, details ...string) *database {
+	t.Helper()
+	createService(t, name, plan, details...)
+	d := awaitDatabase(t, name)
+	d.query(t, "CREATE TABLE orders (id bigint PRIMARY KEY, note text)")
+	return d
+}
+
+// awaitCondition takes the status and the reason, as in "False DiskFull", and returns the message.
+func (d *database) awaitCondition(t *testing.T, conditionType, want string) (message string) {
+	t.Helper()
+	path := condition(conditionType, "status") + " " + condition(conditionType, "reason") + "|" + condition(conditionType, "message")
+	eventually(t, func() error {
+		shown, err := admin.try(t, "get", d.service(), "--output=jsonpath="+path)
+		var got string
+		if got, message, _ = strings.Cut(shown, "|"); err == nil && got != want {
+			err = fmt.Errorf("%s of %s is %s, want %s: %s", conditionType, d.name, got, want, message)
+		}
+		return err
+	})
+	return message
+}
+
+func (d *database) awaitReady(t *testing.T) {
+	t.Helper()
+	d.awaitCondition(t, v1alpha1.ConditionReady, "True Available")
+}
+
+// tenant administers the instance's namespace.
+func (d *database) tenant() command { return operator.in(d.namespace) }
+
+func (d *database) engine() string { return "clusters.postgresql.cnpg.io/" + d.name }
+
+// primary returns the names of its pod and of that pod's worker.
+func (d *database) primary(t *testing.T) (pod, worker string) {
+	t.Helper()
+	pod = d.tenant().get(t, d.engine(), "{.status.currentPrimary}")
+	return pod, d.tenant().get(t, "pod/"+pod, "{.spec.nodeName}")
+}
+
+// standby returns the same for one standby.
+func (d *database) standby(t *testing.T) (pod, worker string) {
+	t.Helper()
+	pod, worker, _ = strings.Cut(d.tenant().run(t, "get", "pods", "--selector=cnpg.io/instanceRole=replica",
+		"--output=jsonpath={.items[0].metadata.name} {.items[0].spec.nodeName}"), " ")
+	return pod, worker
+}
+
+// processes identifies the running servers, so that any restart changes it.
+func (d *database) processes(t *testing.T) (all string) {
+	t.Helper()
+	for pod := range strings.FieldsSeq(d.tenant().run(t, "get", "pods", "--selector=cnpg.io/podRole=instance", "--output=name")) {
+		all += pod + " since " + d.tenant().run(t, "exec", pod, "--container=postgres", "--", "psql", "-Atc", "SELECT pg_postmaster_start_time()") + "; "
+	}
+	return all
+}
+
+// setParameters merges JSON into spec.parameters.
+func (d *database) setParameters(t *testing.T, parameters string) {
+	t.Helper()
+	admin.patch(t, d.service(), `{"spec": {"parameters": `+parameters+`}}`)
+}
+
+// awaitSetting waits until a new session has the value.
+func (d *database) awaitSetting(t *testing.T, name, want string) {
+	t.Helper()
+	eventually(t, func() error {
+		got, err := d.psql().reading("SHOW " + name).try(t)
+		if err == nil && got != want {
+			err = fmt.Errorf("%s is %s, want %s", name, got, want)
+		}
+		return err
+	})
 }
 
 func awaitDatabase(t *testing.T, name string) *database {
 	t.Helper()
-	admin.await(t, "managedservice/"+name, condition("Ready", "status"), "True")
+	(&database{name: name}).awaitReady(t)
 	d := placed(t, name)
 	d.login = d.bind(t, v1alpha1.RoleOwner)
 	return d
@@ -79,67 +162,24 @@ func (d *database) bind(t *testing.T, role string) login {
 	return readLogin(t, name)
 }
 
-// attempt waits for an operation to end. details is one more field of its spec.
-func (d *database) attempt(t *testing.T, name, operationType, details string) (status v1alpha1.ServiceOperationStatus) {
+func (d *database) dump(t *testing.T) string {
 	t.Helper()
-	admin.apply(t, manifest(t, "operation.yaml", fields{"NAME": name, "SERVICE": d.name, "UID": d.uid, "TYPE": operationType, "DETAILS": details}))
-	eventually(t, func() error {
-		check(t, json.Unmarshal([]byte(admin.get(t, "serviceoperation/"+name, "{.status}")), &status))
-		if !status.Phase.Final() {
-			return fmt.Errorf("operation %s is %s: %s: %s", name, status.Phase, status.Reason, status.Message)
-		}
-		return nil
-	})
-	return status
-}
-
-func (d *database) operate(t *testing.T, name, operationType, details string) {
-	t.Helper()
-	expectEnd(t, d.attempt(t, name, operationType, details), v1alpha1.OperationSucceeded, v1alpha1.ReasonCompleted)
-}
-
-func expectEnd(t *testing.T, status v1alpha1.ServiceOperationStatus, phase v1alpha1.OperationPhase, reason string) {
-	t.Helper()
-	if status.Phase != phase || status.Reason != reason {
-		t.Fatalf("the operation is %s (%s), want %s (%s): %s", status.Phase, status.Reason, phase, reason, status.Message)
-	}
-}
-
-// restore makes the service target from a backup. Without a time it ends where the backup does.
-func (d *database) restore(t *testing.T, backup, target, time string) *database {
-	t.Helper()
-	d.operate(t, "restore-"+target, "RestoreToNew", restoreRequest(t, backup, target, time))
-	return awaitDatabase(t, target)
-}
-
-func restoreRequest(t *testing.T, backup, target, time string) string {
-	t.Helper()
-	admin.await(t, "servicebackup/"+backup, condition("Restorable", "status"), "True")
-	if time != "" {
-		time = fmt.Sprintf("targetTime: %q, ", time)
-	}
-	return fmt.Sprintf("restore: {%sbackupRef: {name: %s, uid: %s}, target: {name: %s, planRef: {name: postgresql-tenant-dev}, "+
-		"placement: {clusterRef: {name: db-cluster}}, connectivity: {classRef: {name: tenant-native}}}}",
-		time, backup, admin.get(t, "servicebackup/"+backup, "{.metadata.uid}"), target)
-}
-
-// copyTo is the recovery of a retained instance: a dump, loaded into a new service.
-func (d *database) copyTo(t *testing.T, name string) *database {
-	t.Helper()
-	dump := d.client("pg_dump", "--no-owner", "--no-privileges").run(t)
-	createService(t, name)
-	target := awaitDatabase(t, name)
-	target.query(t, dump)
-	return target
+	return d.client("pg_dump", "--no-owner", "--no-privileges").run(t)
 }
 
 func (d *database) delete(t *testing.T, policy v1alpha1.DeletionPolicy) {
 	t.Helper()
+	d.startDeletion(t, policy)
+	admin.run(t, "wait", "--for=delete", d.service(), "--timeout", patience.String())
+}
+
+func (d *database) startDeletion(t *testing.T, policy v1alpha1.DeletionPolicy) {
+	t.Helper()
 	admin.run(t, "patch", d.service(), "--type=merge", "--patch", fmt.Sprintf(`{"spec": {"deletionPolicy": %q, "deletionProtection": false}}`, policy))
 	if policy == v1alpha1.DeletionDelete {
-		admin.run(t, "annotate", d.service(), v1alpha1.AnnotationConfirmDelete+"="+d.name)
+		admin.run(t, "annotate", "--overwrite", d.service(), v1alpha1.AnnotationConfirmDelete+"="+d.name)
 	}
-	admin.run(t, "delete", d.service())
+	admin.run(t, "delete", d.service(), "--wait=false")
 }
 
 // awaitOutcome takes the outcome and whether the name is held, as in "Retained true".
@@ -168,4 +208,21 @@ func (d *database) deleteNamespace(t *testing.T) {
 		return err
 	})
 	d.expectDestroyed(t)
+}
+
+// superuser runs a statement from inside the pod, the only way in for that role.
+func (d *database) superuser() command {
+	return operator.in(d.namespace).with("exec", "service/"+d.name+"-rw", "--container=postgres", "--", "psql", "--tuples-only", "--no-align", "--command")
+}
+
+// archiveWAL saves waiting out archive_timeout.
+func (d *database) archiveWAL(t *testing.T) {
+	psql := d.superuser()
+	file := psql.run(t, "SELECT pg_walfile_name(pg_switch_wal())")
+	eventually(t, func() error {
+		if last := psql.run(t, "SELECT last_archived_wal FROM pg_stat_archiver"); last < file {
+			return fmt.Errorf("the archive ends at %s, before %s", last, file)
+		}
+		return nil
+	})
 }

@@ -1,115 +1,169 @@
 //go:build e2e
 
-// Package e2e installs the chart on a real node and takes real PostgreSQL through
-// its life there. "make e2e" starts the node and runs this inside it.
+// Package e2e installs the chart on a real cluster and takes real PostgreSQL through
+// its life there. "make e2e" starts the cluster and runs this inside it.
 package e2e
 
 import (
+	"flag"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"testing"
 )
 
-// step is one check. Each starts from what those before it left.
+// step is one check. It starts from what the earlier steps of its scenario left.
 type step struct {
-	name      string
-	run       func(*scenario, *testing.T)
-	onFailure reaction
+	name string
+	run  func(*testing.T)
 }
 
-// reaction says what follows a failed step. It is goOn if most later steps do not depend on that one.
-type reaction bool
-
-const stop, goOn reaction = true, false
-
-var steps = []step{
-	{"the chart installs under the restricted policy with verified TLS", (*scenario).installChart, stop},
-	{"the catalog component publishes its plans", (*scenario).publishCatalog, stop},
-	{"a granted cluster becomes an Active data plane", (*scenario).registerCluster, stop},
-	{"a service runs and its bound Secret writes rows under verify-full", (*scenario).runService, stop},
-	{"the readonly role reads and cannot write", (*scenario).bindReadonly, goOn},
-	{"a backup completes on a store that refuses boto3's default checksums", (*scenario).backUp, stop},
-	{"a wrong bucket key shows in BackupReady and the right one mends it", (*scenario).changeBucketKey, stop},
-	{"a restore has the rows of its backup", (*scenario).restoreWhole, stop},
-	{"Delete destroys the instance", (*scenario).deleteOutright, stop},
-	{"a restore to a time has the rows from before it", (*scenario).restoreToTime, stop},
-	{"SnapshotAndDelete leaves a backup that restores without its service", (*scenario).snapshotAndDelete, stop},
-	{"a restore to a time after the last transaction fails and says so", (*scenario).restorePastArchive, goOn},
-	{"a rotated password logs in and the old one does not", (*scenario).rotatePassword, goOn},
-	{"Resize restarts a restored instance with its rows", (*scenario).resize, goOn},
-	{"ExpandStorage is refused for a volume that cannot grow", (*scenario).refuseExpansion, goOn},
-	{"Retain keeps the rows and holds the name", (*scenario).retain, goOn},
-	{"retained rows load into a new service", (*scenario).recoverRetained, goOn},
-	{"deleting the retained namespace frees the name", (*scenario).freeRetainedName, goOn},
-	{"an upgrade under an open watch fails no write and hides none", (*scenario).upgradeChart, goOn},
-	{"the chart refuses another number of etcd members", (*scenario).keepMemberCount, goOn},
-	{"revocation retires the plane and keeps the rows", (*scenario).revoke, stop},
-	{"after a new grant the rows load into a new service", (*scenario).recoverRevoked, stop},
-	{"deleted certificates are renewed and a restarted member rejoins", (*scenario).renewCertificates, goOn},
-	{"a namespace deletion that waited for the hub ends unaided", (*scenario).surviveOutage, goOn},
-	{"uninstalling keeps the volumes, the signing key and the databases", (*scenario).uninstallChart, stop},
-	{"installing again finds the services", (*scenario).reinstallChart, stop},
-	{"a full removal leaves no API and no namespace", (*scenario).purge, stop},
-	{"the chart runs in another namespace on an external etcd of one member", (*scenario).installElsewhere, goOn},
-	{"the chart restores three members from a snapshot, with encryption and auditing on", (*scenario).restoreChart, stop},
-}
-
-// scenario is the state that the steps share.
+// scenario is a list of steps that needs no other scenario.
 type scenario struct {
-	// orders is the first service. The others descend from its rows.
-	orders *database
-	// latest is the descendant that the next step works on.
-	latest *database
-	backup string
-	// destroyed is the service that left finalBackup.
-	destroyed   *database
-	finalBackup string
-	retained    *database
-	// signingKey is the UID of the hub's Secret before the uninstall.
-	signingKey string
+	name  string
+	steps []step
+	// ownCluster is for a scenario that installs the platform in its own way.
+	ownCluster bool
 }
 
-var passed int
+var scenarios = []scenario{
+	{name: "service", steps: new(serviceScenario).steps()},
+	{name: "settings", steps: new(settingsScenario).steps()},
+	{name: "backups", steps: new(backupsScenario).steps()},
+	{name: "storage", steps: new(storageScenario).steps()},
+	{name: "corrections", steps: new(correctionsScenario).steps()},
+	{name: "switchover", steps: new(switchoverScenario).steps()},
+	{name: "drain", steps: new(drainScenario).steps()},
+	{name: "failover", steps: new(failoverScenario).steps()},
+	{name: "plugin", steps: new(pluginScenario).steps()},
+	// This one removes the platform, and so is the last on its cluster.
+	{name: "chart", steps: new(chartScenario).steps()},
+	{name: "delivery", steps: new(deliveryScenario).steps(), ownCluster: true},
+	{name: "upgrade", steps: new(upgradeScenario).steps(), ownCluster: true},
+}
 
-func TestLifeOfAService(t *testing.T) {
+var (
+	printPlan = flag.Bool("plan", false, "Print the scenarios that share a cluster, a line for each cluster, and run nothing.")
+	tallyFile = flag.String("tally", os.DevNull, "Append the numbers of passed and failed steps to this file.")
+
+	// chosen are the scenarios that the arguments name, or all.
+	chosen []scenario
+	passed int
+)
+
+func TestScenarios(t *testing.T) {
 	serveStore(t)
-	s := &scenario{}
-	for _, step := range steps {
-		if !t.Run(step.name, func(t *testing.T) {
-			step.run(s, t)
-			if !t.Failed() {
-				passed++
+	provisionVolumes(t)
+	playKubeDC(t)
+	runSveltos(t)
+	if !chosen[0].ownCluster && !runSteps(t, platformSteps) {
+		return
+	}
+	for _, s := range chosen {
+		t.Run(s.name, func(t *testing.T) {
+			if !s.ownCluster {
+				resetCluster(t)
 			}
-		}) {
-			describeNode(t)
-			if step.onFailure == stop {
-				return
-			}
-		}
+			runSteps(t, s.steps)
+		})
 	}
 }
 
-// TestMain counts a step that was not reached as failed.
-func TestMain(m *testing.M) {
-	if state == "" {
-		fmt.Fprintln(os.Stderr, `These tests change the cluster that they find. Run them with "make e2e".`)
-		os.Exit(2)
+// runSteps stops at the first failure.
+func runSteps(t *testing.T, steps []step) bool {
+	for _, step := range steps {
+		if !t.Run(step.name, step.run) {
+			describeCluster(t)
+			return false
+		}
+		passed++
 	}
+	return true
+}
+
+func TestMain(m *testing.M) {
+	flag.Parse()
+	clusters, err := planClusters(flag.Args())
+	switch {
+	case err != nil:
+		exit(err)
+	case *printPlan:
+		for _, cluster := range clusters {
+			fmt.Println(strings.Join(namesOf(cluster), " "))
+		}
+		return
+	case state == "" || len(clusters) > 1:
+		exit(`These tests change the cluster that they find, and some need a new one. Run them with "make e2e".`)
+	}
+	chosen = clusters[0]
 	code := m.Run()
-	fmt.Printf("%d passed, %d failed\n", passed, len(steps)-passed)
-	if passed < len(steps) {
-		code = max(code, 1)
+	if err := writeTally(); err != nil {
+		exit(err)
 	}
 	os.Exit(code)
 }
 
-func describeNode(t *testing.T) {
+func exit(cause any) {
+	fmt.Fprintln(os.Stderr, cause)
+	os.Exit(2)
+}
+
+func namesOf(scenarios []scenario) (names []string) {
+	for _, s := range scenarios {
+		names = append(names, s.name)
+	}
+	return names
+}
+
+func planClusters(names []string) (clusters [][]scenario, err error) {
+	known := namesOf(scenarios)
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return nil, fmt.Errorf("there is no scenario %q; choose from %s", name, strings.Join(known, ", "))
+		}
+	}
+	for _, s := range scenarios {
+		switch {
+		case len(names) > 0 && !slices.Contains(names, s.name):
+		case s.ownCluster || len(clusters) == 0:
+			clusters = append(clusters, []scenario{s})
+		default:
+			clusters[0] = append(clusters[0], s)
+		}
+	}
+	return clusters, nil
+}
+
+// writeTally counts a step that was not reached as failed.
+func writeTally() error {
+	total := 0
+	if !chosen[0].ownCluster {
+		total = len(platformSteps)
+	}
+	for _, s := range chosen {
+		total += len(s.steps)
+	}
+	file, err := os.OpenFile(*tallyFile, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Fprintln(file, passed, total-passed); err != nil {
+		return err
+	}
+	return file.Close()
+}
+
+func describeCluster(t *testing.T) {
+	const conditions = `--output=jsonpath={range .items[*]}{.kind} {.metadata.name} {.status.phase} {.status.message}{.status.phaseReason}{.status.blockers}{"\n"}` +
+		`{range .status.conditions[*]}  {.type}={.status} {.reason} {.message}{"\n"}{end}{end}`
 	for _, args := range [][]string{
-		{"get", "pods", "--all-namespaces"},
-		{"get", "events", "--all-namespaces", "--field-selector=type=Warning"},
-		{"get", "dataplanes,managedservices,serviceoperations,dispositions", "--namespace", project, "--output=yaml"},
+		{"get", "pods,persistentvolumeclaims", "--output=wide"},
+		{"get", "dataplanes,managedservices,serviceoperations", conditions},
+		{"get", "clusters.postgresql.cnpg.io", conditions},
+		{"get", "clustersummaries", `--output=jsonpath={range .items[*]}{.metadata.name} {.status.featureSummaries}{"\n"}{end}`},
 	} {
-		output, err := operator.try(t, args...)
-		t.Logf("kubectl %v: %v\n%s", args, err, output)
+		output, err := operator.with(args...).try(t, "--all-namespaces")
+		t.Logf("%s: %v\n%s", args[1], err, output)
 	}
 }

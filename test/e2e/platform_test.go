@@ -3,93 +3,58 @@
 package e2e
 
 import (
-	"encoding/base64"
-	"errors"
+	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/client-go/tools/clientcmd"
-
-	"github.com/servicehub/servicehub/internal/sandbox/crds"
-	"github.com/servicehub/servicehub/internal/sandbox/kube"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 const (
-	kdcCluster  = "kdccluster/db-cluster"
-	capiCluster = "clusters.cluster.x-k8s.io/db-cluster"
+	artifacts = "../../artifacts"
+	devPlan   = "postgresql-tenant-dev"
+	haPlan    = "postgresql-tenant-ha"
+
+	earlierImage = "ghcr.io/cloudnative-pg/postgresql:17.10-system-trixie"
+	missingImage = "registry.invalid/postgresql:17.99"
 )
 
-func postgresImage(t *testing.T) string {
-	return "localhost/e2e/postgresql:" + readFile(t, state, "postgresql-release")
+// platformSteps come before the scenarios that share a cluster.
+var platformSteps = []step{
+	{"the chart installs under the restricted policy with verified TLS", installChart},
+	{"the catalog component publishes its plans", publishCatalog},
+	{"Sveltos delivers to a granted cluster, which becomes an Active data plane", func(t *testing.T) {
+		grantCluster(t)
+		awaitActive(t, "1")
+	}},
 }
 
-func newClient(t *testing.T) *kube.Client {
-	t.Helper()
-	config, err := clientcmd.BuildConfigFromFlags("", filepath.Join(state, "kube", "super-admin.conf"))
-	check(t, err)
-	client, err := kube.NewClient(config)
-	check(t, err)
-	return client
+func shippedImage(t *testing.T) string {
+	return regexp.MustCompile(`ghcr\.io/\S+`).FindString(readFile(t, artifacts, "catalog", "plan-ha.yaml"))
 }
 
-// playKubeDC makes a Project with a bucket, and a cluster that is the node itself.
-func playKubeDC(t *testing.T) {
-	client := newClient(t)
-	check(t, crds.Set{}.Install(t.Context(), client,
-		crds.KdcCluster, crds.CAPICluster, crds.KamajiControlPlane, crds.TenantControlPlane, crds.ClusterProfile, crds.BucketClaim))
-	operator.apply(t, manifest(t, "project.yaml", fields{"IMAGE": postgresImage(t)}))
-
-	bucket, err := kube.Decode([]byte(manifest(t, "bucket.yaml", nil)))
-	check(t, err)
-	claim := create(t, client, nil, bucket[0])
-	for _, object := range bucket[1:] {
-		create(t, client, claim, object)
-	}
-
-	kubeconfig := base64.StdEncoding.EncodeToString([]byte(readFile(t, state, "kube", "admin.conf")))
-	chain, err := kube.Decode([]byte(manifest(t, "cluster.yaml", fields{"KUBECONFIG": kubeconfig})))
-	check(t, err)
-	var owner *kube.Object
-	for _, object := range chain {
-		owner = create(t, client, owner, object)
-	}
+// renderCatalog builds the example component of a release's artifacts, with a file of more patches.
+func renderCatalog(t *testing.T, artifacts, patches string) string {
+	folder := t.TempDir()
+	check(t, os.CopyFS(folder, os.DirFS(artifacts)))
+	kustomization := manifest(t, "catalog.yaml", fields{
+		"CHARTS":  chartAddress,
+		"DAY":     time.Now().UTC().AddDate(0, 0, 3).Weekday().String(),
+		"PATCHES": manifest(t, patches, fields{"IMAGE": shippedImage(t), "EARLIER_IMAGE": earlierImage, "MISSING_IMAGE": missingImage}),
+	})
+	check(t, os.WriteFile(filepath.Join(folder, "kustomization.yaml"), []byte(kustomization), 0o600))
+	return operator.run(t, "kustomize", folder)
 }
 
-func create(t *testing.T, client *kube.Client, owner, object *kube.Object) *kube.Object {
-	t.Helper()
-	if owner != nil {
-		kube.ControlledBy(owner, object)
-	}
-	created, err := client.Of(object).Create(t.Context(), object, metav1.CreateOptions{})
-	check(t, err)
-	if status, ok := object.Object["status"].(kube.Fields); ok {
-		check(t, client.SetStatus(t.Context(), created, status))
-	}
-	return created
+func publish(t *testing.T, catalog string) {
+	operator.reading(catalog).run(t, "apply", "--server-side", "--force-conflicts", "--filename=-")
+	admin.await(t, "serviceofferings", "{.items[*].metadata.name}", devPlan+" "+haPlan)
 }
 
-// playSveltos delivers the family once the hub has selected the cluster for it.
-// The operator comes from its release manifest, in place of its Helm chart.
-func playSveltos(t *testing.T) {
-	const profile = "clusterprofile/service-family-postgresql"
-	operator.in(project).await(t, capiCluster, `{.metadata.labels.family\.services\.kube-dc\.com/postgresql}`, "enabled")
-	operator.apply(t, readFile(t, state, "cloudnative-pg.yaml"))
-	// Its limit of a tenth of a core would only slow the test down.
-	operator.in("cnpg-system").run(t, "set", "resources", "deployment/cnpg-controller-manager", "--limits=cpu=1")
-	for ref := range strings.FieldsSeq(operator.get(t, profile, `{range .spec.policyRefs[*]}{.namespace}/{.name} {end}`)) {
-		namespace, name, _ := strings.Cut(ref, "/")
-		operator.apply(t, operator.in(namespace).get(t, "configmap/"+name, `{.data.runner\.yaml}`))
-	}
-}
-
-func (*scenario) publishCatalog(t *testing.T) {
-	catalog := operator.run(t, "kustomize", "testdata/catalog")
-	catalog = strings.ReplaceAll(catalog, "${IMAGE}", postgresImage(t))
-	operator.apply(t, catalog)
-	admin.await(t, "serviceofferings", "{.items[*].metadata.name}", "postgresql-tenant-dev postgresql-tenant-ha")
-}
+func publishCatalog(t *testing.T) { publish(t, renderCatalog(t, artifacts, "patches.yaml")) }
 
 func dataPlane(t *testing.T) string {
 	return "dataplane/dp-" + admin.get(t, kdcCluster, "{.metadata.uid}")
@@ -108,32 +73,19 @@ func awaitActive(t *testing.T, generation string) {
 	}
 }
 
-func (*scenario) registerCluster(t *testing.T) {
-	grantCluster(t)
-	playSveltos(t)
-	awaitActive(t, "1")
-}
-
-func (s *scenario) revoke(t *testing.T) {
-	plane := dataPlane(t)
-	admin.run(t, "delete", "servicedataplanegrant/db-cluster", "--wait=false")
-	admin.await(t, plane, "{.status.phase}", "Revoking")
-	admin.await(t, plane, "{.status.phase} {.status.remoteRelease.state}", "Retired Released")
-	s.retained = s.latest
-	s.retained.awaitOutcome(t, "Retained true")
-	s.retained.expectRows(t, "1,2,4")
-}
-
-func (s *scenario) recoverRevoked(t *testing.T) {
-	eventually(t, func() error {
-		if admin.exists(t, "servicedataplanegrant/db-cluster") {
-			return errors.New("the withdrawn grant is still there")
-		}
-		return nil
-	})
-	grantCluster(t)
-	awaitActive(t, "2")
-	s.latest = s.retained.copyTo(t, "after-revocation")
-	s.latest.expectRows(t, "1,2,4")
-	s.retained.deleteNamespace(t)
+// resetCluster undoes what an earlier scenario left, even one that failed halfway.
+func resetCluster(t *testing.T) {
+	store.refuseBaseBackups.Store(false)
+	mendReplication(t)
+	for _, name := range workers {
+		startWorker(t, name)
+	}
+	operator.with("uncordon").run(t, workers...)
+	operator.in("shop").run(t, "delete", "pod", "hog", "--ignore-not-found")
+	publishCatalog(t)
+	for name := range strings.FieldsSeq(admin.get(t, "managedservices", "{.items[*].metadata.name}")) {
+		placed(t, name).startDeletion(t, v1alpha1.DeletionDelete)
+	}
+	admin.await(t, "managedservices", "{.items[*].metadata.name}", "")
+	admin.run(t, "delete", "servicebindings,serviceoperations", "--all")
 }

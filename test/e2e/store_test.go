@@ -6,27 +6,34 @@ import (
 	"crypto/tls"
 	"net/http"
 	"net/http/httputil"
-	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 )
 
 const checksumRefusal = "this store takes no additional checksums"
 
+// store has the faults that a step can turn on.
+var store struct{ refuseBaseBackups atomic.Bool }
+
 // serveStore is the object store's HTTPS endpoint. Like several S3-compatible
 // stores, it refuses an upload with one of the checksums that boto3 sends by default.
 func serveStore(t *testing.T) {
 	// The signature covers the Host header, which therefore stays.
-	store := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "127.0.0.1:8333" }}
+	backend := &httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) { r.Out.URL.Scheme, r.Out.URL.Host = "http", "127.0.0.1:8333" }}
 	server := &http.Server{ReadHeaderTimeout: time.Minute, Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPut && hasChecksum(r.Header) {
 			http.Error(w, "<Error><Code>InvalidArgument</Code><Message>"+checksumRefusal+"</Message></Error>", http.StatusBadRequest)
 			return
 		}
-		store.ServeHTTP(w, r)
+		if r.Method != http.MethodGet && strings.Contains(r.URL.Path, "/base/") && store.refuseBaseBackups.Load() {
+			http.Error(w, "<Error><Code>QuotaExceeded</Code></Error>", http.StatusForbidden)
+			return
+		}
+		backend.ServeHTTP(w, r)
 	})}
-	certificate, err := tls.LoadX509KeyPair(filepath.Join(state, "pki", "store.crt"), filepath.Join(state, "pki", "store.key"))
+	certificate, err := tls.LoadX509KeyPair(prepared(t, "images/store.crt"), prepared(t, "images/store.key"))
 	check(t, err)
 	listener, err := tls.Listen("tcp", "10.244.0.1:8443", &tls.Config{Certificates: []tls.Certificate{certificate}})
 	check(t, err)
@@ -41,6 +48,11 @@ func hasChecksum(header http.Header) bool {
 		}
 	}
 	return false
+}
+
+func createBucket(t *testing.T, name string) {
+	command{args: []string{"curl", "--silent", "--show-error", "--fail", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", "e2e:e2e-secret"}}.
+		run(t, "--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--request", "PUT", "http://127.0.0.1:8333/"+name)
 }
 
 // expectChecksumsRefused shows that the databases' image cannot upload without the adapter's settings.

@@ -48,14 +48,14 @@ allowVolumeExpansion: true
 allowedTopologies:
 - matchLabelExpressions: [{key: kubernetes.io/hostname, values: [w1, w2, w3]}]
 ---
-# These volumes cannot grow.
+# These volumes cannot grow, and the third worker has none.
 apiVersion: storage.k8s.io/v1
 kind: StorageClass
 metadata: {name: fixed}
 provisioner: example.com/tmpfs
 volumeBindingMode: WaitForFirstConsumer
 allowedTopologies:
-- matchLabelExpressions: [{key: kubernetes.io/hostname, values: [w1, w2, w3]}]
+- matchLabelExpressions: [{key: kubernetes.io/hostname, values: [w1, w2]}]
 ---
 apiVersion: v1
 kind: Service

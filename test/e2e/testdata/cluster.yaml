@@ -11,7 +11,7 @@ kind: Cluster
 metadata:
   name: db-cluster
   namespace: acme-prod
-  labels: {kube-dc.com/infrastructure-provider: e2e}
+  labels: {kube-dc.com/infrastructure-provider: example}
 spec:
   controlPlaneRef: {apiGroup: controlplane.cluster.x-k8s.io, kind: KamajiControlPlane, name: db-cluster-cp}
 status:
@@ -49,7 +49,7 @@ metadata:
     kamaji.clastix.io/component: admin-kubeconfig
 data: {admin.svc: "${KUBECONFIG}"}
 ---
-# The tenant's control plane is the node's own.
+# The tenant's control plane is the management cluster's own.
 apiVersion: v1
 kind: Service
 metadata: {name: db-cluster-cp, namespace: acme-prod}
@@ -68,3 +68,9 @@ ports:
 - {name: kube-apiserver, port: 6443}
 endpoints:
 - addresses: [10.244.0.1]
+---
+# Sveltos reaches the cluster through Cluster API's Secret.
+apiVersion: v1
+kind: Secret
+metadata: {name: db-cluster-kubeconfig, namespace: acme-prod}
+data: {value: "${KUBECONFIG}"}

@@ -3,10 +3,10 @@ kind: ManagedService
 metadata: {name: "${NAME}"}
 spec:
   classRef: {name: postgresql}
-  planRef: {name: postgresql-tenant-dev}
+  planRef: {name: "${PLAN}"}
   placement:
     clusterRef: {name: db-cluster}
   connectivity:
     classRef: {name: tenant-native}
-  parameters: {database: shop, owner: shopkeeper}
   deletionProtection: true
+  ${DETAILS}

@@ -29,7 +29,7 @@ stringData:
 `
 
 // restoreChart follows docs/operators/operations.md on a release of its own.
-func (*scenario) restoreChart(t *testing.T) {
+func (*chartScenario) restoreChart(t *testing.T) {
 	const namespace, class = "restored", "connectivityclass/tenant-native"
 	there := operator.in(namespace)
 	upgrade := release.in(namespace).with("--set=projects=null,snapshots.claimName=snapshots,encryption.secretName=encryption",

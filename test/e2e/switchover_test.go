@@ -1,0 +1,74 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// switchoverPause is the longest that a planned change may keep a service with standbys from taking writes.
+const switchoverPause = 20 * time.Second
+
+type switchoverScenario struct{ db *database }
+
+func (s *switchoverScenario) steps() []step {
+	return []step{
+		{"a service of the HA plan has a synchronous standby", s.create},
+		{"Resize pauses writes for less than 20 s", s.resize},
+		{"a setting that restarts pauses writes for less than 20 s", s.restart},
+		{"MinorUpgrade pauses writes for less than 20 s", s.minorUpgrade},
+		{"from three instances on, a standby is required", s.scale},
+	}
+}
+
+func (s *switchoverScenario) create(t *testing.T) {
+	s.db = newDatabase(t, "pair", haPlan)
+	s.db.awaitCondition(t, v1alpha1.ConditionReplicationReady, "True Available")
+	expect(t, "the standby", s.db.superuser().run(t, "SELECT sync_state FROM pg_stat_replication"), "quorum")
+}
+
+// measure expects a change to move the primary, under a writer and with a transaction held open.
+func (s *switchoverScenario) measure(t *testing.T, what string, change func()) {
+	t.Helper()
+	before, _ := s.db.primary(t)
+	s.db.holdConnection(t)
+	writer := s.db.startWriter(t, 0)
+	change()
+	s.db.awaitReady(t)
+	expectWithin(t, "pause in writes, "+what, writer.finish(t).length(), switchoverPause)
+	if after, _ := s.db.primary(t); after == before {
+		t.Errorf("%s is still the primary", before)
+	}
+}
+
+func (s *switchoverScenario) resize(t *testing.T) {
+	s.measure(t, "Resize", func() { s.db.operate(t, "Resize", "parameters: {memory: 1280Mi}") })
+	expect(t, "shared_buffers", s.db.query(t, "SHOW shared_buffers"), "320MB")
+}
+
+func (s *switchoverScenario) restart(t *testing.T) {
+	s.measure(t, "higher max_connections", func() {
+		s.db.setParameters(t, settings(`{"max_connections": 150}`))
+		s.db.awaitSetting(t, "max_connections", "150")
+	})
+}
+
+// minorUpgrade goes to the earlier release first, since a new service gets the newest.
+func (s *switchoverScenario) minorUpgrade(t *testing.T) {
+	loadImages.run(t, "earlier-postgresql")
+	for _, image := range []string{earlierImage, shippedImage(t)} {
+		s.measure(t, "MinorUpgrade", func() { s.db.upgradeTo(t, image).awaitSuccess(t) })
+		expectText(t, "the image", image, ":"+s.db.query(t, "SELECT split_part(current_setting('server_version'), ' ', 1)")+"-")
+	}
+}
+
+func (s *switchoverScenario) scale(t *testing.T) {
+	writer := s.db.startWriter(t, 0)
+	s.db.operate(t, "Scale", "parameters: {instances: 3}")
+	expectWithin(t, "pause in writes, Scale", writer.finish(t).length(), switchoverPause)
+	expect(t, "the durability", s.db.tenant().get(t, s.db.engine(), "{.spec.postgresql.synchronous.dataDurability}"), "required")
+	s.measure(t, "Resize of three", func() { s.db.operate(t, "Resize", "parameters: {memory: 1Gi}") })
+}

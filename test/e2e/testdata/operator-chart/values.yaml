@@ -1,0 +1,6 @@
+image: {tag: ""}
+commonAnnotations: {}
+podAnnotations: {}
+config:
+  clusterWide: true
+  data: {}
