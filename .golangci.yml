@@ -118,6 +118,7 @@ linters:
           files:
             - "**/internal/hub/registrar/lifecycle/**"
             - "**/internal/hub/registrar/health/**"
+            - "**/internal/hub/registrar/delivery/**"
             - "**/internal/hub/ledger/accounting/**"
             - "**/internal/hub/ledger/disposition/**"
             - "**/internal/hub/services/*/**"

@@ -12,7 +12,7 @@ spec:
   description: A small PostgreSQL instance.
   engineVersion: "17"
   allowedImages:
-  - ghcr.io/cloudnative-pg/postgresql:17.6-system-trixie
+  - ghcr.io/cloudnative-pg/postgresql:17.12-system-trixie
   minIsolation: TenantCluster
   allowedPlacementModes: [TenantCluster]
   allowedConnectivityClasses: [tenant-native]

@@ -36,8 +36,7 @@ start_control_plane() {
 # Pods reach the store through the test, which serves it over HTTPS.
 start_object_store() {
 	mkdir store
-	start s3 weed server -dir=store -ip=127.0.0.1 -master.telemetry=false -master.volumeSizeLimitMB=1024 -volume.max=64 \
-		-s3 -s3.ip.bind=127.0.0.1 -s3.port=8333 -s3.port.iceberg=0 -s3.config=config/s3.json
+	MINIO_ROOT_USER=e2e MINIO_ROOT_PASSWORD=e2e-secret MINIO_BROWSER=off MINIO_UPDATE=off start s3 minio server --address 127.0.0.1:8333 store
 }
 
 mkdir config volumes

@@ -32,9 +32,10 @@ from_conda() {
 }
 
 step_programs() {
-	[[ -e $tools/complete ]] && return
-	from_conda "$tools" "kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" kubernetes-helm coredns seaweedfs
-	touch "$tools/complete"
+	local packages=("kubernetes-server=$kubernetes_version" "kubernetes-client=$kubernetes_version" kubernetes-helm coredns minio-server)
+	[[ $(cat "$tools/complete" 2>/dev/null) == "${packages[*]}" ]] && return
+	from_conda "$tools" "${packages[@]}"
+	echo "${packages[*]}" >"$tools/complete"
 }
 
 # Usage: in_scratch_module FOLDER. Enters an empty Go module there.

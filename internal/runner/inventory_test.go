@@ -112,26 +112,3 @@ func TestFiveThousandDifferentNodesFitOneReport(t *testing.T) {
 		t.Errorf("%d workers promise %dm of %dm CPU", workers, promised, room)
 	}
 }
-
-func TestPodTroubleIsSortedIntoTheClosedSet(t *testing.T) {
-	waiting := func(reason string) corev1.PodStatus {
-		state := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}
-		return corev1.PodStatus{InitContainerStatuses: []corev1.ContainerStatus{{State: state}}}
-	}
-	for want, status := range map[protocol.Reason]corev1.PodStatus{
-		protocol.ReasonUnschedulable: {Conditions: []corev1.PodCondition{
-			{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable},
-		}},
-		protocol.ReasonImagePullFailing: waiting("ImagePullBackOff"),
-		protocol.ReasonCrashLooping:     waiting("CrashLoopBackOff"),
-		"":                              waiting("PodInitializing"),
-	} {
-		var got protocol.Reason
-		if trouble := troubleOf(&status); trouble != nil {
-			got = trouble.Reason
-		}
-		if got != want {
-			t.Errorf("got %q, want %q", got, want)
-		}
-	}
-}

@@ -29,7 +29,8 @@ const (
 	// Marker files in a cluster's folder, for steps that must not be repeated.
 	chainMarker     = "chain-created"
 	populatedMarker = "furnished"
-	familyMarker    = "family-installed"
+	runnerMarker    = "family-installed"
+	operatorMarker  = "operator-installed"
 )
 
 // Cluster is one incarnation of a tenant cluster.
@@ -61,7 +62,8 @@ type Cluster struct {
 	// mu serialises starting, rotating and stopping, and guards what follows.
 	mu               sync.Mutex
 	servers, clients *pki.Authority
-	familyRunning    bool
+	runnerRunning    bool
+	operatorRunning  bool
 }
 
 func (s *Sandbox) newCluster(source *kube.Object) (*Cluster, error) {
@@ -145,10 +147,8 @@ func (c *Cluster) provision(ctx context.Context) error {
 	if err := once(c.file(chainMarker), func() error { return c.createChain(ctx) }); err != nil {
 		return err
 	}
-	if exists(c.file(familyMarker)) {
-		if err := c.startFamily(ctx); err != nil {
-			return err
-		}
+	if err := c.deliver(ctx, exists(c.file(runnerMarker)), exists(c.file(operatorMarker))); err != nil {
+		return err
 	}
 	c.provisioned.Store(true)
 	return nil

@@ -62,7 +62,7 @@ func (c *Cluster) RotateCA(ctx context.Context) error {
 			return err
 		}
 		err = errors.Join(c.servers.Write(c.file("servers-ca")), c.servers.WriteServer(c.file("server"), c.serverNames()...))
-		if err != nil || !c.familyRunning {
+		if err != nil || !c.runnerRunning {
 			return err
 		}
 		c.Runner.Stop()

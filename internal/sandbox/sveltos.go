@@ -2,12 +2,14 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
@@ -25,8 +27,8 @@ const (
 	familyLabelPrefix = "family.services.kube-dc.com/"
 )
 
-// playSveltos installs the engine operator and the runner on each cluster that a family ClusterProfile
-// selects. It never uninstalls them, like Sveltos under LeavePolicies.
+// playSveltos installs the runner on each cluster that a family ClusterProfile with manifests selects, and
+// the engine operator for one with a chart. It never uninstalls them, like Sveltos under LeavePolicies.
 func (s *Sandbox) playSveltos(ctx context.Context) {
 	select {
 	case <-s.clusterAPI:
@@ -39,7 +41,17 @@ func (s *Sandbox) playSveltos(ctx context.Context) {
 		return nil
 	})
 	clusters = s.management.NewLoop(s.definitions.Stored(crds.CAPICluster), func(ctx context.Context, key clusterKey, capi *kube.Object) error {
-		if capi == nil || !slices.ContainsFunc(profiles.Objects(), func(profile *kube.Object) bool { return deliversFamily(profile, capi) }) {
+		if capi == nil {
+			return nil
+		}
+		delivers := func(field string) bool {
+			return slices.ContainsFunc(profiles.Objects(), func(profile *kube.Object) bool {
+				entries, _, _ := unstructured.NestedSlice(profile.Object, "spec", field)
+				return len(entries) > 0 && deliversFamily(profile, capi)
+			})
+		}
+		runner, operator := delivers("policyRefs"), delivers("helmCharts")
+		if !runner && !operator {
 			return nil
 		}
 		cluster := s.lookUpCluster(key)
@@ -49,7 +61,7 @@ func (s *Sandbox) playSveltos(ctx context.Context) {
 		if !cluster.provisioned.Load() {
 			return fmt.Errorf("cluster %s is not yet provisioned", key)
 		}
-		return cluster.startFamily(ctx)
+		return cluster.deliver(ctx, runner, operator)
 	})
 	s.background.Go(func() { profiles.Run(ctx, 1) })
 	clusters.Run(ctx, clusterWorkers)
@@ -75,11 +87,11 @@ func deliversFamily(profile, capi *kube.Object) bool {
 	return byFamily && selector.Matches(labels.Set(capi.GetLabels()))
 }
 
-// startFamily acts once per run, so a runner that a test stopped stays stopped.
-func (c *Cluster) startFamily(ctx context.Context) error {
+// deliver starts each part once per run, so a runner that a test stopped stays stopped.
+func (c *Cluster) deliver(ctx context.Context, runner, operator bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.familyRunning || c.ctx.Err() != nil {
+	if c.ctx.Err() != nil {
 		return nil
 	}
 	// Stopping the cluster needs the lock, so it must be able to interrupt this.
@@ -87,24 +99,24 @@ func (c *Cluster) startFamily(ctx context.Context) error {
 	defer cancel()
 	defer context.AfterFunc(c.ctx, cancel)()
 
-	if err := c.Engine.Install(ctx, c.sandbox.definitions); err != nil {
-		return err
+	if operator && !c.operatorRunning {
+		if err := errors.Join(os.WriteFile(c.file(operatorMarker), nil, 0o600), c.Engine.Install(ctx, c.sandbox.definitions)); err != nil {
+			return err
+		}
+		c.background.Go(func() { c.Engine.Run(c.ctx) })
+		c.operatorRunning = true
 	}
-	if err := once(c.file(familyMarker), func() error { return c.installRunner(ctx) }); err != nil {
-		return err
+	if runner && !c.runnerRunning {
+		if err := c.startRunner(ctx); err != nil {
+			return err
+		}
+		c.runnerRunning = true
 	}
-	if err := c.writeRunnerKubeconfig(); err != nil {
-		return err
-	}
-	if err := c.Runner.Start(); err != nil {
-		return err
-	}
-	c.background.Go(func() { c.Engine.Run(c.ctx) })
-	c.familyRunning = true
 	return nil
 }
 
-func (c *Cluster) installRunner(ctx context.Context) error {
+// startRunner applies its manifests each time, since a newer sandbox has a runner that may need more rights.
+func (c *Cluster) startRunner(ctx context.Context) error {
 	objects, err := kube.Load(artifacts.Manifests, "chart/files/runner/*.yaml")
 	if err != nil {
 		return err
@@ -112,11 +124,19 @@ func (c *Cluster) installRunner(ctx context.Context) error {
 	if err := c.client.Apply(ctx, objects...); err != nil {
 		return err
 	}
-	token, err := c.client.Token(ctx, RunnerNamespace, runnerAccount)
-	if err != nil {
+	if err := once(c.file(runnerMarker), func() error {
+		token, err := c.client.Token(ctx, RunnerNamespace, runnerAccount)
+		if err != nil {
+			return err
+		}
+		return os.WriteFile(c.file("runner.token"), []byte(token), 0o600)
+	}); err != nil {
 		return err
 	}
-	return os.WriteFile(c.file("runner.token"), []byte(token), 0o600)
+	if err := c.writeRunnerKubeconfig(); err != nil {
+		return err
+	}
+	return c.Runner.Start()
 }
 
 func (c *Cluster) writeRunnerKubeconfig() error {

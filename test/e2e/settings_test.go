@@ -27,6 +27,9 @@ func settings(json string) string { return `{"postgresql": {"parameters": ` + js
 
 func (s *settingsScenario) sizeBuffers(t *testing.T) {
 	s.db = newDatabase(t, "settings", haPlan)
+	// This fails on a zone that the hub takes and the image lacks.
+	zones := readFile(t, "../../internal/family/postgresql/timezones.txt")
+	s.db.query(t, `SELECT count(set_config('timezone', zone, true)) FROM regexp_split_to_table('`+zones+`', '\s+') AS zone`)
 	expect(t, "the settings for 1Gi", s.db.query(t, "SELECT current_setting('shared_buffers'), current_setting('effective_cache_size')"), "256MB|768MB")
 }
 

@@ -52,7 +52,7 @@ func (r *backupRig) recordsItsSchedule(t *testing.T) {
 		RetainUntil: &metav1.Time{Time: last.CompletedAt.Add(7 * 24 * time.Hour)},
 		Family:      family, Format: "barman-cloud", Endpoint: "https://s3.example.com",
 		ArchivePath:   archiveOf(r.cluster.engineOf(t, r.service)),
-		EngineVersion: "17.6", Database: "shop", Owner: "clerk",
+		EngineVersion: "17.12", Database: "shop", Owner: "clerk",
 	}, record.Status.Recovery))
 }
 

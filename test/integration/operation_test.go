@@ -15,7 +15,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-const nextImage = "ghcr.io/cloudnative-pg/postgresql:17.7-system-trixie"
+const nextImage = "ghcr.io/cloudnative-pg/postgresql:17.13-system-trixie"
 
 // upgradablePlan is an unpublished copy of the HA plan, with a second image and a window that is three days off.
 func upgradablePlan(t *testing.T, e *env) *v1alpha1.ManagedServicePlan {

@@ -14,7 +14,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-const familyProfile = "clusterprofile/service-family-postgresql"
+const familyProfile = "clusterprofile/service-operator-postgresql"
 
 func TestFailedPreflightStopsNewPlanesButNoRetirement(t *testing.T) {
 	t.Parallel()
@@ -22,12 +22,12 @@ func TestFailedPreflightStopsNewPlanesButNoRetirement(t *testing.T) {
 	p := e.newProject(t)
 	earlier := suspendedPlane(t, p, "earlier")
 	awaitMetrics(t, e.Hubs()[0], samples{"registrar_preflight_ok": 1})
-	e.kubectl().run(t, "annotate", familyProfile, v1alpha1.AnnotationConfirmDelete+"=service-family-postgresql")
+	e.kubectl().run(t, "annotate", familyProfile, v1alpha1.AnnotationConfirmDelete+"=service-operator-postgresql")
 
 	for name, c := range map[string]struct{ object, field, broken, mended string }{
-		kubedc.PolicyReserveLabels:   {"validatingadmissionpolicybinding/" + kubedc.PolicyReserveLabels, "validationActions", `["Warn"]`, `["Deny"]`},
-		kubedc.PolicyProtectProfiles: {"validatingadmissionpolicybinding/" + kubedc.PolicyProtectProfiles, "validationActions", `["Audit"]`, `["Deny"]`},
-		"service-family-postgresql":  {familyProfile, "stopMatchingBehavior", `"WithdrawPolicies"`, `"LeavePolicies"`},
+		kubedc.PolicyReserveLabels:    {"validatingadmissionpolicybinding/" + kubedc.PolicyReserveLabels, "validationActions", `["Warn"]`, `["Deny"]`},
+		kubedc.PolicyProtectProfiles:  {"validatingadmissionpolicybinding/" + kubedc.PolicyProtectProfiles, "validationActions", `["Audit"]`, `["Deny"]`},
+		"service-operator-postgresql": {familyProfile, "stopMatchingBehavior", `"WithdrawPolicies"`, `"LeavePolicies"`},
 	} {
 		set := func(value string) {
 			e.kubectl().run(t, "patch", c.object, "--type", "merge", "-p", fmt.Sprintf(`{"spec":{%q:%s}}`, c.field, value))

@@ -13,10 +13,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
+	"github.com/servicehub/servicehub/internal/hub/registrar/delivery"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
-	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 // runnerRig is the real runner in a cluster that the hub never contacts. The
@@ -36,7 +36,8 @@ func newSigningKey(t *testing.T) ed25519.PrivateKey {
 func newRunnerRig(t *testing.T, runnerFlags ...string) *runnerRig {
 	c := sharedEnv(t).newProject(t).newCluster(t, "db")
 	c.Runner.SetArgs(append(c.Runner.Spec().Args, runnerFlags...))
-	selected := kube.Fields{"metadata": kube.Fields{"labels": kube.Fields{v1alpha1.FamilyLabelPrefix + family: v1alpha1.Enabled}}}
+	_, operatorLabel := delivery.OperatorLabels(family)
+	selected := kube.Fields{"metadata": kube.Fields{"labels": kube.Fields{delivery.RunnerLabel: "1", operatorLabel: "1"}}}
 	check(t, c.project.env.objects.Merge(t.Context(), crds.CAPICluster.New(c.Project, c.Name, nil), selected))
 	eventually(t, "the runner has started", func() error { return expectEqual(true, c.Runner.Running()) })
 

@@ -45,7 +45,8 @@ func testRevisionMakesDatabase(t *testing.T, rig *runnerRig) {
 	i := rig.runningInstance(t)
 	want := &protocol.Engine{
 		Ready: protocol.Passed(), Connectivity: protocol.Passed(), Backup: protocol.Passed(),
-		UID: i.engine().GetUID(), Version: "17.6", ReadyInstances: 1, Primary: 1, StorageBytes: 2 << 30,
+		UID: i.engine().GetUID(), Version: "17.6", ReadyInstances: 1, Primary: 1, StorageBytes: 2 << 30, UsedPercent: 4,
+		Replication: new(protocol.Failed(protocol.ReasonNoSynchronousStandby)), Drain: new(protocol.Failed(protocol.ReasonOnlyCopy)),
 	}
 	i.await("is healthy", func(s protocol.InstanceStatus) bool { return expectEqual(want, s.Engine) == nil })
 	schedule, err := rig.tenant.objects.Get(t.Context(), crds.ScheduledBackup, i.Namespace, i.EngineName())

@@ -120,7 +120,7 @@ func TestAScheduleRunsAtItsTimesWhenSecondsAreReadFirst(t *testing.T) {
 		" 0  1 * * 0 ":  {"Sun 01:00:00 Jan 4", "Sun 01:00:00 Jan 11"},
 		"30 */12 * * *": {"Thu 12:30:00 Jan 1", "Fri 00:30:00 Jan 2"},
 	} {
-		schedule, err := operator.Parse(renderSchedule(revision("").Instance, given).Spec.Schedule)
+		schedule, err := operator.Parse(renderSchedule(revision("").Instance, protocol.Backup{Schedule: given}).Spec.Schedule)
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -7,7 +7,6 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"k8s.io/apimachinery/pkg/api/resource"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/servicehub/servicehub/internal/protocol"
@@ -21,13 +20,14 @@ func revision(parameters string) protocol.Instruction {
 			Instances: 2, CPU: resource.MustParse("500m"), Memory: resource.MustParse("1Gi"),
 			Storage: resource.MustParse("10Gi"), StorageClass: "fast",
 		},
-		Parameters: json.RawMessage(parameters),
-		Backup:     &protocol.Backup{Endpoint: "https://s3.example.com", Bucket: "backups", ArchiveName: "orders-uid", RetentionDays: 7},
+		Replication: protocol.Replication{SynchronousStandbys: 1},
+		Parameters:  json.RawMessage(parameters),
+		Backup:      &protocol.Backup{Endpoint: "https://s3.example.com", Bucket: "backups", ArchiveName: "orders-uid", RetentionDays: 7},
 	}
 }
 
 func render(t *testing.T, i protocol.Instruction) *cluster {
-	c, err := renderCluster(i)
+	c, err := renderCluster(i, nil)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -52,6 +52,8 @@ func TestARevisionBecomesACluster(t *testing.T) {
 backup:
   barmanObjectStore:
     data:
+      additionalCommandArgs:
+      - --dbname=postgresql:///postgres?user=postgres&options=-c%20statement_timeout%3D0%20-c%20lock_timeout%3D0%20-c%20idle_in_transaction_session_timeout%3D0%20-c%20idle_session_timeout%3D0
       compression: gzip
     destinationPath: s3://backups
     endpointURL: https://s3.example.com
@@ -72,6 +74,7 @@ bootstrap:
     owner: app
     secret:
       name: orders-app
+enablePDB: true
 env:
 - name: AWS_REQUEST_CHECKSUM_CALCULATION
   value: when_required
@@ -98,11 +101,24 @@ managed:
     name: readonly
     passwordSecret:
       name: orders-readonly
+monitoring:
+  customQueriesSecret:
+  - key: queries.yaml
+    name: kube-dc-queries
+  metricsQueriesTTL: 0s
 postgresql:
   parameters:
+    effective_cache_size: 768MB
     huge_pages: "false"
     max_connections: "200"
+    shared_buffers: 256MB
     work_mem: 8MB
+  synchronous:
+    dataDurability: preferred
+    failoverQuorum: true
+    method: any
+    number: 1
+primaryUpdateMethod: switchover
 resources:
   limits:
     cpu: 500m
@@ -110,6 +126,7 @@ resources:
   requests:
     cpu: 500m
     memory: 1Gi
+smartShutdownTimeout: 5
 storage:
   size: 10Gi
   storageClass: fast
@@ -137,43 +154,33 @@ func TestASourcesReadonlyPasswordDoesNotOpenItsRestore(t *testing.T) {
 	}
 }
 
-func TestEngineHealthIsJudgedByEffectsAndNotByThePhaseAlone(t *testing.T) {
-	type reasons struct{ Ready, Connectivity, Backup protocol.Reason }
-	phase := func(phase string) func(*cluster) { return func(c *cluster) { c.Status.Phase = phase } }
-	for name, c := range map[string]struct {
-		edit func(*cluster)
-		want reasons
-	}{
-		"healthy":          {func(*cluster) {}, reasons{}},
-		"new":              {func(c *cluster) { c.Status = clusterStatus{} }, reasons{protocol.ReasonProvisioning, protocol.ReasonNoPrimary, protocol.ReasonArchivingPending}},
-		"a full disk":      {phase("Not enough disk space"), reasons{Ready: protocol.ReasonDiskFull}},
-		"a failover":       {phase("Failing over"), reasons{Ready: protocol.ReasonFailingOver}},
-		"stuck":            {phase("Waiting for user action"), reasons{Ready: protocol.ReasonEngineStuck}},
-		"an unknown phase": {phase("Something new"), reasons{Ready: protocol.ReasonEngineNotReady}},
-		"a replica down":   {func(c *cluster) { c.Status.ReadyInstances = 1 }, reasons{Ready: protocol.ReasonEngineNotReady}},
-		"the old image":    {func(c *cluster) { c.Spec.ImageName = "postgresql:17.7" }, reasons{Ready: protocol.ReasonUpdating}},
-		"no store":         {func(c *cluster) { c.Spec.Backup = nil }, reasons{Backup: protocol.ReasonBackupDisabled}},
-		"archiving fails":  {func(c *cluster) { c.Status.Conditions[0].Status = metav1.ConditionFalse }, reasons{Backup: protocol.ReasonArchivingFailing}},
-		"a backup failed":  {func(c *cluster) { c.Status.Conditions[1].Reason = "LastBackupFailed" }, reasons{Backup: protocol.ReasonBackupFailing}},
-		"hibernated": {func(c *cluster) {
-			c.Annotations, c.Status.ReadyInstances = map[string]string{"cnpg.io/hibernation": "on"}, 0
-		}, reasons{Ready: protocol.ReasonHibernated, Connectivity: protocol.ReasonNoPrimary}},
-	} {
-		observed := render(t, revision(""))
-		observed.Status = clusterStatus{
-			Phase: phaseHealthy, ReadyInstances: 2, CurrentPrimary: "orders-2", Image: observed.Spec.ImageName,
-			Conditions: []condition{
-				{Type: "ContinuousArchiving", Status: metav1.ConditionTrue},
-				{Type: "LastBackupSucceeded", Status: metav1.ConditionFalse, Reason: "BackupStarted"},
-			},
+func TestOnlyANewClusterGetsSettingsFromItsMemory(t *testing.T) {
+	// One of release 0.1.0 would restart for them.
+	old := render(t, revision(""))
+	old.Annotations = nil
+	for existing, want := range map[*cluster]string{nil: "256MB", render(t, revision("")): "256MB", old: ""} {
+		c, err := renderCluster(revision(""), existing)
+		if got := c.Spec.PostgreSQL.Parameters["shared_buffers"]; err != nil || got != want {
+			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
-		c.edit(observed)
-		engine, _ := assess(observed, protocol.Passed())
-		if diff := cmp.Diff(c.want, reasons{engine.Ready.Reason, engine.Connectivity.Reason, engine.Backup.Reason}); diff != "" {
-			t.Errorf("%s (-want +got):\n%s", name, diff)
-		}
-		if name != "new" && (engine.Version != "17.6" || engine.Primary != 2) {
-			t.Errorf("%s: version %q, primary %d", name, engine.Version, engine.Primary)
+	}
+}
+
+func TestABareSharedBuffersCountsBlocks(t *testing.T) {
+	if got := render(t, revision(`{"postgresql":{"parameters":{"shared_buffers":16384}}}`)).Spec.PostgreSQL.Parameters["shared_buffers"]; got != "128MB" {
+		t.Errorf("got %q, which the operator does not read as 128MB", got)
+	}
+}
+
+func TestTheBudgetIsDroppedOnlyForOneInstanceWhoseVolumeMoves(t *testing.T) {
+	for _, c := range []struct {
+		instances   int32
+		moves, want bool
+	}{{1, true, false}, {1, false, true}, {2, true, true}} {
+		i := revision("")
+		i.Size.Instances, i.VolumesMove = c.instances, c.moves
+		if got := *render(t, i).Spec.EnablePDB; got != c.want {
+			t.Errorf("%+v: got %t", c, got)
 		}
 	}
 }

@@ -26,9 +26,10 @@ var checksumEnv = []corev1.EnvVar{
 	{Name: "AWS_RESPONSE_CHECKSUM_VALIDATION", Value: "when_required"},
 }
 
-// backupSession exempts a base backup from the service's timeouts. Its session waits for a checkpoint, and then idles while the files are copied.
-const backupSession = "--dbname=dbname=postgres user=postgres options='" +
-	"-c statement_timeout=0 -c lock_timeout=0 -c idle_in_transaction_session_timeout=0 -c idle_session_timeout=0'"
+// backupSession exempts a base backup from the service's timeouts. Its session waits for a checkpoint, and then idles while
+// the files are copied. It is a URI because Barman splits any other connection string at each space, even a quoted one.
+var backupSession = "--dbname=postgresql:///postgres?user=postgres&options=" + strings.NewReplacer(" ", "%20", "=", "%3D").Replace(
+	"-c statement_timeout=0 -c lock_timeout=0 -c idle_in_transaction_session_timeout=0 -c idle_session_timeout=0")
 
 func renderArchiving(spec *clusterSpec, instruction protocol.Instruction) {
 	// The environment is set even with backups off. Adding it later would restart the instances during their first backup.

@@ -1,59 +1,119 @@
 package postgresql
 
 import (
+	"fmt"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-func TestStorageIsWhatTheSmallestVolumeReallyHas(t *testing.T) {
-	claim := func(capacity string) (c corev1.PersistentVolumeClaim) {
-		c.Spec.Resources.Requests = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse("20Gi")}
-		if capacity != "" {
-			c.Status.Capacity = corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(capacity)}
-		}
-		return c
+func storage(size string) corev1.ResourceList {
+	return corev1.ResourceList{corev1.ResourceStorage: resource.MustParse(size)}
+}
+
+// healthyPair has the primary orders-1 and the standby orders-2.
+func healthyPair(t *testing.T) workload {
+	w := workload{cluster: render(t, revision(""))}
+	w.Status = clusterStatus{
+		Phase: phaseHealthy, ReadyInstances: 2, CurrentPrimary: "orders-1", TargetPrimary: "orders-1", Image: w.Spec.ImageName,
+		Conditions: []condition{
+			{Type: "ContinuousArchiving", Status: metav1.ConditionTrue},
+			{Type: "LastBackupSucceeded", Status: metav1.ConditionFalse, Reason: "BackupStarted"},
+		},
 	}
-	leaving := claim("10Gi")
-	leaving.DeletionTimestamp = new(metav1.Now())
-	type claims = []corev1.PersistentVolumeClaim
-	for name, c := range map[string]struct {
-		claims claims
-		want   int64
-	}{
-		"no volume":             {nil, 0},
-		"all have grown":        {claims{claim("20Gi"), claim("20Gi")}, 20 << 30},
-		"one is yet to grow":    {claims{claim("20Gi"), claim("10Gi")}, 10 << 30},
-		"one is not bound":      {claims{claim("20Gi"), claim("")}, 0},
-		"the small one is gone": {claims{claim("20Gi"), leaving}, 20 << 30},
-	} {
-		if got := smallestVolume(c.claims); got != c.want {
-			t.Errorf("%s: got %d, want %d", name, got, c.want)
+	w.addInstance("primary")
+	w.addInstance("replica")
+	return w
+}
+
+func (w *workload) addInstance(role string) *corev1.Pod {
+	n := len(w.instances) + 1
+	name := fmt.Sprint("orders-", n)
+	w.instances = append(w.instances, corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name, UID: types.UID("uid-" + name), Labels: map[string]string{roleLabel: role}},
+		Spec: corev1.PodSpec{Containers: []corev1.Container{{
+			Image: w.Spec.ImageName, Resources: *w.Spec.Resources.DeepCopy(), Ports: []corev1.ContainerPort{{Name: "metrics", ContainerPort: 9187}},
+		}}},
+		Status: corev1.PodStatus{PodIP: fmt.Sprint("192.0.2.", n), Conditions: []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}},
+	})
+	w.claims = append(w.claims, corev1.PersistentVolumeClaim{
+		ObjectMeta: metav1.ObjectMeta{Name: name},
+		Spec:       corev1.PersistentVolumeClaimSpec{Resources: corev1.VolumeResourceRequirements{Requests: storage("10Gi")}},
+		Status:     corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimBound, Capacity: storage("10Gi")},
+	})
+	return &w.instances[n-1]
+}
+
+func waitingFor(reason string) corev1.PodStatus {
+	return corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}}}}
+}
+
+func unschedulable(message string) corev1.PodStatus {
+	return corev1.PodStatus{Conditions: []corev1.PodCondition{
+		{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Reason: corev1.PodReasonUnschedulable, Message: message},
+	}}
+}
+
+func TestStorageIsWhatTheSmallestVolumeReallyHas(t *testing.T) {
+	w := healthyPair(t)
+	for _, c := range []struct {
+		capacity corev1.ResourceList
+		want     int64
+	}{{storage("20Gi"), 10 << 30}, {storage("5Gi"), 5 << 30}, {nil, 0}} {
+		w.claims[1].Status.Capacity = c.capacity
+		if got := w.smallestVolume(); got != c.want {
+			t.Errorf("beside %v: got %d, want %d", c.capacity, got, c.want)
 		}
 	}
 }
 
-func TestAPodIsOutdatedUntilItHasTheClustersSizeAndVersion(t *testing.T) {
-	desired := render(t, revision(""))
+func TestAPodIsOutdatedUntilItHasTheClustersSizeAndImage(t *testing.T) {
+	image := revision("").Image
 	for _, c := range []struct {
-		container, image, cpu, memory string
-		want                          bool
+		image, cpu, memory, madeAs string
+		want                       bool
 	}{
-		{"postgres", desired.Spec.ImageName, "0.5", "1024Mi", false},
-		{"postgres", "mirror.example.com/postgresql:17.6-system-trixie", "500m", "1Gi", false},
-		{"postgres", "postgresql:17.5", "500m", "1Gi", true},
-		{"postgres", desired.Spec.ImageName, "1", "1Gi", true},
-		{"postgres", desired.Spec.ImageName, "500m", "2Gi", true},
-		{"initdb", "postgresql:17.5", "1", "2Gi", false},
+		{image, "0.5", "1024Mi", "", false},
+		{"postgresql:17.5", "500m", "1Gi", "", true},
+		{image, "1", "1Gi", "", true},
+		{image, "500m", "2Gi", "", true},
+		{"mirror.example.com/postgresql:17.6", "500m", "1Gi", `{"containers": [{"image": "` + image + `", "resources": {"limits": {"cpu": "500m", "memory": "1Gi"}}}]}`, false},
 	} {
-		limits := corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(c.cpu), corev1.ResourceMemory: resource.MustParse(c.memory)}
-		pod := &corev1.Pod{Spec: corev1.PodSpec{Containers: []corev1.Container{
-			{Name: c.container, Image: c.image, Resources: corev1.ResourceRequirements{Limits: limits}},
-		}}}
-		if got := outdated(pod, desired); got != c.want {
+		w := healthyPair(t)
+		pod := &w.instances[1]
+		pod.Annotations, pod.Spec.Containers[0].Image = map[string]string{podSpecAnnotation: c.madeAs}, c.image
+		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(c.cpu), corev1.ResourceMemory: resource.MustParse(c.memory)}
+		if got := w.lagsBehind(w.cluster); got != c.want {
 			t.Errorf("%+v: got %t", c, got)
+		}
+	}
+}
+
+func TestOutsideTheWindowOnlyTheServicesOwnChangeReplacesPods(t *testing.T) {
+	window, sunday := &protocol.Window{Day: "Sunday", StartHour: 3, DurationMinutes: 60}, time.Date(2026, time.March, 8, 3, 30, 0, 0, time.UTC)
+	for _, c := range []struct {
+		window *protocol.Window
+		now    time.Time
+		memory string
+		held   bool
+	}{
+		{window, sunday.Add(time.Hour), "1Gi", true},
+		{window, sunday, "1Gi", false},
+		{window, sunday.Add(time.Hour), "2Gi", false},
+		{nil, sunday, "1Gi", false},
+	} {
+		i := revision("")
+		i.Size.Memory = resource.MustParse(c.memory)
+		desired := render(t, i)
+		holdRestarts(desired, healthyPair(t), c.window, c.now)
+		if held := desired.Annotations["cnpg.io/reconcilePodSpec"] == "disabled"; held != c.held {
+			t.Errorf("%+v: held is %t", c, held)
 		}
 	}
 }

@@ -3,7 +3,6 @@ package cnpg
 import (
 	"cmp"
 	"context"
-	"maps"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -52,28 +51,4 @@ func storeField(cluster *kube.Object, name string) string {
 
 func serverName(cluster *kube.Object) string {
 	return cmp.Or(storeField(cluster, "serverName"), cluster.GetName())
-}
-
-// reconcileSchedule takes the immediate backup. No later one is ever due.
-func (o *Operator) reconcileSchedule(ctx context.Context, schedule *kube.Object) error {
-	if !kube.Bool(schedule, "spec", "immediate") || kube.Bool(schedule, "spec", "suspend") ||
-		kube.String(schedule, "status", "lastScheduleTime") != "" {
-		return nil
-	}
-	spec, _ := schedule.Object["spec"].(kube.Fields)
-	spec = maps.Clone(spec)
-	for _, field := range []string{"schedule", "immediate", "suspend", "backupOwnerReference"} {
-		delete(spec, field)
-	}
-	due := schedule.GetCreationTimestamp()
-	name := schedule.GetName() + "-" + due.UTC().Format("20060102150405")
-	backup := crds.Backup.New(schedule.GetNamespace(), name, kube.Fields{"spec": spec})
-	backup.SetLabels(map[string]string{
-		"cnpg.io/cluster":          kube.String(schedule, "spec", "cluster", "name"),
-		"cnpg.io/scheduled-backup": schedule.GetName(),
-	})
-	if err := o.client.Ensure(ctx, backup); err != nil {
-		return err
-	}
-	return o.client.SetStatus(ctx, schedule, kube.Fields{"lastCheckTime": now(), "lastScheduleTime": due})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/internal/sandbox/pki"
@@ -18,28 +19,43 @@ import (
 const (
 	defaultImage = "ghcr.io/cloudnative-pg/postgresql:18.4-system-trixie"
 	port         = 5432
+	phaseHealthy = "Cluster in healthy state"
 )
 
 var imageMajor = regexp.MustCompile(`:(\d+)[^:/]*(@.*)?$`)
 
-// reconcileCluster makes a Cluster healthy at once. Its writes are idempotent:
+// reconcileCluster makes a Cluster healthy at once, if it can be. Its writes are idempotent:
 // the API server drops a patch that changes nothing.
 func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) error {
-	secrets, err := secretsOf(cluster)
-	if err != nil {
+	if err := o.provideAccess(ctx, cluster); err != nil {
 		return err
 	}
-	if err := o.client.Ensure(ctx, append(secrets, servicesOf(cluster)...)...); err != nil {
-		return err
-	}
-	instances := instancesOf(cluster)
-	for _, instance := range instances {
-		if err := o.provideVolume(ctx, cluster, instance); err != nil {
+	var instances []instance
+	var names []string
+	ready, phase := 0, phaseHealthy
+	// An instance that a scale-in has not removed yet runs on.
+	for n := 1; n <= len(instancesOf(cluster)) || o.exists(ctx, cluster, instanceName(cluster, n)); n++ {
+		i, err := o.runInstance(ctx, cluster, instanceName(cluster, n))
+		if err != nil {
 			return err
 		}
+		instances, names = append(instances, i), append(names, i.pod.GetName())
+		switch {
+		case i.waiting() == "":
+			ready++
+		case i.waiting() == crashLooping:
+			phase = "Not enough disk space"
+		case phase == phaseHealthy:
+			phase = "Waiting for the instances to become active"
+		}
 	}
-	if err := o.removeVolumes(ctx, cluster, instances); err != nil {
-		return err
+	// Like the operator, it grows no volume and replaces no pod while an instance is down.
+	if phase == phaseHealthy {
+		if done, err := o.rollOut(ctx, cluster, instances); err != nil {
+			return err
+		} else if !done {
+			phase = "Upgrading cluster"
+		}
 	}
 	passwords, err := o.takePasswords(ctx, cluster)
 	if err != nil {
@@ -47,14 +63,14 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 	}
 	name := cluster.GetName()
 	return o.client.SetStatus(ctx, cluster, kube.Fields{
-		"phase":              "Cluster in healthy state",
+		"phase":              phase,
 		"phaseReason":        nil,
 		"instances":          len(instances),
-		"readyInstances":     len(instances),
-		"instanceNames":      instances,
-		"healthyPVC":         instances,
-		"currentPrimary":     instances[0],
-		"targetPrimary":      instances[0],
+		"readyInstances":     ready,
+		"instanceNames":      names,
+		"healthyPVC":         names,
+		"currentPrimary":     names[0],
+		"targetPrimary":      names[0],
 		"timelineID":         1,
 		"image":              imageOf(cluster),
 		"pgDataImageInfo":    kube.Fields{"image": imageOf(cluster), "majorVersion": majorOf(cluster)},
@@ -64,6 +80,31 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 		"managedRolesStatus": kube.Fields{"passwordStatus": passwords},
 		"conditions":         o.conditionsOf(cluster),
 	})
+}
+
+// provideAccess makes the Secrets and the Services. The Cluster's status names them once they exist.
+func (o *Operator) provideAccess(ctx context.Context, cluster *kube.Object) error {
+	if kube.String(cluster, "status", "writeService") != "" {
+		return nil
+	}
+	secrets, err := secretsOf(cluster)
+	if err != nil {
+		return err
+	}
+	return o.client.Ensure(ctx, append(secrets, servicesOf(cluster)...)...)
+}
+
+func (o *Operator) exists(ctx context.Context, cluster *kube.Object, instance string) bool {
+	if o.claims.Object(cache.NewObjectName(cluster.GetNamespace(), instance)) == nil {
+		return false
+	}
+	// The cache may still have a claim that has just been deleted.
+	_, err := o.client.Get(ctx, claimKind, cluster.GetNamespace(), instance)
+	return err == nil
+}
+
+func storageField(cluster *kube.Object, name, otherwise string) string {
+	return cmp.Or(kube.String(cluster, "spec", "storage", name), otherwise)
 }
 
 func imageOf(cluster *kube.Object) string {
@@ -83,17 +124,21 @@ func majorOf(cluster *kube.Object) int {
 func instancesOf(cluster *kube.Object) []string {
 	count, _, _ := unstructured.NestedInt64(cluster.Object, "spec", "instances")
 	var names []string
-	for i := range max(count, 1) {
-		names = append(names, fmt.Sprintf("%s-%d", cluster.GetName(), i+1))
+	for i := range max(int(count), 1) {
+		names = append(names, instanceName(cluster, i+1))
 	}
 	return names
+}
+
+func instanceName(cluster *kube.Object, n int) string {
+	return fmt.Sprintf("%s-%d", cluster.GetName(), n)
 }
 
 func now() string { return time.Now().UTC().Format(time.RFC3339) }
 
 func childOf(cluster *kube.Object, kind, name string, fields kube.Fields) *kube.Object {
 	child := kube.Core(kind).New(cluster.GetNamespace(), name, fields)
-	child.SetLabels(map[string]string{"cnpg.io/cluster": cluster.GetName()})
+	child.SetLabels(map[string]string{clusterLabel: cluster.GetName()})
 	return kube.ControlledBy(cluster, child)
 }
 
@@ -130,7 +175,7 @@ func secretsOf(cluster *kube.Object) ([]*kube.Object, error) {
 func servicesOf(cluster *kube.Object) []*kube.Object {
 	var services []*kube.Object
 	for suffix, role := range map[string]string{"-rw": "primary", "-ro": "replica", "-r": ""} {
-		selector := kube.Fields{"cnpg.io/cluster": cluster.GetName()}
+		selector := kube.Fields{clusterLabel: cluster.GetName()}
 		if role != "" {
 			selector["cnpg.io/instanceRole"] = role
 		}
@@ -139,18 +184,4 @@ func servicesOf(cluster *kube.Object) []*kube.Object {
 		}))
 	}
 	return services
-}
-
-// provideVolume also plays the storage driver, which binds and grows the claim.
-func (o *Operator) provideVolume(ctx context.Context, cluster *kube.Object, instance string) error {
-	size := kube.Fields{"storage": cmp.Or(kube.String(cluster, "spec", "storage", "size"), "1Gi")}
-	claim := childOf(cluster, "PersistentVolumeClaim", instance, kube.Fields{"spec": kube.Fields{
-		"accessModes":      []string{"ReadWriteOnce"},
-		"storageClassName": cmp.Or(kube.String(cluster, "spec", "storage", "storageClass"), "standard"),
-		"resources":        kube.Fields{"requests": size},
-	}})
-	if err := o.client.Apply(ctx, claim); err != nil {
-		return err
-	}
-	return o.client.SetStatus(ctx, claim, kube.Fields{"phase": "Bound", "capacity": size})
 }

@@ -1,9 +1,10 @@
 // Package cnpg plays the CloudNativePG operator in one tenant cluster. It writes
-// what the operator would write, and runs no database.
+// what the operator would write, runs no database, and takes no backup on a schedule.
 package cnpg
 
 import (
 	"context"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -19,11 +20,16 @@ type Operator struct {
 	client        *kube.Client
 	clusters      *kube.Loop
 	backups       *kube.Loop
+	claims        *kube.Loop
 	loops         []*kube.Loop
 	webhook       *network.Server
 	webhookBroken atomic.Bool
 	// archives holds, by path, the UID of the Cluster that wrote there first.
 	archives sync.Map
+
+	endpointsMu sync.Mutex
+	// endpoints serve each instance's metrics.
+	endpoints map[cache.ObjectName]*network.Server
 
 	// working is held for reading by each reconcile, so that none is in flight
 	// when SetPaused returns.
@@ -33,13 +39,15 @@ type Operator struct {
 
 // New returns an operator that does nothing until Install and Run.
 func New(client *kube.Client) *Operator {
-	o := &Operator{client: client}
+	o := &Operator{client: client, endpoints: map[cache.ObjectName]*network.Server{}}
 	o.clusters = client.NewLoop(crds.PostgresCluster, o.unlessPaused(o.reconcileCluster))
 	o.backups = client.NewLoop(crds.Backup, o.unlessPaused(o.reconcileBackup))
+	o.claims = client.NewLoop(claimKind, o.claimChanged)
 	o.loops = []*kube.Loop{
 		o.clusters,
 		o.backups,
-		client.NewLoop(crds.ScheduledBackup, o.unlessPaused(o.reconcileSchedule)),
+		o.claims,
+		client.NewLoop(podKind, o.instanceChanged),
 		client.NewLoop(kube.Core("Secret"), o.unlessPaused(o.reloadSecret)),
 	}
 	return o
@@ -65,8 +73,24 @@ func (o *Operator) Run(ctx context.Context) {
 	running.Wait()
 }
 
-// Close stops the webhook.
+// instanceChanged takes the name of a pod or a claim, which is its Cluster's with a number.
+func (o *Operator) instanceChanged(_ context.Context, name cache.ObjectName, _ *kube.Object) error {
+	if end := strings.LastIndex(name.Name, "-"); end > 0 {
+		o.clusters.Enqueue(cache.NewObjectName(name.Namespace, name.Name[:end]))
+	}
+	return nil
+}
+
+func (o *Operator) claimChanged(ctx context.Context, name cache.ObjectName, claim *kube.Object) error {
+	if claim == nil {
+		o.closeEndpoints(func(instance cache.ObjectName) bool { return instance == name })
+	}
+	return o.instanceChanged(ctx, name, claim)
+}
+
+// Close stops the webhook and the instances' endpoints.
 func (o *Operator) Close() {
+	o.closeEndpoints(func(cache.ObjectName) bool { return true })
 	if o.webhook != nil {
 		o.webhook.Close()
 	}

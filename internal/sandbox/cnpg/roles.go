@@ -2,10 +2,8 @@ package cnpg
 
 import (
 	"context"
-	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
@@ -37,23 +35,6 @@ func (o *Operator) takePasswords(ctx context.Context, cluster *kube.Object) (kub
 func (o *Operator) reloadSecret(_ context.Context, secret *kube.Object) error {
 	if secret.GetLabels()["cnpg.io/reload"] == "true" {
 		o.clusters.Resync()
-	}
-	return nil
-}
-
-// removeVolumes deletes the claims of the instances that a scale-in has removed.
-func (o *Operator) removeVolumes(ctx context.Context, cluster *kube.Object, instances []string) error {
-	client := o.client.In(kube.Core("PersistentVolumeClaim"), cluster.GetNamespace())
-	claims, err := client.List(ctx, metav1.ListOptions{LabelSelector: "cnpg.io/cluster=" + cluster.GetName()})
-	if err != nil {
-		return err
-	}
-	for _, claim := range claims.Items {
-		if !slices.Contains(instances, claim.GetName()) && claim.GetDeletionTimestamp() == nil {
-			if err := client.Delete(ctx, claim.GetName(), metav1.DeleteOptions{}); err != nil && !apierrors.IsNotFound(err) {
-				return err
-			}
-		}
 	}
 	return nil
 }

@@ -59,6 +59,16 @@ func (l *Loop) Objects() []*Object {
 	return informing.Typed[*Object](l.informer.GetStore().List())
 }
 
+// Object returns one of them, or nil.
+func (l *Loop) Object(name cache.ObjectName) *Object {
+	item, _, _ := l.informer.GetStore().GetByKey(name.String()) // An informer's store returns no error.
+	object, _ := item.(*Object)
+	return object
+}
+
+// Enqueue requeues one object.
+func (l *Loop) Enqueue(name cache.ObjectName) { l.queue.Add(name) }
+
 // Resync requeues every object.
 func (l *Loop) Resync() {
 	for _, object := range l.Objects() {
@@ -74,12 +84,7 @@ func (l *Loop) work(ctx context.Context) bool {
 		return false
 	}
 	defer l.queue.Done(name)
-	item, _, err := l.informer.GetStore().GetByKey(name.String())
-	if err == nil {
-		object, _ := item.(*Object)
-		err = l.reconcile(ctx, name, object)
-	}
-	if err != nil {
+	if err := l.reconcile(ctx, name, l.Object(name)); err != nil {
 		klog.FromContext(ctx).Error(err, "Will retry", "kind", l.kind.Kind, "name", name)
 		l.queue.AddRateLimited(name)
 	} else {

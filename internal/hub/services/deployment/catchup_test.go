@@ -58,7 +58,7 @@ func TestTheServicesSpecDoesNotUndoForgottenOperations(t *testing.T) {
 	lost = withNextPassword(lost)
 
 	caughtUp := CatchUp(first, signed(lost), 1, time.Now())
-	revised, refused := Revise(caughtUp, service.Spec, caughtUp.Catalog, Storage{})
+	revised, refused := Revise(caughtUp, service.Spec, caughtUp.Catalog, Storage{}, time.Now())
 	if refused != nil || revised.Sequence != caughtUp.Sequence || !equality.Semantic.DeepEqual(revised.Configuration, lost.Configuration) {
 		t.Errorf("got %+v, %v; want %+v", revised.Configuration, refused, lost.Configuration)
 	}

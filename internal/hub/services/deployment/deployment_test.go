@@ -25,7 +25,7 @@ func firstRevision(t *testing.T) (Spec, *v1alpha1.ManagedService) {
 	service := apitest.Service("db")
 	service.Spec.Parameters = apitest.JSON(`{"database":"orders","owner":"app"}`)
 	pinned := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Pinned()
-	spec, refused := Revise(Unrevised(apitest.Placement("db")), service.Spec, pinned, Storage{Bucket: "bucket"})
+	spec, refused := Revise(Unrevised(apitest.Placement("db")), service.Spec, pinned, Storage{Bucket: "bucket"}, time.Now())
 	if refused != nil || spec.Revision != 1 || spec.Sequence != 1 {
 		t.Fatalf("got revision %d, sequence %d, %v", spec.Revision, spec.Sequence, refused)
 	}
@@ -52,7 +52,7 @@ func TestOnlyARealAndAllowedEditMakesARevision(t *testing.T) {
 	} {
 		current, service := firstRevision(t)
 		service.Spec.Parameters = apitest.JSON(parameters)
-		next, refused := Revise(current, service.Spec, current.Catalog, Storage{})
+		next, refused := Revise(current, service.Spec, current.Catalog, Storage{}, time.Now())
 		if next.Revision != want.revision || reasonOf(refused) != want.reason || next.Bucket != "bucket" {
 			t.Errorf("%s: got revision %d in bucket %q, %v; want %+v", parameters, next.Revision, next.Bucket, refused, want)
 		}
@@ -66,13 +66,13 @@ func TestAdoptionNeverShrinksOrMovesAVolumeNorChangesTheMajorVersion(t *testing.
 	pinned.Plan.Capacity.StorageClass = "fast"
 	pinned.Plan.AllowedImages = append([]string{"example.com/postgresql:17.9"}, pinned.Plan.AllowedImages...)
 
-	next, refused := Revise(current, service.Spec, pinned, Storage{Expands: true})
+	next, refused := Revise(current, service.Spec, pinned, Storage{Expands: true}, time.Now())
 	if refused != nil || !equality.Semantic.DeepEqual(next.Configuration.Size, apitest.Size(1, "2", "2Gi", "10Gi")) || next.Configuration.Image != current.Configuration.Image {
 		t.Errorf("got %+v, %v", next.Configuration, refused)
 	}
 
 	pinned.Plan.EngineVersion, pinned.Plan.AllowedImages = "18", []string{"example.com/postgresql:18.1"}
-	if next, refused = Revise(current, service.Spec, pinned, Storage{Expands: true}); refused == nil || next.Revision != 1 {
+	if next, refused = Revise(current, service.Spec, pinned, Storage{Expands: true}, time.Now()); refused == nil || next.Revision != 1 {
 		t.Errorf("another major version gave revision %d, %v", next.Revision, refused)
 	}
 }

@@ -52,7 +52,7 @@ func newScenario(t *testing.T, setup ...change) *scenario {
 		Inputs: Inputs{Plan: plan, Deployment: &spec, Expands: true, Now: monday, Runner: protocol.InstanceStatus{
 			AcceptedSequence: 1, AppliedRevision: 1,
 			Engine: &protocol.Engine{
-				Ready: protocol.Passed(), Backup: protocol.Passed(), ReadyInstances: 1, Version: "17.6", StorageBytes: 10 << 30,
+				Ready: protocol.Passed(), Connectivity: protocol.Passed(), Backup: protocol.Passed(), ReadyInstances: 1, Version: "17.12", StorageBytes: 10 << 30,
 			},
 		}},
 	}
@@ -194,6 +194,27 @@ func TestARequestIsHeldAgainstItsServiceAndPlan(t *testing.T) {
 	}
 }
 
+func TestOnlyAnOperationThatMayCureGetsPastAStuckOne(t *testing.T) {
+	const waits = "Pending OperationConflict"
+	stuck := beside(v1alpha1.OperationMinorUpgrade, v1alpha1.OperationRunning, "another")
+	ranBefore := func(s *scenario) { s.Deployment.LastReadyImage = nextImage }
+	for name, c := range map[string]struct {
+		changes changes
+		want    string
+	}{
+		"another image":                  {changes{upgrade(nextImage), engineIs(protocol.ReasonImagePullFailing)}, accepted},
+		"another size":                   {changes{resize, engineIs(protocol.ReasonUnschedulable)}, accepted},
+		"a size does not cure an image":  {changes{resize, engineIs(protocol.ReasonImagePullFailing)}, waits},
+		"a rollout that is under way":    {changes{resize, engineIs(protocol.ReasonUpdating)}, waits},
+		"trouble of an earlier revision": {changes{resize, engineIs(protocol.ReasonCrashLooping), func(s *scenario) { s.Deployment.Revision++ }}, waits},
+		"a new image needs approval":     {changes{upgrade(nextImage), engineIs(protocol.ReasonCrashLooping), needsApproval}, "AwaitingApproval ApprovalRequired"},
+		"the way back does not":          {changes{upgrade(nextImage), engineIs(protocol.ReasonCrashLooping), needsApproval, ranBefore}, accepted},
+	} {
+		newScenario(t, append(c.changes, stuck)...).expect(t, name, c.want)
+	}
+	newScenario(t, upgrade(nextImage), needsApproval, ranBefore).expect(t, "the way back from an image that works", "AwaitingApproval ApprovalRequired")
+}
+
 func TestALimitIsNamedInTheOperationsOwnTerms(t *testing.T) {
 	s := newScenario(t, expand("101Gi"))
 	if message := Next(s.o, s.Inputs).Message; !strings.HasPrefix(message, "spec.parameters.size must be at most 100Gi") {
@@ -247,32 +268,35 @@ func TestARunningOperationEndsOnItsObservedEffect(t *testing.T) {
 		then    changes
 		want    string
 	}{
-		"health from before the change": {resize, nil, running},
-		"a restart under way":           {resize, changes{applied, engineIs(protocol.ReasonUpdating)}, running},
-		"a resize":                      {resize, changes{applied}, succeeded},
-		"a refused change":              {resize, changes{applied, denied}, failed},
-		"an earlier change's refusal":   {resize, changes{denied}, running},
-		"a late cancellation":           {resize, changes{cancel}, running},
-		"a withdrawn consent":           {resize, changes{revoking}, running},
-		"a deleted service":             {resize, changes{gone}, "Failed ServiceIdentityChanged"},
-		"a deadline":                    {resize, changes{overdue}, "Failed DeadlineExceeded"},
-		"an effect seen late":           {resize, changes{applied, overdue}, succeeded},
-		"a missing standby":             {scale(2), changes{applied}, running},
-		"a scaling":                     {scale(2), changes{applied, func(s *scenario) { s.Runner.Engine.ReadyInstances = 2 }}, succeeded},
-		"the old version":               {upgrade(nextImage), changes{applied}, running},
-		"an upgrade":                    {upgrade(nextImage), changes{applied, func(s *scenario) { s.Runner.Engine.Version = "17.7" }}, succeeded},
-		"a volume that has not grown":   {expand("20Gi"), changes{applied}, running},
-		"an expansion":                  {expand("20Gi"), changes{applied, func(s *scenario) { s.Runner.Engine.StorageBytes = 20 << 30 }}, succeeded},
-		"another role's password":       {rotate, changes{applied, taken(v1alpha1.RoleReadonly)}, running},
-		"a rotation":                    {rotate, changes{taken(v1alpha1.RoleOwner)}, succeeded},
-		"another backup":                {backUp, changes{published("final-1", protocol.BackupCompleted)}, running},
-		"a stuck backup":                {backUp, changes{published(own, protocol.BackupRunning), overdue}, "Failed DeadlineExceeded"},
-		"a failed backup":               {backUp, changes{published(own, protocol.BackupFailed)}, failed},
-		"a backup":                      {backUp, changes{published(own, protocol.BackupCompleted)}, succeeded},
-		"a restore whose source goes":   {restore, changes{gone, target("op-uid", metav1.Condition{Reason: "Provisioning"})}, running},
-		"a failing restore":             {restore, changes{target("op-uid", metav1.Condition{Reason: "RestoreFailing"})}, failed},
-		"a target that was replaced":    {restore, changes{target("other-uid", ready)}, failed},
-		"a restore":                     {restore, changes{target("op-uid", ready)}, succeeded},
+		"health from before the change":  {resize, nil, running},
+		"a restart under way":            {resize, changes{applied, engineIs(protocol.ReasonUpdating)}, running},
+		"a resize":                       {resize, changes{applied}, succeeded},
+		"a refused change":               {resize, changes{applied, denied}, failed},
+		"an earlier change's refusal":    {resize, changes{denied}, running},
+		"a primary that refuses clients": {resize, changes{applied, func(s *scenario) { s.Runner.Engine.Connectivity.OK = false }}, running},
+		"a size that was taken back":     {resize, changes{applied, func(s *scenario) { s.Deployment.Configuration.Size.CPU = resource.MustParse("1") }}, "Failed Superseded"},
+		"an image that was taken back":   {upgrade(nextImage), changes{applied, func(s *scenario) { s.Deployment.Configuration.Image = s.Plan.AllowedImages[0] }}, "Failed Superseded"},
+		"a late cancellation":            {resize, changes{cancel}, running},
+		"a withdrawn consent":            {resize, changes{revoking}, running},
+		"a deleted service":              {resize, changes{gone}, "Failed ServiceIdentityChanged"},
+		"a deadline":                     {resize, changes{overdue}, "Failed DeadlineExceeded"},
+		"an effect seen late":            {resize, changes{applied, overdue}, succeeded},
+		"a missing standby":              {scale(2), changes{applied}, running},
+		"a scaling":                      {scale(2), changes{applied, func(s *scenario) { s.Runner.Engine.ReadyInstances = 2 }}, succeeded},
+		"the old version":                {upgrade(nextImage), changes{applied}, running},
+		"an upgrade":                     {upgrade(nextImage), changes{applied, func(s *scenario) { s.Runner.Engine.Version = "17.7" }}, succeeded},
+		"a volume that has not grown":    {expand("20Gi"), changes{applied}, running},
+		"an expansion":                   {expand("20Gi"), changes{applied, func(s *scenario) { s.Runner.Engine.StorageBytes = 20 << 30 }}, succeeded},
+		"another role's password":        {rotate, changes{applied, taken(v1alpha1.RoleReadonly)}, running},
+		"a rotation":                     {rotate, changes{taken(v1alpha1.RoleOwner)}, succeeded},
+		"another backup":                 {backUp, changes{published("final-1", protocol.BackupCompleted)}, running},
+		"a stuck backup":                 {backUp, changes{published(own, protocol.BackupRunning), overdue}, "Failed DeadlineExceeded"},
+		"a failed backup":                {backUp, changes{published(own, protocol.BackupFailed)}, failed},
+		"a backup":                       {backUp, changes{published(own, protocol.BackupCompleted)}, succeeded},
+		"a restore whose source goes":    {restore, changes{gone, target("op-uid", metav1.Condition{Reason: "Provisioning"})}, running},
+		"a failing restore":              {restore, changes{target("op-uid", metav1.Condition{Reason: "RestoreFailing"})}, failed},
+		"a target that was replaced":     {restore, changes{target("other-uid", ready)}, failed},
+		"a restore":                      {restore, changes{target("op-uid", ready)}, succeeded},
 	} {
 		s := newScenario(t, c.request, func(s *scenario) {
 			s.o.Status.Phase, s.Restore.Credential = v1alpha1.OperationPreflight, observed.Present
@@ -300,7 +324,7 @@ func TestAWindowOpensWeeklyAndMayRunPastMidnight(t *testing.T) {
 	} {
 		at, err := time.Parse(time.RFC3339, now)
 		apitest.Check(t, err)
-		if got := NextWindow(window, at).Format(time.RFC3339); got != want {
+		if got := protocol.Window(window).Opens(at).Format(time.RFC3339); got != want {
 			t.Errorf("at %s: got %s, want %s", now, got, want)
 		}
 	}

@@ -36,7 +36,7 @@ func healthy(t *testing.T) Input {
 	}
 	in.Disposition.Status.DispatchedAt = new(metav1.Now())
 	pinned := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Pinned()
-	in.Deployment.Spec, _ = deployment.Revise(deployment.Unrevised(in.Disposition.Spec), in.Service.Spec, pinned, deployment.Storage{Bucket: "bucket"})
+	in.Deployment.Spec, _ = deployment.Revise(deployment.Unrevised(in.Disposition.Spec), in.Service.Spec, pinned, deployment.Storage{Bucket: "bucket"}, time.Now())
 	in.Service.Status = Derive(in)
 	in.Now = in.Now.Add(time.Hour)
 	return in
@@ -55,6 +55,15 @@ func TestReadyNamesTheWeightiestTrouble(t *testing.T) {
 	diskFull := func(in *Input) { in.Instance.Status.Engine.Ready = protocol.Failed(protocol.ReasonDiskFull) }
 	noAdapter := failing(v1alpha1.ConditionAdapterCoverage)
 	ownFamilyFails := func(in *Input) { in.Plane.Status.ReadyFamilies = []string{"other"} }
+	used := func(percent int32) func(*Input) {
+		return func(in *Input) { in.Instance.Status.Engine.UsedPercent = percent }
+	}
+	noStandby := func(in *Input) {
+		in.Instance.Status.Engine.Replication = new(protocol.Failed(protocol.ReasonNoSynchronousStandby))
+	}
+	pair := func(in *Input) {
+		in.Deployment.Spec.Catalog.Plan.Topology.HA, in.Deployment.Spec.Configuration.Size.Instances = true, 2
+	}
 	type changes = []func(*Input)
 
 	for _, c := range []struct {
@@ -69,6 +78,11 @@ func TestReadyNamesTheWeightiestTrouble(t *testing.T) {
 		{changes{diskFull, noEgress}, v1alpha1.ReasonDataPlaneDegraded, v1alpha1.ServiceDegraded, false},
 		{changes{noAdapter, failing(v1alpha1.ConditionBundleReady)}, reasonAvailable, v1alpha1.ServiceReady, false},
 		{changes{noAdapter, ownFamilyFails}, v1alpha1.ReasonDataPlaneDegraded, v1alpha1.ServiceDegraded, false},
+		{changes{used(89)}, reasonAvailable, v1alpha1.ServiceReady, false},
+		{changes{used(90)}, "DiskFull", v1alpha1.ServiceDegraded, false},
+		{changes{noStandby}, reasonAvailable, v1alpha1.ServiceReady, false},
+		{changes{noStandby, pair}, "NoSynchronousStandby", v1alpha1.ServiceDegraded, false},
+		{changes{func(in *Input) { in.Instance.Status.Engine.Drain = new(protocol.Failed(protocol.ReasonOnlyCopy)) }}, reasonAvailable, v1alpha1.ServiceReady, false},
 		{changes{diskFull}, "DiskFull", v1alpha1.ServiceDegraded, false},
 		{changes{failing(v1alpha1.ConditionRunnerHeartbeatFresh)}, v1alpha1.ReasonDataPlaneDegraded, v1alpha1.ServiceDegraded, true},
 		{changes{failing(v1alpha1.ConditionNodesReady), failing(v1alpha1.ConditionFamilyAdmissionReady)}, reasonAvailable, v1alpha1.ServiceReady, false},

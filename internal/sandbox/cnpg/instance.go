@@ -1,0 +1,198 @@
+package cnpg
+
+import (
+	"context"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/client-go/tools/cache"
+
+	"github.com/servicehub/servicehub/internal/sandbox/kube"
+	"github.com/servicehub/servicehub/internal/sandbox/network"
+)
+
+// UsedAnnotation on a volume claim says how much of the volume is in use, such as 9Gi.
+const UsedAnnotation = "sandbox.kube-dc.com/used"
+
+const (
+	clusterLabel  = "cnpg.io/cluster"
+	instanceLabel = "cnpg.io/instanceName"
+
+	// These are the reasons for which a pod's container waits.
+	pullFailing  = "ImagePullBackOff"
+	crashLooping = "CrashLoopBackOff"
+)
+
+var (
+	podKind   = kube.Core("Pod")
+	claimKind = kube.Core("PersistentVolumeClaim")
+)
+
+// instance is a pod and its volume claim, which have the same name.
+type instance struct{ pod, claim *kube.Object }
+
+// waiting is empty for an instance that runs.
+func (i instance) waiting() string {
+	statuses, _, _ := unstructured.NestedSlice(i.pod.Object, "status", "containerStatuses")
+	return kube.String(firstOf(statuses), "state", "waiting", "reason")
+}
+
+func firstOf(list []any) *kube.Object {
+	if len(list) == 0 {
+		return &kube.Object{}
+	}
+	fields, _ := list[0].(kube.Fields)
+	return &kube.Object{Object: fields}
+}
+
+func containerOf(pod *kube.Object) *kube.Object {
+	containers, _, _ := unstructured.NestedSlice(pod.Object, "spec", "containers")
+	return firstOf(containers)
+}
+
+func (i instance) outdated(cluster *kube.Object) bool {
+	container := containerOf(i.pod)
+	return kube.String(container, "image") != imageOf(cluster) || !equality.Semantic.DeepEqual(container.Object["resources"], resourcesOf(cluster))
+}
+
+func resourcesOf(cluster *kube.Object) kube.Fields {
+	resources := kube.Fields{}
+	for _, bound := range []string{"requests", "limits"} {
+		if amounts, found, _ := unstructured.NestedMap(cluster.Object, "spec", "resources", bound); found {
+			resources[bound] = amounts
+		}
+	}
+	return resources
+}
+
+// quantity is zero for text that is none.
+func quantity(text string) *resource.Quantity {
+	parsed, _ := resource.ParseQuantity(text)
+	return &parsed
+}
+
+func usedBytes(claim *kube.Object) int64 {
+	const emptyDatabase = 64 << 20
+	return max(quantity(claim.GetAnnotations()[UsedAnnotation]).Value(), emptyDatabase)
+}
+
+func requestOf(claim *kube.Object) string {
+	return kube.String(claim, "spec", "resources", "requests", "storage")
+}
+
+// runInstance makes what is missing of an instance, and changes nothing that it has.
+func (o *Operator) runInstance(ctx context.Context, cluster *kube.Object, name string) (i instance, err error) {
+	if i.claim, err = o.provideVolume(ctx, cluster, name); err != nil {
+		return i, err
+	}
+	if i.pod, err = o.providePod(ctx, cluster, name); err != nil {
+		return i, err
+	}
+	waiting := i.waiting()
+	switch registry, _, _ := strings.Cut(kube.String(containerOf(i.pod), "image"), "/"); {
+	case waiting != "":
+		// A kubelet tries again only after minutes, and this one never does.
+		return i, nil
+	case strings.HasSuffix(registry, ".invalid"):
+		waiting = pullFailing
+	case usedBytes(i.claim) >= quantity(requestOf(i.claim)).Value():
+		waiting = crashLooping
+	case kube.Condition(i.pod, string(corev1.PodReady)) != nil:
+		return i, nil
+	}
+	state, ready := kube.Fields{"running": kube.Fields{}}, corev1.ConditionTrue
+	if waiting != "" {
+		state, ready = kube.Fields{"waiting": kube.Fields{"reason": waiting}}, corev1.ConditionFalse
+	}
+	status := kube.Fields{
+		"phase": "Running", "podIP": network.Loopback, "conditions": []kube.Fields{{"type": corev1.PodReady, "status": ready}},
+		"containerStatuses": []any{kube.Fields{"name": "postgres", "state": state}},
+	}
+	i.pod.Object["status"] = status
+	return i, o.client.SetStatus(ctx, i.pod, status)
+}
+
+// provideVolume also plays the storage driver, which binds and grows the claim.
+func (o *Operator) provideVolume(ctx context.Context, cluster *kube.Object, name string) (*kube.Object, error) {
+	claim, err := o.client.Get(ctx, claimKind, cluster.GetNamespace(), name)
+	if apierrors.IsNotFound(err) {
+		claim = childOf(cluster, claimKind.Kind, name, kube.Fields{"spec": kube.Fields{
+			"accessModes":      []string{"ReadWriteOnce"},
+			"storageClassName": storageField(cluster, "storageClass", "standard"),
+			"resources":        kube.Fields{"requests": kube.Fields{"storage": storageField(cluster, "size", "1Gi")}},
+		}})
+		err = o.client.Ensure(ctx, claim)
+	}
+	if err != nil || kube.String(claim, "status", "capacity", "storage") == requestOf(claim) {
+		return claim, err
+	}
+	return claim, o.client.SetStatus(ctx, claim, kube.Fields{"phase": "Bound", "capacity": kube.Fields{"storage": requestOf(claim)}})
+}
+
+// providePod replaces a pod of an earlier run of the sandbox, since nothing listens on its port.
+func (o *Operator) providePod(ctx context.Context, cluster *kube.Object, name string) (*kube.Object, error) {
+	key := cache.NewObjectName(cluster.GetNamespace(), name)
+	endpoint, listened, err := o.metricsEndpoint(key, cluster.GetName())
+	if err != nil {
+		return nil, err
+	}
+	if !listened {
+		if err := o.remove(ctx, podKind.New(key.Namespace, name, nil)); err != nil {
+			return nil, err
+		}
+	} else if pod, err := o.client.Get(ctx, podKind, key.Namespace, name); !apierrors.IsNotFound(err) {
+		return pod, err
+	}
+	pod := childOf(cluster, podKind.Kind, name, kube.Fields{"spec": kube.Fields{"containers": []kube.Fields{{
+		"name": "postgres", "image": imageOf(cluster), "resources": resourcesOf(cluster),
+		"ports": []kube.Fields{{"name": "metrics", "containerPort": netip.MustParseAddrPort(endpoint.Address).Port()}},
+	}}}})
+	labels, role := pod.GetLabels(), "replica"
+	if name == instancesOf(cluster)[0] {
+		role = "primary"
+	}
+	inherited, _, _ := unstructured.NestedStringMap(cluster.Object, "spec", "inheritedMetadata", "labels")
+	maps.Copy(labels, inherited)
+	labels[instanceLabel], labels["cnpg.io/instanceRole"] = name, role
+	pod.SetLabels(labels)
+	return o.client.Of(pod).Create(ctx, pod, metav1.CreateOptions{})
+}
+
+// rollOut takes the next step towards the Cluster's spec. It reports whether there was none left.
+func (o *Operator) rollOut(ctx context.Context, cluster *kube.Object, instances []instance) (done bool, err error) {
+	size := storageField(cluster, "size", "1Gi")
+	for _, i := range instances {
+		if quantity(requestOf(i.claim)).Cmp(*quantity(size)) < 0 {
+			if err := o.client.Merge(ctx, i.claim, kube.Fields{"spec": kube.Fields{"resources": kube.Fields{"requests": kube.Fields{"storage": size}}}}); err != nil {
+				return false, err
+			}
+		}
+	}
+	// The standbys go first.
+	for n, i := range slices.Backward(instances) {
+		if n >= len(instancesOf(cluster)) {
+			if err := o.remove(ctx, i.claim); err != nil {
+				return false, err
+			}
+		} else if !i.outdated(cluster) {
+			continue
+		}
+		return false, o.remove(ctx, i.pod)
+	}
+	return true, nil
+}
+
+func (o *Operator) remove(ctx context.Context, object *kube.Object) error {
+	if err := o.client.Of(object).Delete(ctx, object.GetName(), metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return nil
+}
