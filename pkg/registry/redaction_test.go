@@ -125,7 +125,7 @@ var redactionCases = []struct {
 		shown: `metadata.name metadata.creationTimestamp status.family status.parameterSchema
 			spec.classRef.name spec.description spec.engineVersion spec.allowedImages spec.allowedConnectivityClasses
 			spec.allowedDeletionPolicies spec.maxInstancesPerProject spec.support.responsibilityText
-			spec.topology.minInstances spec.topology.maxInstances spec.topology.defaultInstances
+			spec.topology.minInstances spec.topology.maxInstances spec.topology.defaultInstances spec.topology.synchronousStandbys spec.topology.durability
 			spec.capacity.cpu spec.capacity.memory spec.capacity.storage spec.capacity.maxStorage
 			spec.capacity.storageClass spec.capacity.allowedStorageClasses
 			spec.capacity.computeBounds.minCPU spec.capacity.computeBounds.maxCPU

@@ -16,11 +16,11 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-
-	"github.com/servicehub/servicehub/test/apitest"
+	"k8s.io/apimachinery/pkg/util/wait"
 )
 
 // server is a real PostgreSQL, which listens only on a socket in its own folder.
@@ -36,18 +36,18 @@ func newServer(t *testing.T) *server {
 	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
 		t.Fatalf("%s", failed.Stderr)
 	}
-	apitest.Check(t, err)
+	check(t, err)
 	// The folders of t.TempDir are closed to another user, and too long for a socket.
 	data, err := os.MkdirTemp("", "postgres") //nolint:usetesting // see above
-	apitest.Check(t, err)
-	t.Cleanup(func() { apitest.Check(t, os.RemoveAll(data)) })
+	check(t, err)
+	t.Cleanup(func() { check(t, os.RemoveAll(data)) })
 	s := &server{programs: strings.TrimSpace(string(programs)), data: data}
 	if os.Geteuid() == 0 {
 		// PostgreSQL refuses to run as root.
 		nobody, err := user.Lookup("nobody")
-		apitest.Check(t, err)
+		check(t, err)
 		uid, err := strconv.ParseUint(nobody.Uid, 10, 32)
-		apitest.Check(t, errors.Join(err, os.Chown(data, int(uid), -1)))
+		check(t, errors.Join(err, os.Chown(data, int(uid), -1)))
 		s.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(uid)}
 	}
 	if output, err := s.command(t.Context(), "initdb", "--no-sync", "--username=postgres", "--locale=C", "--encoding=UTF8").CombinedOutput(); err != nil {
@@ -59,17 +59,19 @@ func newServer(t *testing.T) *server {
 func (s *server) start(t *testing.T) {
 	postgres := s.command(t.Context(), "postgres", "--listen_addresses=", "--unix_socket_directories="+s.data, "--fsync=off")
 	postgres.Cancel = func() error { return postgres.Process.Signal(syscall.SIGQUIT) }
-	apitest.Check(t, postgres.Start())
+	check(t, postgres.Start())
 	t.Cleanup(func() { _ = postgres.Wait() }) // The end of the test stops it.
 	config, err := pgx.ParseConfig("user=postgres sslmode=disable")
-	apitest.Check(t, err)
+	check(t, err)
 	config.DialFunc = func(ctx context.Context, _, _ string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, "unix", filepath.Join(s.data, ".s.PGSQL.5432"))
 	}
-	apitest.Eventually(t, "PostgreSQL takes a connection", func() (err error) {
-		s.conn, err = pgx.ConnectConfig(t.Context(), config)
-		return err
-	})
+	if wait.PollUntilContextTimeout(t.Context(), 50*time.Millisecond, time.Minute, true, func(ctx context.Context) (bool, error) {
+		s.conn, err = pgx.ConnectConfig(ctx, config)
+		return err == nil, nil
+	}) != nil {
+		t.Fatal(err)
+	}
 }
 
 func (s *server) command(ctx context.Context, program string, args ...string) *exec.Cmd {
@@ -84,7 +86,7 @@ func (s *server) takes(t *testing.T, name, value string) bool {
 	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.Code == "22023" {
 		return false
 	}
-	apitest.Check(t, err)
+	check(t, err)
 	return true
 }
 
@@ -125,7 +127,7 @@ func TestTheRulesForSettingsAgreeWithARealServer(t *testing.T) {
 				args = append(args, "--"+name+"="+values[name])
 			}
 			output, err := s.command(t.Context(), "postgres", args...).Output()
-			apitest.Check(t, err)
+			check(t, err)
 			actual, err := strconv.ParseFloat(strings.TrimSpace(string(output)), 64)
 			if estimate := sharedMemory(values) / megabyte; err != nil || estimate < actual || estimate > 2*actual+24 {
 				t.Errorf("%v: estimated %.0fMB, and the server takes %.0fMB: %v", values, estimate, actual, err)
@@ -140,7 +142,9 @@ func TestTheRulesForSettingsAgreeWithARealServer(t *testing.T) {
 				continue
 			}
 			for _, value := range generatedValues(random, settings[name]) {
-				if ours, theirs := settings[name].accepts(value), s.takes(t, name, value); ours != theirs {
+				// The server also limits the sum of its processes.
+				ours := settings[name].accepts(value) && backends(map[string]string{name: value}) <= maxBackends
+				if theirs := s.takes(t, name, value); ours != theirs {
 					t.Errorf("%s = %q: the rule says %t, and the server %t", name, value, ours, theirs)
 				}
 			}
@@ -159,7 +163,7 @@ func TestTheRulesForSettingsAgreeWithARealServer(t *testing.T) {
 	t.Run("the class marks the settings that restart", func(t *testing.T) {
 		for name, marked := range offeredSettings(t) {
 			var restarts bool
-			apitest.Check(t, s.conn.QueryRow(t.Context(), "SELECT context = 'postmaster' FROM pg_settings WHERE lower(name) = $1", name).Scan(&restarts))
+			check(t, s.conn.QueryRow(t.Context(), "SELECT context = 'postmaster' FROM pg_settings WHERE lower(name) = $1", name).Scan(&restarts))
 			if marked != restarts {
 				t.Errorf("%s: x-restarts is %t", name, marked)
 			}

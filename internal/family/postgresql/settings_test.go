@@ -2,15 +2,28 @@ package postgresql
 
 import (
 	"encoding/json"
+	"errors"
+	"io/fs"
 	"maps"
 	"slices"
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/yaml"
+
+	"github.com/servicehub/servicehub/artifacts"
 	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
-	"github.com/servicehub/servicehub/test/apitest"
 )
+
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
 
 // offeredSettings returns, for each setting of the shipped class, whether it is marked as one that restarts.
 func offeredSettings(t *testing.T) map[string]bool {
@@ -18,8 +31,11 @@ func offeredSettings(t *testing.T) map[string]bool {
 		Properties map[string]*schema `json:"properties"`
 		Restarts   bool               `json:"x-restarts"`
 	}
+	var class v1alpha1.ManagedServiceClass
 	var root schema
-	apitest.Check(t, json.Unmarshal(apitest.Class(t).Spec.ParameterSchema.Raw, &root))
+	manifest, err := fs.ReadFile(artifacts.Manifests, "catalog/class.yaml")
+	check(t, errors.Join(err, yaml.Unmarshal(manifest, &class)))
+	check(t, json.Unmarshal(class.Spec.ParameterSchema.Raw, &root))
 	offered := map[string]bool{}
 	for name, setting := range root.Properties["postgresql"].Properties["parameters"].Properties {
 		offered[name] = setting.Restarts
@@ -30,10 +46,10 @@ func offeredSettings(t *testing.T) map[string]bool {
 // checkPair checks settings for two instances of that memory.
 func checkPair(t *testing.T, memory string, values map[string]string) error {
 	text, err := json.Marshal(values)
-	apitest.Check(t, err)
-	parsed, err := parameters.Parse(apitest.JSON(`{"postgresql": {"parameters": ` + string(text) + `}}`))
-	apitest.Check(t, err)
-	return checkSettings(parsed, v1alpha1.EffectiveConfiguration{EngineVersion: "17", Size: apitest.Size(2, "1", memory, "10Gi")})
+	check(t, err)
+	parsed, err := parameters.Parse(&runtime.RawExtension{Raw: []byte(`{"postgresql": {"parameters": ` + string(text) + `}}`)})
+	check(t, err)
+	return checkSettings(parsed, v1alpha1.EffectiveConfiguration{EngineVersion: "17", Size: v1alpha1.ServiceSize{Instances: 2, Memory: resource.MustParse(memory)}})
 }
 
 func TestEveryOfferedSettingHasAType(t *testing.T) {
@@ -61,5 +77,5 @@ func TestARefusalNamesTheSettingAndTheRightForm(t *testing.T) {
 			t.Errorf("%s: got %v, want %q", setting, err, want)
 		}
 	}
-	apitest.Check(t, checkPair(t, "512Mi", map[string]string{"shared_buffers": "16384", "work_mem": "8192", "max_connections": "200", "timezone": "utc"}))
+	check(t, checkPair(t, "512Mi", map[string]string{"shared_buffers": "16384", "work_mem": "8192", "max_connections": "200", "timezone": "utc"}))
 }

@@ -88,7 +88,7 @@ func (u unit) describe(noun string, least, most float64) string {
 
 const (
 	decimalNumber = `[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)?`
-	hexNumber     = `[+-]?0[xX][0-9a-fA-F]+`
+	hexNumber     = `[+-]?0[xX][0-9a-fA-F]+(?:\.[0-9a-fA-F]*)?`
 )
 
 var (
@@ -104,7 +104,10 @@ func (u unit) parseQuantity(text string, whole bool) (float64, bool) {
 	if match == nil || whole && notNumber.MatchString(text) {
 		return 0, false
 	}
-	if whole && octal.MatchString(match[1]) || strings.ContainsAny(match[1], "xX") {
+	if strings.ContainsAny(match[1], "xX") {
+		// Go reads a hexadecimal fraction only with an exponent.
+		match[1] += "p0"
+	} else if whole && octal.MatchString(match[1]) {
 		number, err := strconv.ParseInt(match[1], 0, 64)
 		value, known := u.convert(float64(number), match[2])
 		return value, known && err == nil

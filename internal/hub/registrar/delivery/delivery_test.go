@@ -25,7 +25,7 @@ func ago(d time.Duration) string { return strconv.FormatInt(now.Add(-d).Unix(), 
 // settled has had its runner and the platform's operator for a day.
 func settled() Input {
 	return Input{
-		Cluster: "uid", Families: []string{family}, Consented: true, Now: now,
+		Cluster: "not-early", Families: []string{family}, Consented: true, Now: now,
 		Labels:   map[string]string{v1alpha1.FamilyLabelPrefix + family: v1alpha1.Enabled, RunnerLabel: ago(24 * time.Hour), rest: ago(24 * time.Hour)},
 		Reported: []protocol.Family{{Name: family, Operator: protocol.OperatorOfPlatform, Admission: protocol.Passed()}},
 	}
