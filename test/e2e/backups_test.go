@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -66,16 +67,29 @@ func (s *backupsScenario) changeBucketKey(t *testing.T) {
 	awaitBackupReady("Available")
 }
 
-// backUpUnderTimeouts dirties enough pages for the backup's checkpoint to outlast the timeouts.
 func (s *backupsScenario) backUpUnderTimeouts(t *testing.T) {
 	s.db.setParameters(t, settings(`{"statement_timeout": "2s", "idle_in_transaction_session_timeout": "1s"}`))
 	s.db.awaitSetting(t, "statement_timeout", "2s")
-	const dirty = "DROP TABLE IF EXISTS ballast; CREATE TABLE ballast AS SELECT generate_series(1, 20000)"
-	s.db.query(t, dirty)
-	_, err := s.db.superuser().try(t, "SELECT pg_backup_start('unexempt', false)")
-	expectRefusal(t, err, "statement timeout")
-	s.db.query(t, dirty)
-	s.base = s.db.backUp(t)
+	s.base = s.db.backUpSlowly(t)
+}
+
+// backUpSlowly stops the checkpointer, as a busy disk would, until the backup has waited for longer than the timeouts.
+func (d *database) backUpSlowly(t *testing.T) string {
+	psql := d.superuser()
+	checkpointer := psql.run(t, "SELECT pid FROM pg_stat_activity WHERE backend_type = 'checkpointer'")
+	signal := func(name string) {
+		d.tenant().run(t, "exec", "service/"+d.name+"-rw", "--container=postgres", "--", "sh", "-c", "kill -"+name+" "+checkpointer)
+	}
+	signal("STOP")
+	backup := d.start(t, "Backup", "")
+	eventually(t, func() error {
+		if psql.run(t, "SELECT count(*) FROM pg_stat_activity WHERE wait_event LIKE 'Checkpoint%' AND query LIKE '%pg_backup_start%' AND query_start < now() - interval '4s'") == "0" {
+			return errors.New("no backup has waited for its checkpoint that long")
+		}
+		return nil
+	})
+	signal("CONT")
+	return backup.awaitSuccess(t).Result[v1alpha1.ResultBackupName]
 }
 
 func (s *backupsScenario) restoreAfterMaxConnections(t *testing.T) {

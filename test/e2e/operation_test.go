@@ -73,7 +73,7 @@ func expectEnd(t *testing.T, status v1alpha1.ServiceOperationStatus, phase v1alp
 // backUp returns the name of the backup's record.
 func (d *database) backUp(t *testing.T) string {
 	t.Helper()
-	return d.operate(t, "Backup", "").Result["backupName"]
+	return d.operate(t, "Backup", "").Result[v1alpha1.ResultBackupName]
 }
 
 // awaitBackups waits for a number of completed backups of one origin, and returns their records' names, the oldest first.

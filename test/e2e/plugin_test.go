@@ -68,8 +68,8 @@ func installPlugin(t *testing.T) {
 }
 
 func (s *pluginScenario) restore(t *testing.T) {
-	s.db.query(t, "CREATE TABLE orders (id bigint); INSERT INTO orders VALUES (1); CREATE TABLE ballast AS SELECT generate_series(1, 20000)")
-	restored := s.db.restoreWith(t, s.db.backUp(t), "2", "restored")
+	s.db.query(t, "CREATE TABLE orders (id bigint); INSERT INTO orders VALUES (1)")
+	restored := s.db.restoreWith(t, s.db.backUpSlowly(t), "2", "restored")
 	restored.expectRows(t, "1,2")
 	restored.delete(t, v1alpha1.DeletionDelete)
 	s.db.delete(t, v1alpha1.DeletionSnapshotAndDelete)

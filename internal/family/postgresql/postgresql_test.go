@@ -55,6 +55,7 @@ backup:
       additionalCommandArgs:
       - --dbname=postgresql:///postgres?user=postgres&options=-c%20statement_timeout%3D0%20-c%20lock_timeout%3D0%20-c%20idle_in_transaction_session_timeout%3D0%20-c%20idle_session_timeout%3D0
       compression: gzip
+      immediateCheckpoint: true
     destinationPath: s3://backups
     endpointURL: https://s3.example.com
     s3Credentials:

@@ -69,7 +69,8 @@ func renderStore(b protocol.Backup, keys string) *objectStore {
 		EndpointURL:     b.Endpoint,
 		ServerName:      b.ArchiveName,
 		WAL:             upload{Compression: "gzip"},
-		Data:            upload{Compression: "gzip", Arguments: []string{backupSession}},
+		// A spread checkpoint would hold up a new service, a final backup and a Backup operation for minutes.
+		Data: upload{Compression: "gzip", ImmediateCheckpoint: true, Arguments: []string{backupSession}},
 	}
 	store.S3Credentials.AccessKeyID = secretKey{keys, protocol.AccessKeyIDKey}
 	store.S3Credentials.SecretAccessKey = secretKey{keys, protocol.SecretAccessKeyKey}

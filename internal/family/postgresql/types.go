@@ -145,8 +145,9 @@ type secretKey struct {
 }
 
 type upload struct {
-	Compression string   `json:"compression"`
-	Arguments   []string `json:"additionalCommandArgs,omitempty"`
+	ImmediateCheckpoint bool     `json:"immediateCheckpoint,omitempty"`
+	Compression         string   `json:"compression"`
+	Arguments           []string `json:"additionalCommandArgs,omitempty"`
 }
 
 type clusterStatus struct {
