@@ -64,6 +64,7 @@ const (
 	ReasonUnschedulable    Reason = "Unschedulable"
 	ReasonImagePullFailing Reason = "ImagePullFailing"
 	ReasonCrashLooping     Reason = "CrashLooping"
+	ReasonNotStarting      Reason = "NotStarting"
 	ReasonEngineStuck      Reason = "EngineStuck"
 	ReasonEngineNotReady   Reason = "EngineNotReady"
 	ReasonServiceMissing   Reason = "ServiceMissing"
@@ -124,7 +125,7 @@ var (
 	healthReasons = reasonSet{
 		ReasonNamespaceMissing, ReasonNamespaceTerminating, ReasonEngineMissing, ReasonReadFailed,
 		ReasonProvisioning, ReasonUpdating, ReasonFailingOver, ReasonHibernated, ReasonDiskFull,
-		ReasonUnschedulable, ReasonImagePullFailing, ReasonCrashLooping, ReasonEngineStuck, ReasonEngineNotReady,
+		ReasonUnschedulable, ReasonImagePullFailing, ReasonCrashLooping, ReasonNotStarting, ReasonEngineStuck, ReasonEngineNotReady,
 		ReasonServiceMissing, ReasonNoPrimary, ReasonBackupDisabled, ReasonArchivingPending,
 		ReasonArchivingFailing, ReasonBackupFailing, ReasonRestoreFailing,
 		ReasonPrimaryUnreachable, ReasonConnectionsRefused, ReasonStandbyDown, ReasonStandbyStranded,

@@ -49,13 +49,23 @@ func (s *correctionsScenario) noRoom(t *testing.T) {
 		`--overrides={"spec": {"nodeName": %q, "serviceAccountName": "shop", "terminationGracePeriodSeconds": 0, `+
 			`"containers": [{"name": "hog", "resources": {"requests": {"cpu": "100m"}}}]}}`, worker))
 	s.single.correct(t, s.single.start(t, "Resize", fmt.Sprintf("parameters: {cpu: %q}", cpu)), "Unschedulable", "Resize", "parameters: {cpu: 500m}")
+	operator.in("shop").run(t, "delete", "pod", "hog")
 	s.single.expectRows(t, "1")
 }
 
 func (s *correctionsScenario) tooLittleMemory(t *testing.T) {
 	s.single.setParameters(t, settings(`{"shared_buffers": "1MB", "max_connections": 10}`))
 	s.single.awaitSetting(t, "max_connections", "10")
-	s.single.correct(t, s.single.start(t, "Resize", "parameters: {memory: 40Mi}"), "CrashLooping", "Resize", "parameters: {memory: 1Gi}")
+	stuck := s.single.start(t, "Resize", "parameters: {memory: 40Mi}")
+	// The kernel may kill the instance, or only starve it.
+	var reason string
+	eventually(t, func() error {
+		if reason = admin.get(t, s.single.service(), condition("EngineReady", "reason")); reason != "CrashLooping" && reason != "NotStarting" {
+			return fmt.Errorf("EngineReady has the reason %s", reason)
+		}
+		return nil
+	})
+	s.single.correct(t, stuck, reason, "Resize", "parameters: {memory: 1Gi}")
 	s.single.expectRows(t, "1")
 	s.single.delete(t, v1alpha1.DeletionDelete)
 }

@@ -155,11 +155,12 @@ func writeTally() error {
 }
 
 func describeCluster(t *testing.T) {
-	const conditions = `--output=jsonpath={range .items[*]}{.kind} {.metadata.name} {.status.phase} {.status.message}{.status.phaseReason}{.status.blockers}{"\n"}` +
+	const conditions = `--output=jsonpath={range .items[*]}{.kind} {.metadata.name} {.status.phase} {.status.message}{.status.phaseReason}{"\n"}` +
 		`{range .status.conditions[*]}  {.type}={.status} {.reason} {.message}{"\n"}{end}{end}`
 	for _, args := range [][]string{
 		{"get", "pods,persistentvolumeclaims", "--output=wide"},
-		{"get", "dataplanes,managedservices,serviceoperations", conditions},
+		{"get", "managedservices,serviceoperations", conditions},
+		{"get", "dataplanes", `--output=jsonpath={range .items[*]}{.status.phase} {.status.blockers}{end}`},
 		{"get", "clusters.postgresql.cnpg.io", conditions},
 		{"get", "clustersummaries", `--output=jsonpath={range .items[*]}{.metadata.name} {.status.featureSummaries}{"\n"}{end}`},
 	} {

@@ -86,12 +86,14 @@ func (s *storageScenario) expandFull(t *testing.T) {
 
 func (s *storageScenario) autoGrow(t *testing.T) {
 	db := newDatabase(t, "growing", haPlan, roomy, "storage: {size: 1Gi, autoGrow: {maxSize: 2Gi}}")
-	// Uncompressed, the rows take about 5 MB a second.
+	check(t, db.fill(t, (65-db.usedPercent(t))*1024/100))
+	// Uncompressed, the rows take 2.5 MB a second, and their WAL as much again.
 	db.query(t, "ALTER TABLE orders ALTER note SET STORAGE EXTERNAL")
-	writer := db.startWriter(t, 256<<10)
+	writer := db.startWriter(t, 128<<10)
+	db.tenant().await(t, "persistentvolumeclaims", "{.items[*].status.capacity.storage}", "2Gi 2Gi")
 	eventually(t, func() error {
-		if size := db.query(t, "SELECT pg_total_relation_size('orders') >> 20"); len(size) < 4 {
-			return fmt.Errorf("the table has %s MB, which would have fitted before", size)
+		if used := db.usedPercent(t); used <= 51 {
+			return fmt.Errorf("the volume is %d%% full, which would have fitted before", used)
 		}
 		return nil
 	})
@@ -99,7 +101,6 @@ func (s *storageScenario) autoGrow(t *testing.T) {
 	if writer.failures > 0 {
 		t.Fatalf("%d writes failed: %v", writer.failures, writer.lastFailure)
 	}
-	expect(t, "the volumes", db.tenant().get(t, "persistentvolumeclaims", "{.items[*].status.capacity.storage}"), "2Gi 2Gi")
 	expect(t, "the charge", admin.get(t, "dispositions", db.inDisposition("{.spec.reserved.storage}")), "2Gi")
 	db.delete(t, v1alpha1.DeletionDelete)
 }

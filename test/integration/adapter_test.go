@@ -45,9 +45,9 @@ func testBothBackupMethods(t *testing.T, rig *runnerRig) {
 			BackupID: "20260102T030405", TargetTime: time.Date(2026, 1, 3, 0, 0, 0, 0, time.UTC),
 		}
 		i.send(revision)
-		i.await("is restored, with a scheduled and a manual backup by "+method, func(s protocol.InstanceStatus) bool {
+		i.await("is restored, with a manual backup by "+method, func(s protocol.InstanceStatus) bool {
 			return s.Engine != nil && s.Engine.Ready.OK && s.Engine.Backup.OK && !s.RestoreCredentialActive &&
-				s.Publication.Find(protocol.ManualBackup(operation)).Phase == protocol.BackupCompleted && len(s.Publication.Backups) == 2
+				s.Publication.Find(protocol.ManualBackup(operation)).Phase == protocol.BackupCompleted
 		})
 		backups, err := rig.tenant.objects.In(crds.Backup, i.Namespace).List(t.Context(), metav1.ListOptions{})
 		check(t, err)

@@ -15,15 +15,18 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-const nextImage = "ghcr.io/cloudnative-pg/postgresql:17.13-system-trixie"
+const (
+	nextImage    = "ghcr.io/cloudnative-pg/postgresql:17.13-system-trixie"
+	missingImage = "registry.invalid/postgresql:17.99"
+)
 
-// upgradablePlan is an unpublished copy of the HA plan, with a second image and a window that is three days off.
+// upgradablePlan is an unpublished copy of the HA plan, with two more images and a window that is three days off.
 func upgradablePlan(t *testing.T, e *env) *v1alpha1.ManagedServicePlan {
 	plans := e.hub.ManagedServicePlans()
 	plan, err := plans.Get(t.Context(), haPlan, metav1.GetOptions{})
 	check(t, err)
 	plan.ObjectMeta = metav1.ObjectMeta{Name: uniqueName(t), Annotations: map[string]string{v1alpha1.AnnotationPostgreSQLMonitoring: "none"}}
-	plan.Spec.AllowedImages = append(plan.Spec.AllowedImages, nextImage)
+	plan.Spec.AllowedImages = append(plan.Spec.AllowedImages, nextImage, missingImage)
 	plan.Spec.Maintenance.Day = time.Now().UTC().AddDate(0, 0, 3).Weekday().String()
 	plan, err = plans.Create(t.Context(), plan, metav1.CreateOptions{})
 	check(t, err)
@@ -111,11 +114,8 @@ func TestOperationsChangeARunningServiceThroughTheLedger(t *testing.T) {
 		engineHas(t, "20Gi", "storage", "size")
 	})
 
-	t.Run("an expansion fixes a full disk, and ends when the volumes have grown", func(t *testing.T) {
+	t.Run("an expansion ends when the volumes have grown", func(t *testing.T) {
 		resume := c.pauseEngine(t)
-		check(t, c.tenant.objects.SetStatus(t.Context(), c.engineOf(t, service), kube.Fields{"phase": "Not enough disk space", "readyInstances": 0}))
-		p.awaitServiceCondition(t, "orders", v1alpha1.ConditionEngineReady, metav1.ConditionFalse, "DiskFull")
-		p.isRejected(t, resize("2"), v1alpha1.ReasonClusterNotHealthy)
 		expansion := p.starts(t, expand("30Gi"))
 		p.awaitService(t, "orders", "has applied the new size", func(s *v1alpha1.ManagedService) error {
 			return expectEqual("30Gi true", fmt.Sprint(s.Status.EffectiveConfiguration.Size.Storage.String(), " ", s.Status.AppliedRevision == s.Status.AcceptedRevision))

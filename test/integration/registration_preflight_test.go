@@ -91,7 +91,8 @@ func TestFamilyProfileRefusesWhatWouldUninstallIt(t *testing.T) {
 	t.Parallel()
 	operator := sharedEnv(t).kubectl()
 	patch := func(operation string) []string {
-		return []string{"patch", familyProfile, "--type", "json", "-p", "[" + operation + "]"}
+		profile := either(strings.Contains(operation, "policyRefs"), "clusterprofile/service-runner", familyProfile)
+		return []string{"patch", profile, "--type", "json", "-p", "[" + operation + "]"}
 	}
 	policyDenies(t, operator, kubedc.PolicyProtectProfiles, "delete", familyProfile)
 	for _, operation := range []string{
@@ -110,7 +111,7 @@ func TestFamilyProfileRefusesWhatWouldUninstallIt(t *testing.T) {
 	for _, operation := range []string{
 		`{"op":"replace","path":"/spec/helmCharts/0/chartVersion","value":"0.26.1"}`,
 		`{"op":"add","path":"/spec/policyRefs/-","value":{"kind":"ConfigMap","namespace":"kube-dc-services","name":"more"}}`,
-		`{"op":"add","path":"/spec/clusterSelector/matchLabels/team","value":"orders"}`,
+		`{"op":"add","path":"/spec/clusterSelector/matchLabels","value":{"team":"orders"}}`,
 	} {
 		operator.run(t, append(patch(operation), "--dry-run=server")...)
 	}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
@@ -99,11 +100,20 @@ func (o observation) restoreFailing() bool {
 		slices.ContainsFunc(o.jobs, func(job batchv1.Job) bool { return job.Status.Failed >= failedRestores })
 }
 
-// activity sorts an unhealthy phase. The operator goes on saying that it fails over until the former primary is back.
+// activity sorts an unhealthy phase. The operator goes on saying that it fails over until the former
+// primary is back, and it waits for an instance in the same words whether that is new or lost.
 func (o observation) activity() protocol.Reason {
 	reason, primary := phaseReason(o.Status.Phase), o.primarySample()
 	takesWrites := o.connectivity().OK && (!primary.awaitsStandbys || primary.synchronousStandbys > 0)
-	if reason == protocol.ReasonFailingOver && takesWrites {
+	lost := func(pod corev1.Pod) bool {
+		return !isReady(&pod) && o.readAt.Sub(pod.CreationTimestamp.Time) > startPatience
+	}
+	switch waits := reason == protocol.ReasonProvisioning || reason == protocol.ReasonUpdating; {
+	case reason == protocol.ReasonFailingOver && takesWrites:
+		return protocol.ReasonStandbyDown
+	case waits && slices.ContainsFunc(o.instances, func(pod corev1.Pod) bool { return o.notStarting(&pod) }):
+		return protocol.ReasonNotStarting
+	case reason == protocol.ReasonProvisioning && takesWrites && !o.updating() && slices.ContainsFunc(o.instances, lost):
 		return protocol.ReasonStandbyDown
 	}
 	return reason

@@ -3,6 +3,7 @@ package postgresql
 import (
 	"strings"
 	"testing"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -39,6 +40,7 @@ func TestEngineHealthIsJudgedByEffectsAndNotByThePhaseAlone(t *testing.T) {
 	}
 	standby := func(status corev1.PodStatus) change { return func(o *observation) { o.instances[1].Status = status } }
 	unstreamed, silent := primary(func(s *sample) { s.synchronousStandbys = 0 }), primary(func(s *sample) { *s = sample{} })
+	waiting := phase("Waiting for the instances to become active")
 	const tied = "1 node(s) were unschedulable, 2 node(s) didn't match PersistentVolume's node affinity"
 
 	for name, c := range map[string]struct {
@@ -61,9 +63,14 @@ func TestEngineHealthIsJudgedByEffectsAndNotByThePhaseAlone(t *testing.T) {
 		"a new primary that cannot commit": {changes{phase("Failing over"), unstreamed}, "ready=FailingOver replication=NoSynchronousStandby"},
 		"a new primary that takes writes":  {changes{phase("Failing over")}, "ready=StandbyDown"},
 
-		"a cut in replication":      {changes{unstreamed}, "replication=NoSynchronousStandby"},
-		"asynchronous replication":  {changes{func(o *observation) { o.Spec.PostgreSQL.Synchronous = nil }}, "replication=NoSynchronousStandby"},
-		"a standby down":            {changes{standby(corev1.PodStatus{})}, "ready=StandbyDown drain=StandbyDown"},
+		"a cut in replication":     {changes{unstreamed}, "replication=NoSynchronousStandby"},
+		"asynchronous replication": {changes{func(o *observation) { o.Spec.PostgreSQL.Synchronous = nil }}, "replication=NoSynchronousStandby"},
+		"a standby down":           {changes{standby(corev1.PodStatus{})}, "ready=StandbyDown drain=StandbyDown"},
+		"a new standby": {changes{waiting, standby(unreadyFor(0)), func(o *observation) { o.instances[1].CreationTimestamp = metav1.Now() }},
+			"ready=Provisioning drain=StandbyDown"},
+		"a standby that does not start": {changes{waiting, standby(unreadyFor(time.Hour))}, "ready=NotStarting drain=StandbyDown"},
+		"a standby on a dead worker": {changes{waiting, standby(unreadyFor(time.Hour)), func(o *observation) { o.instances[1].Status.ContainerStatuses[0].Ready = true }},
+			"ready=StandbyDown drain=StandbyDown"},
 		"a stranded standby":        {changes{standby(unschedulable(tied))}, "ready=StandbyStranded drain=StandbyDown"},
 		"a standby that lacks room": {changes{standby(unschedulable("1 Insufficient cpu, " + tied))}, "ready=StandbyDown drain=StandbyDown"},
 		"a stranded standby that may be the best copy": {changes{standby(unschedulable(tied)), silent},

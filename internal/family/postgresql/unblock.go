@@ -26,6 +26,8 @@ const (
 	// unrecoverableAnnotation makes the operator delete a standby with its volume. It ignores it on the primary.
 	unrecoverableAnnotation = "alpha.cnpg.io/unrecoverable"
 	fencingAnnotation       = "cnpg.io/fencedInstances"
+
+	stuckGraceSeconds = 10
 )
 
 // remedies are the writes that let the operator go on.
@@ -43,17 +45,16 @@ type remedies struct {
 
 // remediesFor leaves alone a Cluster that somebody has stopped on purpose, and one whose last change the operator may not have seen.
 func (w workload) remediesFor(desired *cluster) (r remedies) {
-	fenced := !slices.Contains([]string{"", "[]"}, w.Annotations[fencingAnnotation])
 	seen := w.Status.Image == desired.Spec.ImageName && w.Spec.Instances == desired.Spec.Instances &&
 		equality.Semantic.DeepEqual(w.Spec.Resources, desired.Spec.Resources) && w.Spec.Storage.Size == desired.Spec.Storage.Size
-	if fenced || w.hibernated() || !seen {
+	if w.fenced() || w.hibernated() || !seen {
 		return r
 	}
 	r.grow = w.claimsToGrow()
 	surplus := len(w.claims) > int(w.Spec.Instances)
 	for i := range w.instances {
 		switch pod := &w.instances[i]; {
-		case !isStuck(pod):
+		case !isStuck(pod) && !w.notStarting(pod):
 		case surplus && len(w.jobs) == 0 && w.primary() != nil:
 			r.remove = pod.Name
 		case outdated(specOf(pod), w.cluster) || w.hasRoomAgain(pod):
@@ -135,7 +136,10 @@ func (a *adapter) unblock(ctx context.Context, w workload, desired *cluster) err
 		done("Growing a volume", name, err)
 	}
 	for _, pod := range r.restart {
-		done("Deleting a stuck pod", pod.Name, pods.Delete(ctx, pod.Name, *metav1.NewPreconditionDeleteOptions(string(pod.UID))))
+		// It serves nobody, and would otherwise have half an hour to stop.
+		options := metav1.NewPreconditionDeleteOptions(string(pod.UID))
+		options.GracePeriodSeconds = new(int64(stuckGraceSeconds))
+		done("Deleting a stuck pod", pod.Name, pods.Delete(ctx, pod.Name, *options))
 	}
 	// The claim goes before its job, because only the job shows that it should.
 	for _, claim := range r.discard {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -63,6 +64,8 @@ func TestOnlyWhatAChangeWouldCureIsUnblocked(t *testing.T) {
 		"a crash that no change cures":            {changes{crashing}, ""},
 		"a running pod with the old image":        {changes{func(w *workload) { w.instances[1].Spec.Containers[0].Image = "postgresql:17.5" }}, ""},
 		"a stuck pod with the old image":          {changes{badImage}, "restart orders-2"},
+		"an outdated pod that is starting":        {changes{badImage, func(w *workload) { w.instances[1].Status = unreadyFor(0) }}, ""},
+		"one that does not start":                 {changes{badImage, func(w *workload) { w.instances[1].Status = unreadyFor(time.Hour) }}, "restart orders-2"},
 		"an image that the operator has not seen": {changes{badImage, func(w *workload) { w.Status.Image = "postgresql:17.99" }}, ""},
 		"a fenced instance":                       {changes{badImage, expanded, annotated(fencingAnnotation, `["orders-2"]`)}, ""},
 		"a lifted fence":                          {changes{badImage, annotated(fencingAnnotation, `[]`)}, "restart orders-2"},

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -28,6 +29,7 @@ const (
 // status does not show whether those have taken on a change, or why they do not run.
 type workload struct {
 	*cluster
+	readAt    time.Time
 	instances []corev1.Pod
 	// jobPods set up the volumes of new instances.
 	jobPods []corev1.Pod
@@ -36,7 +38,7 @@ type workload struct {
 }
 
 func (a *adapter) readWorkload(ctx context.Context, c *cluster) (workload, error) {
-	w, own := workload{cluster: c}, metav1.ListOptions{LabelSelector: clusterLabel + "=" + c.Name}
+	w, own := workload{cluster: c, readAt: time.Now()}, metav1.ListOptions{LabelSelector: clusterLabel + "=" + c.Name}
 	pods, err := a.kube.CoreV1().Pods(c.Namespace).List(ctx, own)
 	if err != nil {
 		return w, err
@@ -138,6 +140,23 @@ func isReady(pod *corev1.Pod) bool {
 // isStuck reports whether a pod will not get ready by itself.
 func isStuck(pod *corev1.Pod) bool {
 	return pod.DeletionTimestamp == nil && family.PodTrouble(&pod.Status) != nil
+}
+
+// startPatience is how long an instance may take to start before a correction may replace its pod.
+const startPatience = time.Minute
+
+// notStarting reports whether an instance has long been unready on a live worker. With far too little memory, it
+// may neither start nor crash. On a dead worker only the pod's condition turns false, and not its containers' status.
+func (w workload) notStarting(pod *corev1.Pod) bool {
+	return pod.DeletionTimestamp == nil && !w.fenced() &&
+		slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !c.Ready }) &&
+		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+			return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue && w.readAt.Sub(c.LastTransitionTime.Time) > startPatience
+		})
+}
+
+func (c *cluster) fenced() bool {
+	return !slices.Contains([]string{"", "[]"}, c.Annotations[fencingAnnotation])
 }
 
 // metricsAddress is empty for a pod that is not ready.

@@ -19,7 +19,7 @@ func storage(size string) corev1.ResourceList {
 
 // healthyPair has the primary orders-1 and the standby orders-2.
 func healthyPair(t *testing.T) workload {
-	w := workload{cluster: render(t, revision(""))}
+	w := workload{cluster: render(t, revision("")), readAt: time.Now()}
 	w.Status = clusterStatus{
 		Phase: phaseHealthy, ReadyInstances: 2, CurrentPrimary: "orders-1", TargetPrimary: "orders-1", Image: w.Spec.ImageName,
 		Conditions: []condition{
@@ -52,6 +52,14 @@ func (w *workload) addInstance(role string) *corev1.Pod {
 
 func waitingFor(reason string) corev1.PodStatus {
 	return corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}}}}
+}
+
+// unreadyFor is an instance on a live worker.
+func unreadyFor(d time.Duration) corev1.PodStatus {
+	return corev1.PodStatus{
+		Conditions:        []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse, LastTransitionTime: metav1.NewTime(time.Now().Add(-d))}},
+		ContainerStatuses: []corev1.ContainerStatus{{Ready: false}},
+	}
 }
 
 func unschedulable(message string) corev1.PodStatus {

@@ -158,12 +158,14 @@ func (in Inputs) inWindow(o *Operation) *transition {
 
 // transient are the states that an engine leaves by itself.
 var transient = []protocol.Reason{
-	protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonFailingOver, protocol.ReasonReadFailed, protocol.ReasonStandbyDown,
+	protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonFailingOver, protocol.ReasonReadFailed,
+	protocol.ReasonStandbyDown, protocol.ReasonNotStarting,
 }
 
 // standbyTrouble are the states in which the primary may serve although another instance does not.
 var standbyTrouble = []protocol.Reason{
-	protocol.ReasonStandbyDown, protocol.ReasonStandbyStranded, protocol.ReasonUnschedulable, protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping,
+	protocol.ReasonStandbyDown, protocol.ReasonStandbyStranded, protocol.ReasonUnschedulable,
+	protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping, protocol.ReasonNotStarting,
 }
 
 // engineReady comes after the approval and the window, because it is about the moment at which the operation would start.

@@ -55,21 +55,21 @@ var definitions = map[v1alpha1.OperationType]definition{
 		pick:  func(p parameterSet) parameterSet { return parameterSet{Instances: p.Instances} },
 		takes: "spec.parameters.instances alone",
 		apply: applySize, check: checkConfiguration, outcome: rolloutOutcome,
-		cures: []protocol.Reason{protocol.ReasonUnschedulable, protocol.ReasonStandbyStranded}, supersedes: true,
+		cures: []protocol.Reason{protocol.ReasonUnschedulable, protocol.ReasonStandbyStranded, protocol.ReasonNotStarting}, supersedes: true,
 	},
 	v1alpha1.OperationResize: {
 		timeout: time.Hour, group: "Topology",
 		pick:  func(p parameterSet) parameterSet { return parameterSet{CPU: p.CPU, Memory: p.Memory} },
 		takes: "spec.parameters.cpu, memory or both",
 		apply: applySize, check: checkConfiguration, outcome: rolloutOutcome,
-		cures: []protocol.Reason{protocol.ReasonUnschedulable, protocol.ReasonCrashLooping}, supersedes: true,
+		cures: []protocol.Reason{protocol.ReasonUnschedulable, protocol.ReasonCrashLooping, protocol.ReasonNotStarting}, supersedes: true,
 	},
 	v1alpha1.OperationMinorUpgrade: {
 		timeout: time.Hour, group: "Topology",
 		pick:  func(p parameterSet) parameterSet { return parameterSet{ImageName: p.ImageName} },
 		takes: "spec.parameters.imageName alone",
 		apply: applyImage, check: checkConfiguration, outcome: rolloutOutcome,
-		cures: []protocol.Reason{protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping}, supersedes: true,
+		cures: []protocol.Reason{protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping, protocol.ReasonNotStarting}, supersedes: true,
 	},
 	v1alpha1.OperationExpandStorage: {
 		timeout: time.Hour, group: "ExpandStorage",
@@ -77,7 +77,7 @@ var definitions = map[v1alpha1.OperationType]definition{
 		takes: "spec.parameters.size alone",
 		apply: applySize, check: checkExpansion, outcome: expansionOutcome,
 		cures: []protocol.Reason{
-			protocol.ReasonDiskFull, protocol.ReasonCrashLooping, protocol.ReasonEngineNotReady, protocol.ReasonEngineStuck,
+			protocol.ReasonDiskFull, protocol.ReasonCrashLooping, protocol.ReasonNotStarting, protocol.ReasonEngineNotReady, protocol.ReasonEngineStuck,
 		},
 		needsOnlyPrimary: true,
 	},

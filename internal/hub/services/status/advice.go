@@ -39,6 +39,7 @@ var adviceFor = map[protocol.Reason]advice{
 	protocol.ReasonUnschedulable:      {"An instance finds no worker or no volume. Add workers, or ask for less with the operation Resize or Scale.", showPods},
 	protocol.ReasonImagePullFailing:   {"A worker cannot pull the engine's image. After a MinorUpgrade, another one goes back to the last image.", showPods},
 	protocol.ReasonCrashLooping:       {"An instance keeps crashing. If it has too little memory, give it more with the operation Resize.", showLogs},
+	protocol.ReasonNotStarting:        {"An instance is taking over a minute to start. It may be recovering. If it has too little memory or CPU, give it more with the operation Resize.", showLogs},
 	protocol.ReasonEngineStuck:        {"The engine's operator needs a person to step in.", showEngine},
 	protocol.ReasonEngineNotReady:     {"The engine is not ready.", showEngine},
 	protocol.ReasonServiceMissing:     {"The read-write Service does not exist.", showEngine},
