@@ -187,7 +187,7 @@ func expectWithin(t *testing.T, what string, took, limit time.Duration) {
 	t.Helper()
 	t.Logf("measured: %s: %.1f s", what, took.Seconds())
 	if took > limit {
-		t.Fatalf("%s: want at most %s", what, limit)
+		t.Errorf("%s: want at most %s", what, limit)
 	}
 }
 

@@ -70,14 +70,16 @@ func TestScenarios(t *testing.T) {
 	}
 }
 
-// runSteps stops at the first failure.
+// runSteps goes on after a step that has failed a check, but not after one that has ended early.
 func runSteps(t *testing.T, steps []step) bool {
 	for _, step := range steps {
-		if !t.Run(step.name, step.run) {
+		ended := false
+		if t.Run(step.name, func(t *testing.T) { step.run(t); ended = true }) {
+			passed++
+		} else if !ended {
 			describeCluster(t)
 			return false
 		}
-		passed++
 	}
 	return true
 }

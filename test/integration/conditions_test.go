@@ -192,8 +192,8 @@ func TestEachCheckOfTheClusterHasItsStatedEffectAndNoOther(t *testing.T) {
 		"no inventory, and no sight of the engine's pods": {
 			renameRunnerResource("pods"),
 			faultEffects{
-				False: map[string]string{v1alpha1.ConditionCapacityInventoryReady: "InventoryMissing"}, NotReady: true, NoPlacement: true,
-				ServiceReady: "ReadFailed",
+				False:    map[string]string{v1alpha1.ConditionCapacityInventoryReady: "InventoryMissing", v1alpha1.ConditionFamilyAdmissionReady: "ReadFailed"},
+				NotReady: true, NoPlacement: true, FamilyWithheld: true, ServiceReady: "ReadFailed", ServiceBackup: "ReadFailed",
 			},
 		},
 	})

@@ -122,7 +122,7 @@ postgresql:
 primaryUpdateMethod: switchover
 resources:
   limits:
-    cpu: 500m
+    cpu: "1"
     memory: 1Gi
   requests:
     cpu: 500m
@@ -155,13 +155,13 @@ func TestASourcesReadonlyPasswordDoesNotOpenItsRestore(t *testing.T) {
 	}
 }
 
-func TestOnlyANewClusterGetsSettingsFromItsMemory(t *testing.T) {
+func TestOnlyANewClusterGetsSettingsFromItsMemoryAndMayBurst(t *testing.T) {
 	// One of release 0.1.0 would restart for them.
 	old := render(t, revision(""))
 	old.Annotations = nil
-	for existing, want := range map[*cluster]string{nil: "256MB", render(t, revision("")): "256MB", old: ""} {
+	for existing, want := range map[*cluster]string{nil: "256MB 1", render(t, revision("")): "256MB 1", old: " 500m"} {
 		c, err := renderCluster(revision(""), existing)
-		if got := c.Spec.PostgreSQL.Parameters["shared_buffers"]; err != nil || got != want {
+		if got := c.Spec.PostgreSQL.Parameters["shared_buffers"] + " " + c.Spec.Resources.Limits.Cpu().String(); err != nil || got != want {
 			t.Errorf("got %q, %v; want %q", got, err, want)
 		}
 	}

@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// sizedAnnotation marks a Cluster whose memory settings follow its size. One that was made
-	// without them never gets them, because that would restart it.
+	// sizedAnnotation marks a Cluster that has memorySettings and a burstable CPU. One that was
+	// made without them never gets them, because that would restart it.
 	sizedAnnotation = "services.kube-dc.com/sized-settings"
 	// smartShutdownSeconds is how long open sessions may hold up a restart. New ones are refused meanwhile.
 	smartShutdownSeconds = 5
@@ -64,6 +64,7 @@ func renderCluster(instruction protocol.Instruction, existing *cluster) (*cluste
 	if existing == nil || metav1.HasAnnotation(existing.ObjectMeta, sizedAnnotation) {
 		metav1.SetMetaDataAnnotation(&c.ObjectMeta, sizedAnnotation, "true")
 		maps.Copy(spec.PostgreSQL.Parameters, memorySettings(size.Memory))
+		spec.Resources.Limits = burstable(compute)
 	}
 	maps.Copy(spec.PostgreSQL.Parameters, forOperator(values.Scalars(settingsPath)))
 	if instruction.Restore != nil {
@@ -83,6 +84,16 @@ func renderCluster(instruction protocol.Instruction, existing *cluster) (*cluste
 		}
 	}
 	return c, nil
+}
+
+// burstable lets a small instance use a whole core while its worker has one idle. A switchover waits for about
+// seven runs of Barman, each of a CPU-second, so a lower limit would multiply the pause in writes.
+func burstable(requests corev1.ResourceList) corev1.ResourceList {
+	limits := requests.DeepCopy()
+	if core := resource.MustParse("1"); limits.Cpu().Cmp(core) < 0 {
+		limits[corev1.ResourceCPU] = core
+	}
+	return limits
 }
 
 // renderAvailability sets nothing that is part of a pod's spec, so a running Cluster takes it on without a restart.

@@ -127,7 +127,7 @@ func outdated(spec corev1.PodSpec, c *cluster) bool {
 	if len(spec.Containers) == 0 {
 		return false
 	}
-	has, wants := spec.Containers[0].Resources.Limits, c.Spec.Resources.Limits
+	has, wants := spec.Containers[0].Resources.Requests, c.Spec.Resources.Requests
 	return !has.Cpu().Equal(*wants.Cpu()) || !has.Memory().Equal(*wants.Memory()) || spec.Containers[0].Image != c.Spec.ImageName
 }
 

@@ -91,12 +91,12 @@ func TestAPodIsOutdatedUntilItHasTheClustersSizeAndImage(t *testing.T) {
 		{"postgresql:17.5", "500m", "1Gi", "", true},
 		{image, "1", "1Gi", "", true},
 		{image, "500m", "2Gi", "", true},
-		{"mirror.example.com/postgresql:17.6", "500m", "1Gi", `{"containers": [{"image": "` + image + `", "resources": {"limits": {"cpu": "500m", "memory": "1Gi"}}}]}`, false},
+		{"mirror.example.com/postgresql:17.6", "500m", "1Gi", `{"containers": [{"image": "` + image + `", "resources": {"requests": {"cpu": "500m", "memory": "1Gi"}}}]}`, false},
 	} {
 		w := healthyPair(t)
 		pod := &w.instances[1]
 		pod.Annotations, pod.Spec.Containers[0].Image = map[string]string{podSpecAnnotation: c.madeAs}, c.image
-		pod.Spec.Containers[0].Resources.Limits = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(c.cpu), corev1.ResourceMemory: resource.MustParse(c.memory)}
+		pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(c.cpu), corev1.ResourceMemory: resource.MustParse(c.memory)}
 		if got := w.lagsBehind(w.cluster); got != c.want {
 			t.Errorf("%+v: got %t", c, got)
 		}
