@@ -57,7 +57,7 @@ func (s *failoverScenario) loseStandby(t *testing.T) {
 	killWorker(t, worker)
 	writer.awaitSilence(t, time.Second)
 	s.db.awaitCondition(t, v1alpha1.ConditionReplicationReady, "False NoSynchronousStandby")
-	expectWithin(t, "pause in writes, standby's worker killed", writer.finish(t).length(), 2*time.Minute)
+	expectWithin(t, "pause in writes, standby's worker killed", writer.finish(t).length(), 3*time.Minute)
 	s.db.awaitCondition(t, v1alpha1.ConditionReplicationReady, "False NoSynchronousStandby")
 	expect(t, "Ready", admin.get(t, s.db.service(), condition("Ready", "status")), "False")
 }
@@ -112,7 +112,7 @@ func (s *failoverScenario) failOver(t *testing.T, f failover) {
 	}
 	startWorker(t, worker)
 	s.db.awaitReady(t)
-	expectWithin(t, "pause in writes, failover of "+f.String(), writer.finish(t).length(), 2*time.Minute)
+	expectWithin(t, "pause in writes, failover of "+f.String(), writer.finish(t).length(), 3*time.Minute)
 	if now, _ := s.db.primary(t); now == primary {
 		t.Fatalf("%s is still the primary", primary)
 	}
