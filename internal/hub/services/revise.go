@@ -69,7 +69,8 @@ func (j *revisionJob) nextRevision(ctx context.Context) (*refusal.Refusal, error
 func (j *revisionJob) autoGrow(ctx context.Context) error {
 	next := j.Deployment.Spec
 	size, before := deployment.Growth(next, j.Service.Spec, j.Instance.Status.Engine), next.Configuration.Size
-	if size == nil || !j.TakesChanges() || catalog.CheckAutoGrow(j.Service.Spec, next.Catalog.Plan) != nil {
+	withinPlan := catalog.CheckAutoGrow(j.Service.Spec, next.Catalog.Plan) == nil
+	if size == nil || !j.TakesChanges() || !withinPlan {
 		return nil
 	}
 	if !j.CanExpand(before.StorageClass) {
