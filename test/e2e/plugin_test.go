@@ -3,11 +3,11 @@
 package e2e
 
 import (
+	"path/filepath"
 	"strings"
 	"testing"
 
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
-	"github.com/servicehub/servicehub/internal/sandbox/pki"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -45,16 +45,12 @@ func installPlugin(t *testing.T) {
 	const image = "localhost/e2e/barman-plugin:1"
 	loadImages.run(t, "plugin")
 	client := newClient(t)
-	authority, err := pki.NewAuthority("barman-cloud")
-	check(t, err)
-	server, err := authority.Server("barman-cloud")
-	check(t, err)
-	user, err := authority.Client("barman-cloud-client")
-	check(t, err)
-	for name, pair := range map[string]pki.Pair{"barman-cloud-server-tls": server, "barman-cloud-client-tls": user} {
-		check(t, client.Ensure(t.Context(), kube.Core("Secret").New("cnpg-system", name, kube.Fields{
-			"type": "kubernetes.io/tls", "data": kube.Fields{"tls.crt": pair.Cert, "tls.key": pair.Key},
-		})))
+	// Each side trusts just the other's certificate, so both are self-signed.
+	for _, side := range []string{"server", "client"} {
+		base := filepath.Join(t.TempDir(), side)
+		command{args: []string{"openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=barman-cloud-" + side}}.run(t,
+			"-addext", "subjectAltName=DNS:barman-cloud", "-addext", "extendedKeyUsage="+side+"Auth", "-keyout", base+".key", "-out", base+".crt")
+		operator.in("cnpg-system").run(t, "create", "secret", "tls", "barman-cloud-"+side+"-tls", "--key", base+".key", "--cert", base+".crt")
 	}
 	release := strings.ReplaceAll(readFile(t, prepared(t, "barman-plugin-*/release.yaml")), "ghcr.io/cloudnative-pg/plugin-barman-cloud-testing:main", image)
 	for _, object := range decode(t, release) {
