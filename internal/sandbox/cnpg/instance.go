@@ -60,7 +60,16 @@ func containerOf(pod *kube.Object) *kube.Object {
 
 func (i instance) outdated(cluster *kube.Object) bool {
 	container := containerOf(i.pod)
-	return kube.String(container, "image") != imageOf(cluster) || !equality.Semantic.DeepEqual(container.Object["resources"], resourcesOf(cluster))
+	sidecars, _, _ := unstructured.NestedSlice(i.pod.Object, "spec", "initContainers")
+	return kube.String(container, "image") != imageOf(cluster) || len(sidecars) != len(sidecarsOf(cluster)) ||
+		!equality.Semantic.DeepEqual(container.Object["resources"], resourcesOf(cluster))
+}
+
+func sidecarsOf(cluster *kube.Object) []kube.Fields {
+	if plugins, _, _ := unstructured.NestedSlice(cluster.Object, "spec", "plugins"); len(plugins) == 0 {
+		return nil
+	}
+	return []kube.Fields{{"name": "plugin-barman-cloud", "image": "plugin-barman-cloud-sidecar", "restartPolicy": corev1.ContainerRestartPolicyAlways}}
 }
 
 func resourcesOf(cluster *kube.Object) kube.Fields {
@@ -151,7 +160,7 @@ func (o *Operator) providePod(ctx context.Context, cluster *kube.Object, name st
 	} else if pod, err := o.client.Get(ctx, podKind, key.Namespace, name); !apierrors.IsNotFound(err) {
 		return pod, err
 	}
-	pod := childOf(cluster, podKind.Kind, name, kube.Fields{"spec": kube.Fields{"containers": []kube.Fields{{
+	pod := childOf(cluster, podKind.Kind, name, kube.Fields{"spec": kube.Fields{"initContainers": sidecarsOf(cluster), "containers": []kube.Fields{{
 		"name": "postgres", "image": imageOf(cluster), "resources": resourcesOf(cluster),
 		"ports": []kube.Fields{{"name": "metrics", "containerPort": netip.MustParseAddrPort(endpoint.Address).Port()}},
 	}}}})
