@@ -35,8 +35,7 @@ type pod struct {
 	metav1.ObjectMeta
 	node     string
 	requests amount
-	// managed pods belong to an instance, which the hub's ledger already charges.
-	managed  bool
+	// instance is empty unless the pod belongs to one, which the hub's ledger already charges.
 	instance types.UID
 	trouble  *family.Problem
 }
@@ -58,7 +57,7 @@ func newClusterView(client kubernetes.Interface, changed func(), instanceChanged
 		}
 	}
 	_, err := v.pods.AddEventHandler(informing.OnChange(func(p *pod) {
-		if p.managed {
+		if p.instance != "" {
 			instanceChanged(p.instance)
 		}
 	}))
@@ -116,8 +115,7 @@ func condenseNode(n *corev1.Node) *node {
 
 func condensePod(p *corev1.Pod) *pod {
 	c := &pod{ObjectMeta: identity(p.ObjectMeta), node: p.Spec.NodeName, requests: requestsOf(p)}
-	if _, c.managed = p.Labels[protocol.InstanceLabel]; c.managed {
-		c.instance = types.UID(p.Labels[protocol.InstanceLabel])
+	if c.instance = types.UID(p.Labels[protocol.InstanceLabel]); c.instance != "" {
 		c.trouble = family.PodTrouble(&p.Status)
 	}
 	return c

@@ -40,7 +40,7 @@ func requestsOf(p *corev1.Pod) amount {
 func summarise(nodes []*node, pods []*pod) (summary protocol.Nodes, notes []protocol.Note) {
 	requested := map[string]amount{}
 	for _, p := range pods {
-		if !p.managed {
+		if p.instance == "" {
 			requested[p.node] = requested[p.node].plus(p.requests)
 		}
 	}

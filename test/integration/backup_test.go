@@ -14,8 +14,8 @@ import (
 	"github.com/servicehub/servicehub/test/apitest"
 )
 
-// backupRig is a cluster with the service "orders", for the tests of backups and restores.
-type backupRig struct {
+// serviceRig is a cluster with the service "orders", for the tests of backups and restores.
+type serviceRig struct {
 	*project
 	cluster *cluster
 	service *v1alpha1.ManagedService
@@ -24,7 +24,7 @@ type backupRig struct {
 func TestBackupsAndRestores(t *testing.T) {
 	t.Parallel()
 	p := sharedEnv(t).newProject(t)
-	r := &backupRig{project: p, cluster: p.activeCluster(t, "db")}
+	r := &serviceRig{project: p, cluster: p.activeCluster(t, "db")}
 	asked := p.newService("orders", "db")
 	asked.Spec.Parameters = apitest.JSON(`{"database":"shop","owner":"clerk","backup":{"schedule":"0 1 * * 0"}}`)
 	p.createService(t, asked)
@@ -40,7 +40,7 @@ func TestBackupsAndRestores(t *testing.T) {
 		t.Run("a missing bucket claim has a name", r.namesAMissingClaim)
 }
 
-func (r *backupRig) recordsItsSchedule(t *testing.T) {
+func (r *serviceRig) recordsItsSchedule(t *testing.T) {
 	schedule := r.cluster.awaitObject(t, crds.ScheduledBackup, r.service.Status.InstanceNamespace, "orders")
 	check(t, expectEqual("0 0 1 * * 0", kube.String(schedule, "spec", "schedule")))
 	last := r.awaitService(t, "orders", "names its first backup", func(s *v1alpha1.ManagedService) error {
@@ -62,7 +62,7 @@ func archiveOf(engine *kube.Object) string {
 	return store("destinationPath") + "/" + store("serverName")
 }
 
-func (r *backupRig) showsFailingArchiving(t *testing.T) {
+func (r *serviceRig) showsFailingArchiving(t *testing.T) {
 	resume := r.cluster.pauseEngine(t)
 	check(t, r.cluster.tenant.objects.SetStatus(t.Context(), r.cluster.engineOf(t, r.service), kube.Fields{"conditions": []kube.Fields{{
 		"type": "ContinuousArchiving", "status": "False", "reason": "ContinuousArchivingFailing", "message": "exit status 4", "lastTransitionTime": metav1.Now(),
@@ -75,14 +75,14 @@ func (r *backupRig) showsFailingArchiving(t *testing.T) {
 }
 
 // holdBackup starts a Backup operation under a paused engine, and puts its object into a phase. That object and its record have the name returned.
-func (r *backupRig) holdBackup(t *testing.T, phase string) (*serviceOperation, string) {
+func (r *serviceRig) holdBackup(t *testing.T, phase string) (*serviceOperation, string) {
 	o := r.starts(t, newOperation(r.service, v1alpha1.OperationBackup, nil))
 	held := r.cluster.awaitObject(t, crds.Backup, r.service.Status.InstanceNamespace, "orders-"+string(protocol.ManualBackup(o.UID)))
 	check(t, r.cluster.tenant.objects.SetStatus(t.Context(), held, kube.Fields{"phase": phase}))
 	return o, held.GetName()
 }
 
-func (r *backupRig) abandonsAStuckBackup(t *testing.T) {
+func (r *serviceRig) abandonsAStuckBackup(t *testing.T) {
 	for _, phase := range []string{"pending", "running", "walArchivingFailing"} {
 		resume := r.cluster.pauseEngine(t)
 		stuck, name := r.holdBackup(t, phase)
@@ -104,7 +104,7 @@ func (r *backupRig) abandonsAStuckBackup(t *testing.T) {
 	r.awaitOperation(t, failed, v1alpha1.OperationFailed, v1alpha1.ReasonAdapterFailed)
 }
 
-func (r *backupRig) namesAMissingClaim(t *testing.T) {
+func (r *serviceRig) namesAMissingClaim(t *testing.T) {
 	record := r.backUp(t, r.service)
 	check(t, r.env.objects.In(crds.BucketClaim, r.name).Delete(t.Context(), "db-backups", metav1.DeleteOptions{}))
 	r.awaitServiceCondition(t, "orders", v1alpha1.ConditionBackupReady, metav1.ConditionFalse, v1alpha1.ReasonBucketClaimMissing)

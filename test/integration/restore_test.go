@@ -26,7 +26,7 @@ func newRestore(record *v1alpha1.ServiceBackup, target string) *serviceOperation
 	return o
 }
 
-func (r *backupRig) refusesRestores(t *testing.T) {
+func (r *serviceRig) refusesRestores(t *testing.T) {
 	record := r.backUp(t, r.service)
 	mismatch, early, future := newRestore(record, "copy"), newRestore(record, "copy"), newRestore(record, "copy")
 	mismatch.Spec.Restore.Target.Parameters = apitest.JSON(`{"database":"app"}`)
@@ -42,7 +42,7 @@ func (r *backupRig) refusesRestores(t *testing.T) {
 	}
 }
 
-func (r *backupRig) abandonsAStuckRestore(t *testing.T) {
+func (r *serviceRig) abandonsAStuckRestore(t *testing.T) {
 	record := r.backUp(t, r.service)
 	r.cluster.pauseEngine(t)
 	stuck := r.starts(t, newRestore(record, "stuck"))
@@ -51,7 +51,7 @@ func (r *backupRig) abandonsAStuckRestore(t *testing.T) {
 	r.deleteUnder(t, "stuck", v1alpha1.DeletionDelete)
 }
 
-func (r *backupRig) restoresAfterTheSource(t *testing.T) {
+func (r *serviceRig) restoresAfterTheSource(t *testing.T) {
 	first, archives := r.backUp(t, r.service), sets.New(archiveOf(r.cluster.engineOf(t, r.service)))
 	r.deleteUnder(t, "orders", v1alpha1.DeletionSnapshotAndDelete)
 	r.awaitServiceRemoved(t, "orders")

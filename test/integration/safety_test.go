@@ -16,17 +16,11 @@ import (
 	"github.com/servicehub/servicehub/test/apitest"
 )
 
-// safetyRig has the service "orders", of two instances. Its tests keep in CI what the end-to-end test shows on a real database.
-type safetyRig struct {
-	*project
-	cluster *cluster
-	service *v1alpha1.ManagedService
-}
-
+// This test keeps in CI what the end-to-end test showed on the real operator.
 func TestAServiceSaysWhatIsWrongAndCanBeMended(t *testing.T) {
 	t.Parallel()
 	p := sharedEnv(t).newProject(t)
-	r := &safetyRig{project: p, cluster: p.activeCluster(t, "db")}
+	r := &serviceRig{project: p, cluster: p.activeCluster(t, "db")}
 	asked := p.newService("orders", "db")
 	asked.Spec.PlanRef.Name = upgradablePlan(t, p.env).Name
 	p.createService(t, asked)
@@ -40,29 +34,29 @@ func TestAServiceSaysWhatIsWrongAndCanBeMended(t *testing.T) {
 		t.Run("backups that are turned on again start with a base backup", r.restartsTheArchive)
 }
 
-func (r *safetyRig) awaitReady(t *testing.T) *v1alpha1.ManagedService {
+func (r *serviceRig) awaitReady(t *testing.T) *v1alpha1.ManagedService {
 	t.Helper()
 	return r.awaitServiceCondition(t, "orders", v1alpha1.ConditionReady, metav1.ConditionTrue, "")
 }
 
 // awaitFalse returns the condition's message.
-func (r *safetyRig) awaitFalse(t *testing.T, conditionType, reason string) string {
+func (r *serviceRig) awaitFalse(t *testing.T, conditionType, reason string) string {
 	t.Helper()
 	return meta.FindStatusCondition(r.awaitServiceCondition(t, "orders", conditionType, metav1.ConditionFalse, reason).Status.Conditions, conditionType).Message
 }
 
-func (r *safetyRig) edit(t *testing.T, spec string) {
+func (r *serviceRig) edit(t *testing.T, spec string) {
 	t.Helper()
 	r.kubectl(sandbox.Admin).run(t, "patch", "managedservice/orders", "--type=merge", "-p", `{"spec":`+spec+`}`)
 }
 
-func (r *safetyRig) fill(t *testing.T, used string) {
+func (r *serviceRig) fill(t *testing.T, used string) {
 	t.Helper()
 	claim := kube.Core("PersistentVolumeClaim").New(r.service.Status.InstanceNamespace, "orders-1", nil)
 	check(t, r.cluster.tenant.objects.Annotate(t.Context(), claim, cnpg.UsedAnnotation, used))
 }
 
-func (r *safetyRig) showsACut(t *testing.T) {
+func (r *serviceRig) showsACut(t *testing.T) {
 	check(t, hasCondition(r.service.Status.Conditions, v1alpha1.ConditionReplicationReady, metav1.ConditionTrue, ""))
 	engine := r.cluster.engineOf(t, r.service)
 	check(t, r.cluster.tenant.objects.Annotate(t.Context(), engine, cnpg.ReplicationAnnotation, "cut"))
@@ -71,7 +65,7 @@ func (r *safetyRig) showsACut(t *testing.T) {
 	r.awaitReady(t)
 }
 
-func (r *safetyRig) refusesASetting(t *testing.T) {
+func (r *serviceRig) refusesASetting(t *testing.T) {
 	r.edit(t, `{"parameters":{"postgresql":{"parameters":{"work_mem":"8mb"}}}}`)
 	service := r.awaitServiceCondition(t, "orders", v1alpha1.ConditionReconciled, metav1.ConditionFalse, v1alpha1.ReasonParameterSchemaRejected)
 	check(t, hasCondition(service.Status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, ""))
@@ -92,7 +86,7 @@ func (r *safetyRig) refusesASetting(t *testing.T) {
 	}
 }
 
-func (r *safetyRig) expandsAFullVolume(t *testing.T) {
+func (r *serviceRig) expandsAFullVolume(t *testing.T) {
 	r.fill(t, "17Gi")
 	r.awaitFalse(t, v1alpha1.ConditionStorageReady, v1alpha1.ReasonDiskFilling)
 	usage := r.awaitReady(t).Status.Usage.Storage
@@ -107,7 +101,7 @@ func (r *safetyRig) expandsAFullVolume(t *testing.T) {
 }
 
 // growsByItself has a budget of 256Gi for the two volumes.
-func (r *safetyRig) growsByItself(t *testing.T) {
+func (r *serviceRig) growsByItself(t *testing.T) {
 	r.edit(t, `{"storage":{"autoGrow":{"maxSize":"200Gi"}}}`)
 	r.fill(t, "85Gi")
 	eventually(t, "the ledger has refused", func() error {
@@ -121,7 +115,7 @@ func (r *safetyRig) growsByItself(t *testing.T) {
 	check(t, expectEqual("120Gi", r.kubectl(sandbox.Admin).run(t, "get", "dispositions", "-o", "jsonpath={.items[0].spec.reserved.storage}")))
 }
 
-func (r *safetyRig) goesBack(t *testing.T) {
+func (r *serviceRig) goesBack(t *testing.T) {
 	upgrade := func(image string) *serviceOperation {
 		return newOperation(r.service, v1alpha1.OperationMinorUpgrade, &v1alpha1.OperationParameters{ImageName: image})
 	}
@@ -132,7 +126,7 @@ func (r *safetyRig) goesBack(t *testing.T) {
 	r.awaitOperation(t, stuck, v1alpha1.OperationFailed, v1alpha1.ReasonSuperseded)
 }
 
-func (r *safetyRig) restartsTheArchive(t *testing.T) {
+func (r *serviceRig) restartsTheArchive(t *testing.T) {
 	first := r.awaitReady(t).Status.LastBackup.Name
 	r.edit(t, `{"parameters":{"backup":{"enabled":false}}}`)
 	r.awaitRestorable(t, first, v1alpha1.ReasonArchiveBroken)

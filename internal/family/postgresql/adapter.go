@@ -23,6 +23,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/internal/family"
+	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/program/informing"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
@@ -176,14 +177,7 @@ func (a *adapter) read(ctx context.Context, instance protocol.Instance) (o obser
 	if _, err = a.kube.CoreV1().Services(c.Namespace).Get(ctx, c.Name+readWrite.ServiceSuffix, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		o.service = protocol.Failed(protocol.ReasonServiceMissing)
 	}
-	return o, ignoreNotFound(err)
-}
-
-func ignoreNotFound(err error) error {
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return o, apiresult.IgnoreNotFound(err)
 }
 
 var errEngineMissing = &family.Problem{Reason: protocol.ReasonEngineMissing}

@@ -8,14 +8,19 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/internal/family"
+	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
 const (
 	// brokenAtAnnotation is on the schedule, and repeats protocol.Backup.BrokenAt.
 	brokenAtAnnotation = "services.kube-dc.com/archive-broken-at"
+	// archivedAnnotation is on a completed Backup once the primary has said that its WAL is archived.
+	archivedAnnotation = "services.kube-dc.com/wal-archived"
 	// The wait before a base backup is tried again doubles from firstBaseRetry, with each of the failed attempts that are kept.
 	firstBaseRetry = 5 * time.Second
 	keptAttempts   = 7
@@ -79,7 +84,7 @@ func (a *adapter) applySchedule(ctx context.Context, found archive, settings *pr
 	unbroken = found.schedule != nil && wanted != nil && found.schedule.Annotations[brokenAtAnnotation] == wanted.Annotations[brokenAtAnnotation]
 	if found.schedule != nil && !unbroken {
 		err := a.client.Resource(scheduledBackups).Namespace(c.Namespace).Delete(ctx, c.Name, metav1.DeleteOptions{})
-		if err != nil && !apierrors.IsNotFound(err) {
+		if apiresult.IgnoreNotFound(err) != nil {
 			return false, family.WriteProblem(err)
 		}
 	}
@@ -119,12 +124,27 @@ func segmentOf(file string) segment {
 	return segment(number)
 }
 
-// phaseGiven takes a sample of the primary that is newer than the Backup. The operator calls a backup
-// completed without waiting for its last WAL segment to be archived, and it cannot be restored before.
+// awaitsArchive is true until the backup's last WAL segment is known to be archived. The operator
+// calls a backup completed without waiting for that, though it cannot be restored before.
+func (b *backup) awaitsArchive() bool {
+	return b.phase() == protocol.BackupCompleted && !metav1.HasAnnotation(b.ObjectMeta, archivedAnnotation)
+}
+
+// phaseGiven takes a sample of the primary that is newer than the Backup. A primary that has not run the query confirms nothing.
 func (b *backup) phaseGiven(primary sample) protocol.BackupPhase {
-	phase := b.phase()
-	if phase == protocol.BackupCompleted && primary.oldestUnarchived != 0 && primary.oldestUnarchived <= segmentOf(b.Status.EndWAL) {
+	archived := primary.queried && !primary.standby && (primary.oldestUnarchived == 0 || primary.oldestUnarchived > segmentOf(b.Status.EndWAL))
+	if b.awaitsArchive() && !archived {
 		return protocol.BackupRunning
 	}
-	return phase
+	return b.phase()
+}
+
+// markArchived keeps the primary's answer, so that the backup stays completed while the primary is down.
+// A failure loses nothing: the primary is asked again.
+func (a *adapter) markArchived(ctx context.Context, b *backup) {
+	patch := `{"metadata": {"uid": "` + string(b.UID) + `", "annotations": {"` + archivedAnnotation + `": "true"}}}`
+	_, err := a.client.Resource(backups).Namespace(b.Namespace).Patch(ctx, b.Name, types.MergePatchType, []byte(patch), metav1.PatchOptions{FieldManager: family.FieldManager})
+	if apiresult.IgnoreNotFound(err) != nil {
+		klog.ErrorS(err, "Cannot mark a backup as archived", "namespace", b.Namespace, "name", b.Name)
+	}
 }

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/family"
+	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -26,10 +27,10 @@ const (
 
 func (a *adapter) Backups(ctx context.Context, instance protocol.Instance) ([]protocol.PublishedBackup, error) {
 	all, err := a.listBackups(ctx, instance)
-	if err != nil || len(all) == 0 {
+	if err != nil {
 		return nil, err
 	}
-	primary, err := a.samplePrimary(ctx, instance)
+	primary, err := a.confirmArchived(ctx, instance, all...)
 	published := make([]protocol.PublishedBackup, len(all))
 	for i, b := range all {
 		published[i] = protocol.PublishedBackup{
@@ -57,18 +58,30 @@ func (a *adapter) FinalBackup(ctx context.Context, instance protocol.Instance, s
 	if err != nil {
 		return "", err
 	}
-	primary, err := a.samplePrimary(ctx, instance)
+	primary, err := a.confirmArchived(ctx, instance, b)
 	switch phase := b.phaseGiven(primary); {
 	case err != nil:
 		return "", err
-	// The data is destroyed on this answer, so the primary itself must say that the backup's WAL is archived.
-	case phase == protocol.BackupCompleted && b.Status.BackupID != "" && primary.queried:
+	case phase == protocol.BackupCompleted && b.Status.BackupID != "":
 		return b.Status.BackupID, nil
 	case phase == protocol.BackupFailed:
 		return "", &family.Problem{Reason: protocol.ReasonFinalBackupFailed, Detail: b.Status.Error}
 	default:
 		return "", &family.Problem{Reason: protocol.ReasonFinalBackupRunning, Detail: b.Status.Error}
 	}
+}
+
+// confirmArchived asks the primary if any of the backups awaits its archive, and marks those that no longer do.
+func (a *adapter) confirmArchived(ctx context.Context, instance protocol.Instance, all ...*backup) (sample, error) {
+	if !slices.ContainsFunc(all, (*backup).awaitsArchive) {
+		return sample{}, nil
+	}
+	primary, err := a.samplePrimary(ctx, instance)
+	// One mark at a time, since each may have to wait for a webhook that is down.
+	if i := slices.IndexFunc(all, func(b *backup) bool { return b.awaitsArchive() && b.phaseGiven(primary) == protocol.BackupCompleted }); i >= 0 {
+		a.markArchived(ctx, all[i])
+	}
+	return primary, err
 }
 
 // samplePrimary returns the zero sample if there is no primary, or if it does not answer.
@@ -156,7 +169,7 @@ func (a *adapter) applyBackups(ctx context.Context, instruction protocol.Instruc
 }
 
 func (a *adapter) deleteBackup(ctx context.Context, b *backup) error {
-	return ignoreNotFound(a.client.Resource(backups).Namespace(b.Namespace).Delete(ctx, b.Name, *metav1.NewRVDeletionPrecondition(b.ResourceVersion)))
+	return apiresult.IgnoreNotFound(a.client.Resource(backups).Namespace(b.Namespace).Delete(ctx, b.Name, *metav1.NewRVDeletionPrecondition(b.ResourceVersion)))
 }
 
 // abandoned is never true of a finished backup, or of one that somebody else started.

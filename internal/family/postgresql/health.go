@@ -85,9 +85,9 @@ func (o observation) readiness() protocol.Check {
 	// The status has no observed generation, so a healthy phase may be from before the last change. Look for the change's effect.
 	case o.updating():
 		return protocol.Failed(protocol.ReasonUpdating)
-	case !o.allReady() && o.connectivity().OK:
+	case !o.settled() && o.connectivity().OK:
 		return protocol.Failed(protocol.ReasonStandbyDown)
-	case !o.allReady():
+	case !o.settled():
 		return protocol.Failed(protocol.ReasonEngineNotReady)
 	}
 	return protocol.Passed()
@@ -126,19 +126,6 @@ func (o observation) updating() bool {
 		}
 	}
 	return o.Status.Image != "" && o.Status.Image != o.Spec.ImageName || o.Status.ReadyInstances > o.Spec.Instances || o.lagsBehind(o.cluster)
-}
-
-func (o observation) allReady() bool {
-	return o.Status.ReadyInstances == o.Spec.Instances && o.readyPods() == o.Spec.Instances
-}
-
-func (w workload) readyPods() (count int32) {
-	for _, pod := range w.instances {
-		if isReady(&pod) {
-			count++
-		}
-	}
-	return count
 }
 
 // strandedStandby returns a standby that finds no worker because its volume is tied to one, or nothing.

@@ -18,6 +18,7 @@ func healthyObservation(t *testing.T) observation {
 	instance := revision("").Instance
 	base := renderSingleBackup(instance, protocol.ManualBackup("operation"))
 	base.Status.Phase, base.Status.EndWAL = "completed", "000000020000000100000003"
+	metav1.SetMetaDataAnnotation(&base.ObjectMeta, archivedAnnotation, "true")
 	return observation{
 		workload: healthyPair(t), service: protocol.Passed(), archive: archive{instance: instance, backups: []*backup{base}},
 		samples: map[string]sample{
@@ -40,6 +41,7 @@ func TestEngineHealthIsJudgedByEffectsAndNotByThePhaseAlone(t *testing.T) {
 	}
 	standby := func(status corev1.PodStatus) change { return func(o *observation) { o.instances[1].Status = status } }
 	unstreamed, silent := primary(func(s *sample) { s.synchronousStandbys = 0 }), primary(func(s *sample) { *s = sample{} })
+	unconfirmed := func(o *observation) { o.archive.backups[0].Annotations = nil }
 	waiting := phase("Waiting for the instances to become active")
 	const tied = "1 node(s) were unschedulable, 2 node(s) didn't match PersistentVolume's node affinity"
 
@@ -83,8 +85,10 @@ func TestEngineHealthIsJudgedByEffectsAndNotByThePhaseAlone(t *testing.T) {
 		"a base backup from before a break": {changes{func(o *observation) {
 			o.archive.schedule = &backup{ObjectMeta: metav1.ObjectMeta{CreationTimestamp: metav1.Now()}}
 		}}, "backup=BaseBackupPending"},
-		"the backup's last WAL is not archived": {changes{primary(func(s *sample) { s.oldestUnarchived = 1<<24 + 3 })}, "backup=BaseBackupPending"},
-		"only later WAL is not archived":        {changes{primary(func(s *sample) { s.oldestUnarchived = 1<<24 + 4 })}, ""},
+		"the backup's last WAL is not archived": {changes{unconfirmed, primary(func(s *sample) { s.oldestUnarchived = 1<<24 + 3 })}, "backup=BaseBackupPending"},
+		"only later WAL is not archived":        {changes{unconfirmed, primary(func(s *sample) { s.oldestUnarchived = 1<<24 + 4 })}, ""},
+		"a primary that cannot say what is archived": {changes{unconfirmed, silent},
+			"connectivity=PrimaryUnreachable replication=PrimaryUnreachable backup=BaseBackupPending"},
 	} {
 		o := healthyObservation(t)
 		for _, change := range c.changes {

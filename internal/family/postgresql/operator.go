@@ -12,8 +12,16 @@ import (
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-// operatorPods selects the operator however it was installed: by its chart, its manifest or its bundle.
-const operatorPods = "app.kubernetes.io/name=cloudnative-pg"
+// operatorPods returns the operator's live pods, however it was installed: by its chart, its manifest or its bundle.
+func (a *adapter) operatorPods(ctx context.Context) ([]corev1.Pod, error) {
+	pods, err := a.kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: "app.kubernetes.io/name=cloudnative-pg"})
+	if err != nil {
+		return nil, err
+	}
+	return slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp != nil || pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+	}), nil
+}
 
 func (a *adapter) ProbeAdmission(ctx context.Context) error {
 	probe := cluster{TypeMeta: typeMeta("Cluster"), ObjectMeta: metav1.ObjectMeta{Name: "admission-probe", Namespace: protocol.Namespace}}
@@ -31,8 +39,8 @@ func (a *adapter) ProbeAdmission(ctx context.Context) error {
 	if admitted.Spec.Affinity.PodAntiAffinityType == "" {
 		return &family.Problem{Reason: protocol.ReasonWebhookMissing, Detail: "the reply lacks the defaults that the operator's webhook sets"}
 	}
-	pods, err := a.kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: operatorPods, ResourceVersion: "0"})
-	if err == nil && len(pods.Items) > 0 && !slices.ContainsFunc(pods.Items, watchesAllNamespaces) {
+	pods, err := a.operatorPods(ctx)
+	if err == nil && len(pods) > 0 && !slices.ContainsFunc(pods, watchesAllNamespaces) {
 		return &family.Problem{Reason: protocol.ReasonOperatorUnsuitable, Detail: "the operator has WATCH_NAMESPACE set"}
 	}
 	return err
@@ -51,7 +59,7 @@ func (a *adapter) FindOperator(ctx context.Context) (protocol.OperatorOwner, err
 	if err != nil {
 		return "", err
 	}
-	pods, err := a.kube.CoreV1().Pods(metav1.NamespaceAll).List(ctx, metav1.ListOptions{LabelSelector: operatorPods})
+	pods, err := a.operatorPods(ctx)
 	if err != nil {
 		return "", err
 	}
@@ -63,10 +71,8 @@ func (a *adapter) FindOperator(ctx context.Context) (protocol.OperatorOwner, err
 			}
 		}
 	}
-	for _, pod := range pods.Items {
-		if pod.DeletionTimestamp == nil && pod.Status.Phase != corev1.PodFailed && pod.Status.Phase != corev1.PodSucceeded {
-			parts = append(parts, pod.ObjectMeta)
-		}
+	for _, pod := range pods {
+		parts = append(parts, pod.ObjectMeta)
 	}
 	switch {
 	case len(parts) == 0:

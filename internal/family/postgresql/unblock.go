@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/internal/family"
+	"github.com/servicehub/servicehub/internal/program/apiresult"
 )
 
 // The operator takes on no change while an instance is down. So the very change that would cure the instance, such as
@@ -86,7 +87,7 @@ func (w workload) claim(instance string) *corev1.PersistentVolumeClaim {
 
 func (w workload) claimsToGrow() map[string]types.UID {
 	size, err := resource.ParseQuantity(w.Spec.Storage.Size)
-	if err != nil || w.Status.Phase == phaseHealthy && w.readyPods() == w.Spec.Instances {
+	if err != nil || w.settled() {
 		return nil
 	}
 	grow := map[string]types.UID{}
@@ -125,7 +126,7 @@ func (a *adapter) unblock(ctx context.Context, w workload, desired *cluster) err
 	var errs []error
 	done := func(action, name string, err error) {
 		klog.InfoS(action, "namespace", w.Namespace, "name", name, "err", err)
-		errs = append(errs, ignoreNotFound(err))
+		errs = append(errs, apiresult.IgnoreNotFound(err))
 	}
 	for name, pod := range r.grow {
 		var patch corev1.PersistentVolumeClaim

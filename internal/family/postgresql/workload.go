@@ -57,7 +57,7 @@ func (a *adapter) readWorkload(ctx context.Context, c *cluster) (workload, error
 	}
 	w.claims = slices.DeleteFunc(claims.Items, func(claim corev1.PersistentVolumeClaim) bool { return claim.DeletionTimestamp != nil })
 	// The operator removes its jobs before it calls a Cluster healthy.
-	if c.Status.Phase == phaseHealthy && c.Status.ReadyInstances == c.Spec.Instances && len(w.jobPods) == 0 {
+	if w.settled() && len(w.jobPods) == 0 {
 		return w, nil
 	}
 	jobs, err := a.kube.BatchV1().Jobs(c.Namespace).List(ctx, own)
@@ -66,6 +66,20 @@ func (a *adapter) readWorkload(ctx context.Context, c *cluster) (workload, error
 	}
 	w.jobs = slices.DeleteFunc(jobs.Items, func(job batchv1.Job) bool { return job.Status.Succeeded > 0 || job.DeletionTimestamp != nil })
 	return w, nil
+}
+
+// settled reports whether the operator has nothing to do, and every instance is ready.
+func (w workload) settled() bool {
+	return w.Status.Phase == phaseHealthy && w.Status.ReadyInstances == w.Spec.Instances && w.readyPods() == w.Spec.Instances
+}
+
+func (w workload) readyPods() (count int32) {
+	for _, pod := range w.instances {
+		if isReady(&pod) {
+			count++
+		}
+	}
+	return count
 }
 
 // instance returns nil if no pod has the name.

@@ -13,7 +13,7 @@ import (
 	"k8s.io/client-go/informers"
 	admissioninformers "k8s.io/client-go/informers/admissionregistration/v1"
 
-	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
+	"github.com/servicehub/servicehub/internal/program/apiresult"
 
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/internal/program/informing"

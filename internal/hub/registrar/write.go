@@ -12,8 +12,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
+	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 

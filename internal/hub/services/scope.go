@@ -8,9 +8,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/servicehub/servicehub/internal/hub/controller/apiresult"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
+	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	typed "github.com/servicehub/servicehub/pkg/generated/clientset/versioned/typed/services/v1alpha1"
 )

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/internal/sandbox/network"
 )
@@ -200,8 +201,5 @@ func (o *Operator) rollOut(ctx context.Context, cluster *kube.Object, instances 
 }
 
 func (o *Operator) remove(ctx context.Context, object *kube.Object) error {
-	if err := o.client.Of(object).Delete(ctx, object.GetName(), metav1.DeleteOptions{}); !apierrors.IsNotFound(err) {
-		return err
-	}
-	return nil
+	return apiresult.IgnoreNotFound(o.client.Of(object).Delete(ctx, object.GetName(), metav1.DeleteOptions{}))
 }

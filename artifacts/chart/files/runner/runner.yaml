@@ -76,7 +76,7 @@ rules:
   verbs: [get, create, patch, delete]
 - apiGroups: [postgresql.cnpg.io]
   resources: [backups]
-  verbs: [get, list, watch, create, delete]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [barmancloud.cnpg.io]
   resources: [objectstores]
   verbs: [create, patch]

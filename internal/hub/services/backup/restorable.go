@@ -53,7 +53,7 @@ func SetRestorable(record *v1alpha1.ServiceBackup, source Source, now time.Time)
 	why := Unrestorable(record, source, now)
 	if ended := record.Status.Recovery.ArchiveEndedAt; why == nil && ended != nil {
 		why = refusal.New(v1alpha1.ReasonArchiveBroken,
-			"Backups were turned off at %s, so the archive has nothing that leads from this backup to a later time. RestoreToNew can still use it up to then.",
+			"The archive after this backup ends at %s, when backups were turned off or the bucket changed. RestoreToNew can still use it up to then.",
 			ended.UTC().Format(time.RFC3339))
 	}
 	condition := why.Condition(v1alpha1.ConditionRestorable, v1alpha1.ReasonBackupAvailable, "RestoreToNew can use the backup while its cluster answers.")

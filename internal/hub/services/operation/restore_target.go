@@ -87,7 +87,7 @@ func checkSource(o *Operation, in RestoreInput) *refusal.Refusal {
 		return nil
 	}
 	if ended := record.Status.Recovery.ArchiveEndedAt; ended != nil && request.TargetTime.After(ended.Time) {
-		return refusal.New(invalid, "The archive after this backup has a gap from %s, when backups were turned off. Choose an earlier targetTime, or a backup from after the gap.",
+		return refusal.New(invalid, "The archive after this backup has a gap from %s, when backups were turned off or the bucket changed. Choose an earlier targetTime, or a backup from after the gap.",
 			ended.UTC().Format(time.RFC3339))
 	}
 	earliest, latest := record.Status.Backup.CompletedAt.Time, in.Now

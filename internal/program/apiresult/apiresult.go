@@ -1,4 +1,4 @@
-// Package apiresult holds what every controller does around a call of the typed client.
+// Package apiresult holds what controllers do around a call to an API server.
 package apiresult
 
 import (
