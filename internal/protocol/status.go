@@ -49,7 +49,7 @@ type Engine struct {
 	ReadyInstances int32     `json:"readyInstances"`
 	// Primary is an ordinal for Instance.MemberName, or 0 when there is none.
 	Primary int32 `json:"primary,omitempty"`
-	// StorageBytes is the capacity of the smallest volume, or 0 when one has none yet.
+	// StorageBytes is the capacity of the smallest volume in service, or 0 when there is none yet.
 	StorageBytes int64 `json:"storageBytes,omitempty"`
 	// UsedPercent is the share of StorageBytes that the largest instance takes, rounded up. It is 0 when none could be measured.
 	UsedPercent int32 `json:"usedPercent,omitempty"`

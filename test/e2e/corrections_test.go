@@ -41,13 +41,18 @@ func (s *correctionsScenario) missingImage(t *testing.T) {
 	s.single.expectRows(t, "1")
 }
 
+// occupy takes some of a worker's CPU with the pod "hog".
+func occupy(t *testing.T, worker, cpu string) {
+	operator.in("shop").run(t, "run", "hog", "--image=localhost/e2e/pause:1", "--override-type=strategic", fmt.Sprintf(
+		`--overrides={"spec": {"nodeName": %q, "serviceAccountName": "shop", "terminationGracePeriodSeconds": 0, `+
+			`"containers": [{"name": "hog", "resources": {"requests": {"cpu": %q}}}]}}`, worker, cpu))
+}
+
 // noRoom asks for a size that another worker has room for, but not the one with the volume.
 func (s *correctionsScenario) noRoom(t *testing.T) {
 	_, worker := s.single.primary(t)
 	cpu := operator.get(t, "node/"+worker, "{.status.allocatable.cpu}")
-	operator.in("shop").run(t, "run", "hog", "--image=localhost/e2e/pause:1", "--override-type=strategic", fmt.Sprintf(
-		`--overrides={"spec": {"nodeName": %q, "serviceAccountName": "shop", "terminationGracePeriodSeconds": 0, `+
-			`"containers": [{"name": "hog", "resources": {"requests": {"cpu": "100m"}}}]}}`, worker))
+	occupy(t, worker, "100m")
 	s.single.correct(t, s.single.start(t, "Resize", fmt.Sprintf("parameters: {cpu: %q}", cpu)), "Unschedulable", "Resize", "parameters: {cpu: 500m}")
 	operator.in("shop").run(t, "delete", "pod", "hog")
 	s.single.expectRows(t, "1")

@@ -218,6 +218,8 @@ func (d *database) superuser() command {
 // archiveWAL saves waiting out archive_timeout.
 func (d *database) archiveWAL(t *testing.T) {
 	psql := d.superuser()
+	// A segment with nothing in it is not switched.
+	psql.run(t, "SELECT txid_current()")
 	file := psql.run(t, "SELECT pg_walfile_name(pg_switch_wal())")
 	eventually(t, func() error {
 		if last := psql.run(t, "SELECT last_archived_wal FROM pg_stat_archiver"); last < file {

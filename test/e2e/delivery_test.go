@@ -99,11 +99,16 @@ func (s *deliveryScenario) grantAgain(t *testing.T) {
 	s.db.expectRows(t, "1")
 }
 
-func (s *deliveryScenario) upgradeOperator(t *testing.T) {
-	own, other := operatorProfile, earlyProfile
+// operatorProfiles returns the profile of the cluster's stage, which depends on its UID, and that of the other stage.
+func operatorProfiles(t *testing.T) (own, other string) {
 	if early, _ := delivery.OperatorLabels(v1alpha1.FamilyPostgreSQL); strings.Contains(operator.in(project).get(t, capiCluster, "{.metadata.labels}"), early) {
-		own, other = other, own
+		return earlyProfile, operatorProfile
 	}
+	return operatorProfile, earlyProfile
+}
+
+func (s *deliveryScenario) upgradeOperator(t *testing.T) {
+	own, other := operatorProfiles(t)
 	upgrade := func(profile string) {
 		operator.run(t, "patch", "clusterprofile", profile, "--type=json", "--patch",
 			fmt.Sprintf(`[{"op": "replace", "path": "/spec/helmCharts/0/chartVersion", "value": %q}]`, shippedChart))

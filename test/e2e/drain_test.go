@@ -4,8 +4,11 @@ package e2e
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
+
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -82,17 +85,32 @@ func (s *drainScenario) switchOver(t *testing.T) {
 	s.pair.holdConnection(t)
 	writer := s.pair.startWriter(t, 0)
 	_, worker := s.pair.primary(t)
+	// On small workers, the one with the other instance has no room for a second, and the scheduler says that too.
+	_, other := s.pair.standby(t)
+	occupy(t, other, freeCPU(t, other))
 	expectDrained(t, "a primary with a standby", worker)
 	expectWithin(t, "pause in writes, drain of a primary", writer.finish(t).length(), switchoverPause)
+}
+
+func freeCPU(t *testing.T, worker string) string {
+	free := resource.MustParse(operator.get(t, "node/"+worker, "{.status.allocatable.cpu}"))
+	for request := range strings.FieldsSeq(operator.run(t, "get", "pods", "--all-namespaces", "--field-selector=spec.nodeName="+worker,
+		"--output=jsonpath={.items[*].spec.containers[*].resources.requests.cpu}")) {
+		free.Sub(resource.MustParse(request))
+	}
+	return free.String()
 }
 
 func (s *drainScenario) replaceStandby(t *testing.T) {
 	writer := s.pair.startWriter(t, 0)
 	s.pair.awaitCondition(t, v1alpha1.ConditionDrainable, "False StandbyDown")
-	runAdvice(t, s.pair.awaitCondition(t, v1alpha1.ConditionEngineReady, "False StandbyStranded"))
+	advice := s.pair.awaitCondition(t, v1alpha1.ConditionEngineReady, "False StandbyStranded")
+	expectText(t, "the scheduler's message", s.pair.tenant().get(t, "pods", `{.items[*].status.conditions[?(@.type=="PodScheduled")].message}`), "Insufficient cpu")
+	runAdvice(t, advice)
 	s.pair.awaitReady(t)
 	writer.finish(t)
 	operator.with("uncordon").run(t, workers...)
+	operator.in("shop").run(t, "delete", "pod", "hog")
 }
 
 // leaveFenced stops a standby as the operator's manual says. The runner may neither lift the fence nor touch the pod.

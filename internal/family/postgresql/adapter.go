@@ -173,6 +173,9 @@ func (a *adapter) read(ctx context.Context, instance protocol.Instance) (o obser
 	if o.archive, err = a.readArchive(ctx, instance); err != nil {
 		return o, err
 	}
+	if o.workerLost, err = a.readLostWorkers(ctx, o.workload); err != nil {
+		return o, err
+	}
 	o.service = protocol.Passed()
 	if _, err = a.kube.CoreV1().Services(c.Namespace).Get(ctx, c.Name+readWrite.ServiceSuffix, metav1.GetOptions{}); apierrors.IsNotFound(err) {
 		o.service = protocol.Failed(protocol.ReasonServiceMissing)

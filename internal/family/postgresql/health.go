@@ -1,7 +1,6 @@
 package postgresql
 
 import (
-	"regexp"
 	"slices"
 	"strings"
 
@@ -10,7 +9,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
-	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
@@ -42,6 +40,8 @@ type observation struct {
 	// service is about the read-write Service.
 	service protocol.Check
 	archive archive
+	// workerLost has the unscheduled instances whose volume was made for a worker that is now cordoned or gone.
+	workerLost []string
 }
 
 // assess derives an engine's health.
@@ -128,22 +128,6 @@ func (o observation) updating() bool {
 	return o.Status.Image != "" && o.Status.Image != o.Spec.ImageName || o.Status.ReadyInstances > o.Spec.Instances || o.lagsBehind(o.cluster)
 }
 
-// strandedStandby returns a standby that finds no worker because its volume is tied to one, or nothing.
-// It returns none unless the primary is up, because a standby's volume may then be the best copy.
-func (o observation) strandedStandby() string {
-	for _, pod := range o.instances {
-		trouble := family.PodTrouble(&pod.Status)
-		// The scheduler has no reason for this but its message.
-		if trouble != nil && trouble.Reason == protocol.ReasonUnschedulable && tiedVolume.MatchString(trouble.Detail) &&
-			!outdated(specOf(&pod), o.cluster) && !strings.Contains(trouble.Detail, "Insufficient") && o.connectivity().OK {
-			return pod.Name
-		}
-	}
-	return ""
-}
-
-var tiedVolume = regexp.MustCompile(`volume node affinity|PersistentVolume's node affinity|nodeinfo not found for node name`)
-
 func (o observation) connectivity() protocol.Check {
 	switch primary := o.primarySample(); {
 	case !o.service.OK:
@@ -174,14 +158,14 @@ func (o observation) replication() *protocol.Check {
 	return new(protocol.Passed())
 }
 
-// drain follows the operator's disruption budget, which lets no primary be evicted.
+// drain follows the operator's disruption budget, which lets no primary be evicted, nor a standby while another is down.
 func (o observation) drain() protocol.Check {
 	switch {
 	case !ptr.Deref(o.Spec.EnablePDB, true):
 		return protocol.Passed()
 	case o.Spec.Instances == 1:
 		return protocol.Failed(protocol.ReasonOnlyCopy)
-	case o.readyPods() < 2:
+	case o.readyPods() < o.Spec.Instances:
 		return protocol.Failed(protocol.ReasonStandbyDown)
 	}
 	return protocol.Passed()

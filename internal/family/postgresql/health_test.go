@@ -75,6 +75,9 @@ func TestEngineHealthIsJudgedByEffectsAndNotByThePhaseAlone(t *testing.T) {
 			"ready=StandbyDown drain=StandbyDown"},
 		"a stranded standby":        {changes{standby(unschedulable(tied))}, "ready=StandbyStranded drain=StandbyDown"},
 		"a standby that lacks room": {changes{standby(unschedulable("1 Insufficient cpu, " + tied))}, "ready=StandbyDown drain=StandbyDown"},
+		"a stranded standby beside a full worker": {changes{standby(unschedulable("1 Insufficient cpu, " + tied)), func(o *observation) { o.workerLost = []string{"orders-2"} }},
+			"ready=StandbyStranded drain=StandbyDown"},
+		"one of two standbys down": {changes{func(o *observation) { o.Spec.Instances = 3 }}, "ready=StandbyDown drain=StandbyDown"},
 		"a stranded standby that may be the best copy": {changes{standby(unschedulable(tied)), silent},
 			"ready=EngineNotReady connectivity=PrimaryUnreachable replication=PrimaryUnreachable drain=StandbyDown"},
 

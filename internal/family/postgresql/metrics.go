@@ -27,7 +27,9 @@ const (
 	maxScrapeBytes = 16 << 20
 )
 
+// The predicate runs first in the same transaction, and frees the query from the service's statement_timeout.
 const queries = `servicehub:
+  predicate_query: SELECT set_config('statement_timeout', '0', true) IS NOT NULL
   query: |
     SELECT pg_is_in_recovery()::int AS standby,
       (current_setting('synchronous_standby_names') <> '')::int AS awaits_standbys,

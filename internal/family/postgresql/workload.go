@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/family"
+	"github.com/servicehub/servicehub/internal/protocol"
 )
 
 const (
@@ -109,10 +110,16 @@ func (c *cluster) ordinal(instance string) int32 {
 	return int32(ordinal)
 }
 
+// smallestVolume leaves out a standby that is out of service. Its volume may be unable to grow until it is back, and the others must
+// not wait for that. While a full volume has stopped an instance, every volume counts, or the others would grow again and again.
 func (w workload) smallestVolume() int64 {
+	serving := w.primary() != nil && phaseReason(w.Status.Phase) != protocol.ReasonDiskFull
 	var sizes []int64
 	for _, claim := range w.claims {
-		sizes = append(sizes, claim.Status.Capacity.Storage().Value())
+		pod := w.instance(claim.Name)
+		if out := serving && pod != nil && (isStuck(pod) || w.longUnready(pod)); !out && claim.Status.Phase == corev1.ClaimBound {
+			sizes = append(sizes, claim.Status.Capacity.Storage().Value())
+		}
 	}
 	if len(sizes) == 0 {
 		return 0
@@ -162,11 +169,14 @@ const startPatience = time.Minute
 // notStarting reports whether an instance has long been unready on a live worker. With far too little memory, it
 // may neither start nor crash. On a dead worker only the pod's condition turns false, and not its containers' status.
 func (w workload) notStarting(pod *corev1.Pod) bool {
-	return pod.DeletionTimestamp == nil && !w.fenced() &&
-		slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !c.Ready }) &&
-		slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-			return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue && w.readAt.Sub(c.LastTransitionTime.Time) > startPatience
-		})
+	return pod.DeletionTimestamp == nil && !w.fenced() && w.longUnready(pod) &&
+		slices.ContainsFunc(pod.Status.ContainerStatuses, func(c corev1.ContainerStatus) bool { return !c.Ready })
+}
+
+func (w workload) longUnready(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status != corev1.ConditionTrue && w.readAt.Sub(c.LastTransitionTime.Time) > startPatience
+	})
 }
 
 func (c *cluster) fenced() bool {

@@ -68,15 +68,24 @@ func unschedulable(message string) corev1.PodStatus {
 	}}
 }
 
-func TestStorageIsWhatTheSmallestVolumeReallyHas(t *testing.T) {
-	w := healthyPair(t)
-	for _, c := range []struct {
-		capacity corev1.ResourceList
-		want     int64
-	}{{storage("20Gi"), 10 << 30}, {storage("5Gi"), 5 << 30}, {nil, 0}} {
-		w.claims[1].Status.Capacity = c.capacity
-		if got := w.smallestVolume(); got != c.want {
-			t.Errorf("beside %v: got %d, want %d", c.capacity, got, c.want)
+func TestStorageIsWhatTheSmallestVolumeInServiceReallyHas(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*workload)
+		want   int64
+	}{
+		"a standby that runs":      {func(*workload) {}, 5 << 30},
+		"a standby that restarts":  {func(w *workload) { w.instances[1].Status = unreadyFor(time.Second) }, 5 << 30},
+		"a standby that is down":   {func(w *workload) { w.instances[1].Status = unreadyFor(time.Hour) }, 10 << 30},
+		"a standby with no worker": {func(w *workload) { w.instances[1].Status = unschedulable("") }, 10 << 30},
+		"a claim with no volume":   {func(w *workload) { w.claims[1].Status = corev1.PersistentVolumeClaimStatus{Phase: corev1.ClaimPending} }, 10 << 30},
+		"a standby that is full": {func(w *workload) {
+			w.instances[1].Status, w.Status.Phase = waitingFor("CrashLoopBackOff"), "Not enough disk space"
+		}, 5 << 30},
+	} {
+		w := healthyPair(t)
+		w.claims[1].Status.Capacity = storage("5Gi")
+		if c.change(&w); w.smallestVolume() != c.want {
+			t.Errorf("%s: got %d, want %d", name, w.smallestVolume(), c.want)
 		}
 	}
 }

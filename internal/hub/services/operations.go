@@ -136,9 +136,6 @@ func (j *operationsJob) recordChange(ctx context.Context, o *operation.Operation
 	if next.Sequence == j.Deployment.Spec.Sequence {
 		return nil
 	}
-	if image, engine := j.Deployment.Spec.Configuration.Image, j.Instance.Status.Engine; next.Configuration.Image != image && engine != nil && engine.Ready.OK {
-		next.LastReadyImage = image
-	}
 	if err := growReservation(ctx, j.scope, next.Configuration.Size); err != nil {
 		return err
 	}

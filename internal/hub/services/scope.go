@@ -97,6 +97,7 @@ func (s *scope) writeDeployment(ctx context.Context, spec deployment.Spec) (err 
 		s.Deployment, err = client.Create(ctx, &v1alpha1.ServiceDeployment{ObjectMeta: metav1.ObjectMeta{Name: s.Disposition.Name}, Spec: spec}, metav1.CreateOptions{})
 		return err
 	}
+	spec.LastReadyImage = deployment.WayBack(s.Deployment.Spec, spec, s.Instance.Status)
 	return apiresult.Update(ctx, &s.Deployment, client.Update, func(d *v1alpha1.ServiceDeployment) { d.Spec = spec })
 }
 

@@ -5651,7 +5651,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 					},
 					"lastReadyImage": {
 						SchemaProps: spec.SchemaProps{
-							Description: "lastReadyImage is the image that the engine was ready with before the last MinorUpgrade.",
+							Description: "lastReadyImage is the image that the engine was ready with before its image last changed.",
 							Type:        []string{"string"},
 							Format:      "",
 						},

@@ -46,7 +46,7 @@ rules:
 # To take the capacity inventory, and to see why an engine's pods do not run.
 - apiGroups: [""]
   resources: [nodes, pods]
-  verbs: [list, watch]
+  verbs: [get, list, watch]
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]
   verbs: [list]

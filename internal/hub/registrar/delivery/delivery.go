@@ -109,7 +109,7 @@ func (d *decision) operator(family string) {
 	}
 	switch value, selected := d.Labels[label]; {
 	case d.Inherits && !d.has(RunnerLabel) && d.has(v1alpha1.FamilyLabelPrefix+family):
-		d.changes[rest] = inherited
+		d.changes[label] = inherited
 	case seen.Operator == "":
 	case seen.Operator == protocol.OperatorOfTenant:
 		if selected && value != inherited {

@@ -65,6 +65,8 @@ func TestAClusterIsSelectedForWhatItLacksAndNeverForWhatTheTenantHas(t *testing.
 		"a family that was dropped":      {changes{func(in *Input) { in.Families = nil }}, Changes{rest: ""}},
 		"a cluster of release 0.1.0": {changes{without(RunnerLabel), without(rest), operator(""), func(in *Input) { in.Inherits = true }},
 			Changes{RunnerLabel: stamp, rest: inherited}},
+		"an early cluster of release 0.1.0": {changes{without(RunnerLabel), without(rest), func(in *Input) { in.Inherits, in.Cluster = true, "early-6" }},
+			Changes{RunnerLabel: stamp, early: inherited}},
 		"its operator is not marked yet": {changes{inheritedLabel, operator(protocol.OperatorOfTenant)}, Changes{}},
 		"its operator is marked":         {changes{inheritedLabel}, Changes{rest: stamp}},
 	} {

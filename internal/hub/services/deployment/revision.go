@@ -15,6 +15,7 @@ import (
 	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
+	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -45,7 +46,7 @@ func Revise(current Spec, service v1alpha1.ManagedServiceSpec, pinned v1alpha1.P
 	service = overridden(service, current.Overrides)
 	config, refused := catalog.Resolve(service, pinned)
 	if current.Revision > 0 {
-		config = keepWhatCannotChange(config, current.Configuration, pinned.Plan, storage.Expands)
+		config = keepWhatCannotChange(config, current, pinned.Plan, storage.Expands)
 		refused = cmp.Or(refused, checkContinuity(current, service, pinned), checkVolume(service, config.Size))
 	}
 	if refused = cmp.Or(refused, catalog.Unsupported(service, pinned.Class)); refused != nil {
@@ -90,15 +91,26 @@ func revised(current, next Spec, claim types.UID, now time.Time) Spec {
 
 // keepWhatCannotChange protects a running instance from a plan's new defaults: volumes neither
 // shrink nor move, and grow only if they can. An image stays for as long as the plan allows it.
-func keepWhatCannotChange(config, running v1alpha1.EffectiveConfiguration, plan v1alpha1.ManagedServicePlanSpec, expands bool) v1alpha1.EffectiveConfiguration {
+// One that the service has gone back to stays until the plan offers other images.
+func keepWhatCannotChange(config v1alpha1.EffectiveConfiguration, current Spec, plan v1alpha1.ManagedServicePlanSpec, expands bool) v1alpha1.EffectiveConfiguration {
+	running := current.Configuration
 	config.Size.StorageClass = running.Size.StorageClass
 	if !expands || config.Size.Storage.Cmp(running.Size.Storage) < 0 {
 		config.Size.Storage = running.Size.Storage
 	}
-	if slices.Contains(plan.AllowedImages, running.Image) {
+	wentBack := running.Image == current.LastReadyImage && slices.Equal(plan.AllowedImages, current.Catalog.Plan.AllowedImages)
+	if wentBack || slices.Contains(plan.AllowedImages, running.Image) {
 		config.Image = running.Image
 	}
 	return config
+}
+
+// WayBack returns the image to go back to if the next deployment's does not run: the last one that the engine was ready with.
+func WayBack(current, next Spec, runner protocol.InstanceStatus) string {
+	if next.Configuration.Image != current.Configuration.Image && runner.AppliedRevision == current.Revision && runner.Engine != nil && runner.Engine.Ready.OK {
+		return current.Configuration.Image
+	}
+	return next.LastReadyImage
 }
 
 // checkVolume refuses a size that the service asks for itself and did not get.

@@ -74,3 +74,26 @@ func TestTheArchiveBreaksWhenBackupsStopOrTheBucketIsReplaced(t *testing.T) {
 		}
 	}
 }
+
+func TestAnAdoptedImageThatDoesNotRunLeavesAWayBack(t *testing.T) {
+	before, service := firstRevision(t)
+	adopt := func(current Spec, image string) Spec {
+		pinned := *current.Catalog.DeepCopy()
+		pinned.Plan.AllowedImages = []string{image}
+		next, _ := Revise(current, service.Spec, pinned, Storage{}, time.Now())
+		// The runner is ready with the first revision, and has applied no other.
+		next.LastReadyImage = WayBack(current, next, protocol.InstanceStatus{AppliedRevision: 1, Engine: &protocol.Engine{Ready: protocol.Passed()}})
+		return next
+	}
+	const missing, mended = "example.com/postgresql:17.98", "example.com/postgresql:17.99"
+	stuck := adopt(before, missing)
+	if again := adopt(stuck, mended); stuck.LastReadyImage != before.Configuration.Image || again.LastReadyImage != before.Configuration.Image {
+		t.Fatalf("the way back is %q, and then %q", stuck.LastReadyImage, again.LastReadyImage)
+	}
+	stuck.Configuration.Image = stuck.LastReadyImage
+	for offered, want := range map[string]string{missing: before.Configuration.Image, mended: mended} {
+		if got := adopt(stuck, offered).Configuration.Image; got != want {
+			t.Errorf("back on its image, and with %s in the plan: got %s", offered, got)
+		}
+	}
+}

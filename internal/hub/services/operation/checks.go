@@ -111,7 +111,9 @@ func (in Inputs) corrects(o *Operation) bool {
 
 // goesBack reports whether the operation undoes an upgrade that the engine is stuck on. The operator has approved that image before.
 func (in Inputs) goesBack(o *Operation) bool {
-	return o.Spec.Type == v1alpha1.OperationMinorUpgrade && in.corrects(o) && parametersOf(o).ImageName == in.Deployment.LastReadyImage
+	engine := in.currentEngine()
+	return o.Spec.Type == v1alpha1.OperationMinorUpgrade && engine != nil && slices.Contains(imageTrouble, engine.Ready.Reason) &&
+		parametersOf(o).ImageName == in.Deployment.LastReadyImage
 }
 
 // underWay reports whether the operation has been accepted and has not finished.
@@ -161,6 +163,9 @@ var transient = []protocol.Reason{
 	protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonFailingOver, protocol.ReasonReadFailed,
 	protocol.ReasonStandbyDown, protocol.ReasonNotStarting,
 }
+
+// imageTrouble are the states that another image may cure.
+var imageTrouble = []protocol.Reason{protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping, protocol.ReasonNotStarting}
 
 // standbyTrouble are the states in which the primary may serve although another instance does not.
 var standbyTrouble = []protocol.Reason{

@@ -31,7 +31,7 @@ func applyImage(spec *deployment.Spec, o *Operation, _ time.Time) {
 // asParameters turns the field names in the catalog's messages, which are a service's, into an operation's.
 var asParameters = strings.NewReplacer("spec.topology.", "spec.parameters.", "spec.compute.", "spec.parameters.", "spec.storage.size", "spec.parameters.size")
 
-func checkConfiguration(in Inputs, _ *Operation, next v1alpha1.EffectiveConfiguration) *refusal.Refusal {
+func checkConfiguration(in Inputs, o *Operation, next v1alpha1.EffectiveConfiguration) *refusal.Refusal {
 	current := in.Deployment.Configuration
 	major, _, _ := strings.Cut(deployment.Family(*in.Deployment).ImageVersion(next.Image), ".")
 	growth := next.Size.Storage.Cmp(current.Size.Storage)
@@ -42,7 +42,7 @@ func checkConfiguration(in Inputs, _ *Operation, next v1alpha1.EffectiveConfigur
 	return cmp.Or(
 		refusal.Unless(!equality.Semantic.DeepEqual(next, current), v1alpha1.ReasonNoChange, "The service has that already; see its status.effectiveConfiguration."),
 		refusal.Unless(major == "" || major == current.EngineVersion, v1alpha1.ReasonMajorVersionChange, "The image must be of major version %s.", current.EngineVersion),
-		refusal.Unless(next.Image == current.Image || slices.Contains(in.Plan.AllowedImages, next.Image), v1alpha1.ReasonImageNotAllowed,
+		refusal.Unless(next.Image == current.Image || slices.Contains(in.Plan.AllowedImages, next.Image) || in.goesBack(o), v1alpha1.ReasonImageNotAllowed,
 			"spec.parameters.imageName must be one of %v. For a newer one, ask an operator to let the service adopt the catalog.", in.Plan.AllowedImages),
 		beyondPlan,
 		checkFit(*in.Deployment, next),
@@ -98,7 +98,7 @@ func expansionOutcome(in Inputs, o *Operation) *transition {
 	if engine.StorageBytes < parametersOf(o).Size.Value() || engine.Ready.Reason == protocol.ReasonDiskFull {
 		return nil
 	}
-	return succeed("Every volume has grown.")
+	return succeed("Every volume in service has grown. That of a standby that is down follows when it is back.")
 }
 
 // currentEngine is nil until the runner has observed the engine under the current revision.

@@ -69,7 +69,7 @@ var definitions = map[v1alpha1.OperationType]definition{
 		pick:  func(p parameterSet) parameterSet { return parameterSet{ImageName: p.ImageName} },
 		takes: "spec.parameters.imageName alone",
 		apply: applyImage, check: checkConfiguration, outcome: rolloutOutcome,
-		cures: []protocol.Reason{protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping, protocol.ReasonNotStarting}, supersedes: true,
+		cures: imageTrouble, supersedes: true,
 	},
 	v1alpha1.OperationExpandStorage: {
 		timeout: time.Hour, group: "ExpandStorage",

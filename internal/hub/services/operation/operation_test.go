@@ -208,7 +208,9 @@ func TestOnlyAnOperationThatMayCureGetsPastAStuckOne(t *testing.T) {
 		"a rollout that is under way":    {changes{resize, engineIs(protocol.ReasonUpdating)}, waits},
 		"trouble of an earlier revision": {changes{resize, engineIs(protocol.ReasonCrashLooping), func(s *scenario) { s.Deployment.Revision++ }}, waits},
 		"a new image needs approval":     {changes{upgrade(nextImage), engineIs(protocol.ReasonCrashLooping), needsApproval}, "AwaitingApproval ApprovalRequired"},
-		"the way back does not":          {changes{upgrade(nextImage), engineIs(protocol.ReasonCrashLooping), needsApproval, ranBefore}, accepted},
+		"the way back from an adopted plan": {changes{upgrade(nextImage), engineIs(protocol.ReasonImagePullFailing), ranBefore,
+			func(s *scenario) { s.Plan.AllowedImages = []string{s.Deployment.Configuration.Image} }}, accepted},
+		"the way back does not": {changes{upgrade(nextImage), engineIs(protocol.ReasonCrashLooping), needsApproval, ranBefore}, accepted},
 	} {
 		newScenario(t, append(c.changes, stuck)...).expect(t, name, c.want)
 	}

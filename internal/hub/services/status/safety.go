@@ -86,7 +86,7 @@ func (b *builder) drain(engine *protocol.Engine) {
 	case engine.Drain == nil:
 		b.set(unknown(name, reasonNotObserved, notReported))
 	case engine.Drain.Reason == protocol.ReasonStandbyDown:
-		b.set(fails(name, b.advise(protocol.ReasonStandbyDown, advice{"A drain of the primary's worker waits until a standby is ready to take over.", showPods})))
+		b.set(fails(name, b.advise(protocol.ReasonStandbyDown, advice{"A drain of a worker with a running instance waits until the others are ready.", showPods})))
 	default:
 		b.set(b.check(name, *engine.Drain, "A drain moves the service off its worker."))
 	}

@@ -64,7 +64,7 @@ type ServiceDeploymentSpec struct {
 	// archiveBreak is the last time that backups were turned off, or that the bucket was replaced.
 	// +optional
 	ArchiveBreak *ArchiveBreak `json:"archiveBreak,omitempty"`
-	// lastReadyImage is the image that the engine was ready with before the last MinorUpgrade.
+	// lastReadyImage is the image that the engine was ready with before its image last changed.
 	// +optional
 	LastReadyImage string `json:"lastReadyImage,omitempty"`
 	// backupMethod is the family bundle's, as of the placement or the last adoption.

@@ -35,7 +35,7 @@ type ServiceDeploymentSpecApplyConfiguration struct {
 	BucketClaimUID *types.UID `json:"bucketClaimUID,omitempty"`
 	// archiveBreak is the last time that backups were turned off, or that the bucket was replaced.
 	ArchiveBreak *ArchiveBreakApplyConfiguration `json:"archiveBreak,omitempty"`
-	// lastReadyImage is the image that the engine was ready with before the last MinorUpgrade.
+	// lastReadyImage is the image that the engine was ready with before its image last changed.
 	LastReadyImage *string `json:"lastReadyImage,omitempty"`
 	// backupMethod is the family bundle's, as of the placement or the last adoption.
 	BackupMethod *servicesv1alpha1.BackupMethod `json:"backupMethod,omitempty"`
