@@ -29,12 +29,12 @@ type scenario struct {
 
 var scenarios = []scenario{
 	{name: "service", steps: new(serviceScenario).steps()},
+	{name: "drain", steps: new(drainScenario).steps()},
 	{name: "settings", steps: new(settingsScenario).steps()},
 	{name: "backups", steps: new(backupsScenario).steps()},
 	{name: "storage", steps: new(storageScenario).steps()},
 	{name: "corrections", steps: new(correctionsScenario).steps()},
 	{name: "switchover", steps: new(switchoverScenario).steps()},
-	{name: "drain", steps: new(drainScenario).steps()},
 	{name: "failover", steps: new(failoverScenario).steps()},
 	{name: "plugin", steps: new(pluginScenario).steps()},
 	// This one removes the platform, and so is the last on its cluster.

@@ -20,6 +20,8 @@ const (
 	megabyte = 1 << 20
 	// minConnections leaves a few for clients beside those of the operator and of backups.
 	minConnections = 10
+	// minStatementTimeout is in milliseconds. It also binds the operator, which loses sight of an instance whose queries time out.
+	minStatementTimeout = 100
 	// maxProblems keeps a message short.
 	maxProblems = 5
 )
@@ -76,6 +78,9 @@ func checkProcesses(values map[string]string, config v1alpha1.EffectiveConfigura
 	}
 	if numberOf(values, "max_connections") < minConnections {
 		refuse("max_connections", "at least %d: the operator and the backups need some", minConnections)
+	}
+	if within(numberOf(values, "statement_timeout"), 1, minStatementTimeout-1) {
+		refuse("statement_timeout", "0 or at least %dms: a bare number is in ms, and the operator's own queries have the same limit", minStatementTimeout)
 	}
 	// Each standby has a sender and a slot. While one is being copied, it has two of each.
 	if instances := int64(config.Size.Instances); instances > 1 {

@@ -66,6 +66,7 @@ func TestARefusalNamesTheSettingAndTheRightForm(t *testing.T) {
 		"timezone=Asia/Beijing":            "Asia/Shanghai",
 		"huge_pages=on":                    "off or try",
 		"max_wal_senders=0":                "at least 3 for 2 instances",
+		"statement_timeout=30":             "0 or at least 100ms",
 		"max_connections=3":                "at least 10",
 		"max_connections=20000":            "of shared memory",
 		"max_locks_per_transaction=100000": "of shared memory",
