@@ -24,7 +24,7 @@ func main() {
 		SilenceErrors:     true,
 		CompletionOptions: cobra.CompletionOptions{HiddenDefaultCmd: true},
 	}
-	root.AddCommand(upCommand(), fetchCommand(), etcdMemberCommand())
+	root.AddCommand(upCommand(), psqlCommand(), fetchCommand(), etcdMemberCommand())
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal starts an orderly shutdown; a second one ends it.

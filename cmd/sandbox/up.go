@@ -4,35 +4,48 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"text/template"
 
 	"github.com/spf13/cobra"
 
 	"github.com/servicehub/servicehub/internal/sandbox"
+	"github.com/servicehub/servicehub/internal/sandbox/postgres"
 )
 
-const readyText = `
+const defaultDir = ".sandbox"
+
+var readyText = template.Must(template.New("").Parse(`
 sandbox ready
 
 Real:      kube-apiserver, kube-controller-manager, etcd, the hub and the runners.
+{{- with .PostgreSQL}}
+           The databases are PostgreSQL {{.}}, whichever image a service names.
+{{- end}}
 Simulated: Kube-DC, Cluster API, Kamaji, Sveltos, CloudNativePG and the network.
-           No database runs.
+{{- if not .PostgreSQL}}
+           No database runs.{{with .Advice}} {{.}}{{end}}
+{{- end}}
 
 In a second terminal, try:
 
-  source %s
+  source {{.Env}}
   kubectl --context acme-prod-admin get dataplanes,servicedataplanegrants,managedservices,dispositions
   kubectl --context acme-prod-admin get dataplanes -n globex-dev   # Forbidden
   kubectl get servicedataplanes                                    # as the operator
   kubectl dataplane grant db-cluster --context globex-dev-admin    # register a cluster
   kubectl config get-contexts
+{{- if .PostgreSQL}}
+  sandbox psql acme-prod/orders-db -- -c 'SELECT * FROM orders'
+{{- end}}
 
-Logs are in %s. Ctrl-C stops everything and keeps the state.
-`
+Logs are in {{.Logs}}. Ctrl-C stops everything and keeps the state.
+`))
 
 func upCommand() *cobra.Command {
 	var options sandbox.Options
+	var postgreSQL string
 	cmd := &cobra.Command{
-		Use:                   "up [--dir DIR] [--crd-dir DIR] [--replicas N] [-- HUB FLAGS]",
+		Use:                   "up [--dir DIR] [--crd-dir DIR] [--replicas N] [--postgresql DIR|none] [-- HUB FLAGS]",
 		Short:                 "Run the sandbox in the foreground",
 		DisableFlagsInUseLine: true,
 		Args: func(cmd *cobra.Command, args []string) error {
@@ -46,13 +59,17 @@ func upCommand() *cobra.Command {
 		},
 		RunE: func(cmd *cobra.Command, hubFlags []string) error {
 			options.HubFlags = hubFlags
+			if postgreSQL != "none" {
+				options.PostgreSQL = &postgres.Source{Dir: postgreSQL}
+			}
 			return up(cmd, options)
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&options.Dir, "dir", ".sandbox", "folder for the kubeconfig, logs and state")
+	flags.StringVar(&options.Dir, "dir", defaultDir, "folder for the kubeconfig, logs and state")
 	flags.StringVar(&options.CRDDir, "crd-dir", "", "folder of upstream CRDs to load in place of the stand-ins")
 	flags.IntVar(&options.Replicas, "replicas", 1, "number of hub processes; several share an external etcd")
+	flags.StringVar(&postgreSQL, "postgresql", "", "folder of PostgreSQL's programs, or none to simulate the databases (default: the machine's, else conda-forge's)")
 	addVersionFlag(cmd, &options.KubernetesVersion)
 	return cmd
 }
@@ -67,7 +84,13 @@ func up(cmd *cobra.Command, options sandbox.Options) error {
 
 	running, err := sandbox.Start(ctx, options)
 	if err == nil {
-		fmt.Fprintf(out, readyText, sandbox.ShellQuote(filepath.Join(running.Dir(), "env")), filepath.Join(options.Dir, "logs"))
+		facts := struct{ PostgreSQL, Advice, Env, Logs string }{
+			PostgreSQL: running.PostgreSQL(), Env: sandbox.ShellQuote(filepath.Join(running.Dir(), "env")), Logs: filepath.Join(options.Dir, "logs"),
+		}
+		if options.PostgreSQL != nil {
+			facts.Advice = sandbox.HowToGetPostgreSQL
+		}
+		_ = readyText.Execute(out, facts) // The sandbox is of use even if its output is closed.
 		<-ctx.Done()
 		running.Stop()
 	} else if ctx.Err() == nil {

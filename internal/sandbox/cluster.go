@@ -98,7 +98,7 @@ func (s *Sandbox) newCluster(source *kube.Object) (*Cluster, error) {
 	if err := c.defineProcesses(); err != nil {
 		return nil, err
 	}
-	c.Engine = cnpg.New(c.client)
+	c.Engine = cnpg.New(c.client, c.databases())
 	c.ctx, c.cancel = context.WithCancel(s.ctx)
 	return c, nil
 }
@@ -108,7 +108,9 @@ func (s *Sandbox) newCluster(source *kube.Object) (*Cluster, error) {
 func (c *Cluster) Config() *rest.Config { return kube.Direct(c.config) }
 
 // Context returns the name of the kubeconfig context that matches Config.
-func (c *Cluster) Context() string { return "tenant-" + c.Project + "-" + c.Name }
+func (c *Cluster) Context() string { return tenantContext(c.Project, c.Name) }
+
+func tenantContext(project, cluster string) string { return "tenant-" + project + "-" + cluster }
 
 // ControlPlane returns the name of the KamajiControlPlane and TenantControlPlane.
 func (c *Cluster) ControlPlane() string { return c.Name + "-cp" }
@@ -178,5 +180,8 @@ func (c *Cluster) destroy(ctx context.Context) error {
 	_, err := s.etcd.Server.DeleteRange(ctx, &etcdserverpb.DeleteRangeRequest{
 		Key: []byte(prefix), RangeEnd: []byte(clientv3.GetPrefixRangeEnd(prefix)),
 	})
+	if s.databases != nil {
+		err = errors.Join(err, s.databases.Remove(c.volumes()))
+	}
 	return errors.Join(err, c.route(""), s.kubeconfig.remove(c.Context()), os.RemoveAll(c.file("")))
 }

@@ -40,6 +40,9 @@ func (s *Sandbox) startKubeDC(ctx context.Context) error {
 	s.background.Go(func() { s.management.NewLoop(kube.Core("Namespace"), s.reconcileProject).Run(s.ctx, 4) })
 	s.background.Go(func() { s.management.NewLoop(crds.KdcCluster, s.reconcileCluster).Run(s.ctx, clusterWorkers) })
 	s.background.Go(func() { s.playSveltos(s.ctx) })
+	if s.databases != nil {
+		s.background.Go(func() { s.emptyBuckets(s.ctx) })
+	}
 
 	existing, err := s.management.In(crds.KdcCluster, "").List(ctx, metav1.ListOptions{})
 	if err != nil {

@@ -10,6 +10,9 @@ import (
 	"syscall"
 )
 
+// DirVariable names the sandbox's folder in the environment that its file "env" sets.
+const DirVariable = "SERVICEHUB_SANDBOX_DIR"
+
 // layout is the sandbox's folder.
 type layout string
 
@@ -46,7 +49,8 @@ func (l layout) writeShellFiles(kubectl string) error {
 	if err := l.link("kubectl", kubectl); err != nil {
 		return err
 	}
-	env := fmt.Sprintf("export KUBECONFIG=%s\nexport PATH=%s:\"$PATH\"\n", ShellQuote(l.path("kubeconfig")), ShellQuote(l.path("bin")))
+	env := fmt.Sprintf("export KUBECONFIG=%s\nexport PATH=%s:\"$PATH\"\nexport %s=%s\n",
+		ShellQuote(l.path("kubeconfig")), ShellQuote(l.path("bin")), DirVariable, ShellQuote(string(l)))
 	return os.WriteFile(l.path("env"), []byte(env), 0o600)
 }
 

@@ -6,9 +6,11 @@ import (
 	"io"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/servicehub/servicehub/internal/sandbox/kubebin"
+	"github.com/servicehub/servicehub/internal/sandbox/postgres"
 )
 
 // Seed says what a sandbox holds after its first start.
@@ -33,6 +35,9 @@ type Options struct {
 	CRDDir string
 	// KubernetesVersion selects the programs to fetch.
 	KubernetesVersion string
+	// PostgreSQL says where to find the programs of real databases. If it is nil, or names no folder
+	// or version and none is found, the databases are simulated, which is faster.
+	PostgreSQL *postgres.Source
 	// Replicas is the number of hub processes; 0 means 1.
 	Replicas int
 	// EtcdMembers gives the hub an external etcd of that size. With 0, one
@@ -102,4 +107,11 @@ func (o *Options) hubFlag(name string) (value string, given bool) {
 		}
 	}
 	return value, given
+}
+
+// registers is false if the hub's registrar is turned off.
+func (o *Options) registers() bool {
+	flag, _ := o.hubFlag("registrar")
+	enabled, err := strconv.ParseBool(flag)
+	return err != nil || enabled
 }

@@ -77,8 +77,10 @@ func (s *Sandbox) addProjectContexts(project string) (err error) {
 	return s.kubeconfig.set(project, contexts)
 }
 
+func bucketOf(project string) string { return project + "-" + bucketClaim }
+
 func (s *Sandbox) provideBucket(ctx context.Context, project string) error {
-	bucket := project + "-" + bucketClaim
+	bucket := bucketOf(project)
 	if err := s.management.Ensure(ctx, crds.BucketClaim.New(project, bucketClaim, kube.Fields{
 		"spec": kube.Fields{"storageClassName": "ceph-bucket", "bucketName": bucket},
 	})); err != nil {

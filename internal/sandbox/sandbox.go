@@ -1,5 +1,5 @@
 // Package sandbox runs servicehub on one machine: a management cluster, the hub,
-// and tenant clusters with their runners, all real programs on loopback. It
+// and tenant clusters with their runners, all real programs on loopback, as PostgreSQL can be. It
 // plays Kube-DC, Cluster API, Kamaji, Sveltos, CloudNativePG and the network.
 //
 // A stand-in acts once per object and never repairs drift, so that users and
@@ -8,6 +8,7 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -22,6 +23,7 @@ import (
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/internal/sandbox/kubebin"
 	"github.com/servicehub/servicehub/internal/sandbox/network"
+	"github.com/servicehub/servicehub/internal/sandbox/postgres"
 	"github.com/servicehub/servicehub/internal/sandbox/process"
 )
 
@@ -33,6 +35,8 @@ type Sandbox struct {
 	definitions crds.Set
 	authorities authorities
 	kubeconfig  *kubeconfigFile
+	// databases is nil if they are simulated.
+	databases *postgres.Host
 
 	proxy       *network.Proxy
 	etcd        *embed.Etcd
@@ -84,10 +88,15 @@ func (s *Sandbox) start(ctx context.Context) (err error) {
 	if s.programs, err = s.options.kubernetes().Fetch(ctx); err != nil {
 		return err
 	}
+	postgreSQL, err := s.findPostgreSQL(ctx)
+	if err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for _, step := range []func(context.Context) error{
 		s.prepareDir,
+		func(context.Context) error { return s.openDatabases(postgreSQL) },
 		s.prepareHubStore,
 		s.startNetwork,
 		s.startEtcd,
@@ -96,8 +105,10 @@ func (s *Sandbox) start(ctx context.Context) (err error) {
 		s.seedProjects,
 		s.startHubs,
 		s.startControllerManager,
+		s.awaitDatabases,
 		s.seedCatalog,
 		s.seedService,
+		s.seedRows,
 	} {
 		if err := step(ctx); err != nil {
 			return err
@@ -148,7 +159,7 @@ func (s *Sandbox) prepareDir(context.Context) error {
 		return err
 	}
 	s.cleanups.add(func() { _ = lock.Close() })
-	if err := s.dir.linkPlugin(s.options.program("kubectl-dataplane")); err != nil {
+	if err := errors.Join(s.dir.linkPlugin(s.options.program("kubectl-dataplane")), s.dir.link("sandbox", s.options.program("sandbox"))); err != nil {
 		return err
 	}
 

@@ -3,10 +3,10 @@ package sandbox
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/servicehub/servicehub/artifacts"
+	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 )
 
@@ -87,14 +87,47 @@ func (s *Sandbox) seedService(ctx context.Context) error {
 	if _, err := s.Cluster(ctx, UngrantedProject, DemoCluster); err != nil {
 		return err
 	}
-	flag, _ := s.options.hubFlag("registrar")
-	if enabled, err := strconv.ParseBool(flag); err == nil && !enabled {
+	if !s.options.registers() {
 		s.say("The registrar is off, so %s waits for a data plane", DemoService)
 	} else {
 		s.say("Registering %s/%s and placing %s", GrantedProject, DemoCluster, DemoService)
 		if err := s.management.AwaitCondition(ctx, service, "Ready"); err != nil {
 			return fmt.Errorf("%w (see %s)", err, s.dir.path("logs"))
 		}
+	}
+	return nil
+}
+
+const demoRows = `CREATE TABLE IF NOT EXISTS orders (id integer PRIMARY KEY, customer text NOT NULL, total numeric(8, 2) NOT NULL);
+INSERT INTO orders VALUES (1, 'Globex', 120.00), (2, 'Initech', 75.50), (3, 'Hooli', 310.25) ON CONFLICT DO NOTHING`
+
+// seedRows runs at the first start that has real databases. By then the service may be gone or broken, and then it stays as it is.
+func (s *Sandbox) seedRows(ctx context.Context) error {
+	if s.options.Seed != SeedDemo || s.databases == nil || !s.options.registers() {
+		return nil
+	}
+	return once(s.dir.state("rows-seeded"), func() error {
+		service, err := s.management.Get(ctx, servicesKind("ManagedService"), GrantedProject, DemoService)
+		if err != nil || kube.Condition(service, "Ready")["status"] != "True" {
+			return apiresult.IgnoreNotFound(err)
+		}
+		s.say("Binding %s and writing its rows", DemoService)
+		if err := s.management.Ensure(ctx, servicesKind("ServiceBinding").New(GrantedProject, DemoService, kube.Fields{"spec": kube.Fields{
+			"serviceRef": kube.Fields{"name": DemoService}, "role": "owner", "consumer": kube.Fields{"namespace": "default"},
+		}})); err != nil {
+			return err
+		}
+		return kube.Until(ctx, func() error { return s.query(ctx, GrantedProject, DemoService, demoRows) })
+	})
+}
+
+func (s *Sandbox) query(ctx context.Context, project, binding, statements string) error {
+	psql, err := PSQL(ctx, s.Dir(), project, binding, "--no-psqlrc", "--command="+statements)
+	if err != nil {
+		return err
+	}
+	if output, err := psql.CombinedOutput(); err != nil {
+		return fmt.Errorf("psql: %w: %s", err, output)
 	}
 	return nil
 }

@@ -9,7 +9,6 @@ import (
 	"net"
 	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -21,34 +20,28 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"k8s.io/apimachinery/pkg/util/wait"
+
+	"github.com/servicehub/servicehub/internal/sandbox/postgres"
 )
 
 // server is a real PostgreSQL, which listens only on a socket in its own folder.
 type server struct {
-	programs, data string
-	owner          *syscall.Credential
-	conn           *pgx.Conn
+	programs postgres.Programs
+	data     string
+	conn     *pgx.Conn
 }
 
 // newServer makes the folder of one.
 func newServer(t *testing.T) *server {
-	programs, err := exec.CommandContext(t.Context(), "../../../hack/postgres.sh").Output()
-	if failed, ok := errors.AsType[*exec.ExitError](err); ok {
-		t.Fatalf("%s", failed.Stderr)
-	}
+	programs, err := postgres.Source{Major: postgres.ShippedMajor, Progress: t.Output()}.Find(t.Context())
 	check(t, err)
 	// The folders of t.TempDir are closed to another user, and too long for a socket.
 	data, err := os.MkdirTemp("", "postgres") //nolint:usetesting // see above
 	check(t, err)
 	t.Cleanup(func() { check(t, os.RemoveAll(data)) })
-	s := &server{programs: strings.TrimSpace(string(programs)), data: data}
-	if os.Geteuid() == 0 {
-		// PostgreSQL refuses to run as root.
-		nobody, err := user.Lookup("nobody")
-		check(t, err)
-		uid, err := strconv.ParseUint(nobody.Uid, 10, 32)
-		check(t, errors.Join(err, os.Chown(data, int(uid), -1)))
-		s.owner = &syscall.Credential{Uid: uint32(uid), Gid: uint32(uid)}
+	s := &server{programs: programs, data: data}
+	if user := programs.User; user != nil {
+		check(t, os.Chown(data, int(user.Uid), -1))
 	}
 	if output, err := s.command(t.Context(), "initdb", "--no-sync", "--username=postgres", "--locale=C", "--encoding=UTF8").CombinedOutput(); err != nil {
 		t.Fatalf("%v: %s", err, output)
@@ -57,10 +50,10 @@ func newServer(t *testing.T) *server {
 }
 
 func (s *server) start(t *testing.T) {
-	postgres := s.command(t.Context(), "postgres", "--listen_addresses=", "--unix_socket_directories="+s.data, "--fsync=off")
-	postgres.Cancel = func() error { return postgres.Process.Signal(syscall.SIGQUIT) }
-	check(t, postgres.Start())
-	t.Cleanup(func() { _ = postgres.Wait() }) // The end of the test stops it.
+	process := s.command(t.Context(), "postgres", "--listen_addresses=", "--unix_socket_directories="+s.data, "--fsync=off")
+	process.Cancel = func() error { return process.Process.Signal(syscall.SIGQUIT) }
+	check(t, process.Start())
+	t.Cleanup(func() { _ = process.Wait() }) // The end of the test stops it.
 	config, err := pgx.ParseConfig("user=postgres sslmode=disable")
 	check(t, err)
 	config.DialFunc = func(ctx context.Context, _, _ string) (net.Conn, error) {
@@ -75,8 +68,8 @@ func (s *server) start(t *testing.T) {
 }
 
 func (s *server) command(ctx context.Context, program string, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, filepath.Join(s.programs, program), args...)
-	cmd.Dir, cmd.Env, cmd.SysProcAttr = s.data, []string{"PGDATA=" + s.data}, &syscall.SysProcAttr{Credential: s.owner}
+	cmd := exec.CommandContext(ctx, s.programs.Path(program), args...)
+	cmd.Dir, cmd.Env, cmd.SysProcAttr = s.data, []string{"PGDATA=" + s.data}, &syscall.SysProcAttr{Credential: s.programs.User}
 	return cmd
 }
 

@@ -3,14 +3,18 @@ package cnpg
 import (
 	"cmp"
 	"context"
+	"errors"
+	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
+	"github.com/servicehub/servicehub/internal/sandbox/postgres"
 )
 
-// reconcileBackup ends a new Backup at once. One that has a phase is left alone,
+// reconcileBackup ends a new Backup in one go. One that has a phase is left alone,
 // so that a test can hold it there.
 func (o *Operator) reconcileBackup(ctx context.Context, backup *kube.Object) error {
 	if kube.String(backup, "status", "phase") != "" {
@@ -29,20 +33,49 @@ func (o *Operator) reconcileBackup(ctx context.Context, backup *kube.Object) err
 	case !o.mayArchive(cluster):
 		return o.client.SetStatus(ctx, backup, kube.Fields{"phase": "walArchivingFailing"})
 	}
-	const segment = "000000010000000000000002"
+	taken, err := o.takeBackup(ctx, cluster, backup)
+	if errors.Is(err, postgres.ErrNotArchiving) || ctx.Err() != nil {
+		return err
+	} else if err != nil {
+		return o.client.SetStatus(ctx, backup, kube.Fields{"phase": "failed", "error": err.Error()})
+	}
 	return o.client.SetStatus(ctx, backup, kube.Fields{
 		"phase":           "completed",
 		"method":          method,
-		"backupId":        backup.GetCreationTimestamp().UTC().Format("20060102T150405"),
-		"startedAt":       backup.GetCreationTimestamp(),
-		"stoppedAt":       now(),
-		"beginWal":        segment,
-		"endWal":          segment,
+		"backupId":        taken.ID,
+		"startedAt":       metav1.NewTime(taken.Started),
+		"stoppedAt":       metav1.NewTime(taken.Stopped),
+		"beginWal":        taken.BeginWAL,
+		"endWal":          taken.EndWAL,
 		"majorVersion":    majorOf(cluster),
 		"serverName":      serverName(cluster),
 		"destinationPath": storeField(cluster, "destinationPath"),
 		"endpointURL":     storeField(cluster, "endpointURL"),
 	})
+}
+
+// takeBackup makes one up if the operator runs no databases.
+func (o *Operator) takeBackup(ctx context.Context, cluster, backup *kube.Object) (postgres.Backup, error) {
+	if o.databases == nil {
+		const segment = "000000010000000000000002"
+		began := backup.GetCreationTimestamp().UTC()
+		return postgres.Backup{ID: began.Format(postgres.BackupIDLayout), Started: began, Stopped: time.Now(), BeginWAL: segment, EndWAL: segment}, nil
+	}
+	spec, err := specOf(cluster)
+	if err != nil {
+		return postgres.Backup{}, err
+	}
+	archive, err := o.archiveOf(ctx, cluster, spec.archive())
+	if err != nil {
+		return postgres.Backup{}, err
+	}
+	claim, err := o.client.Get(ctx, claimKind, cluster.GetNamespace(), instanceName(cluster, 1))
+	if err == nil {
+		if primary := o.databaseOn(claim); primary != nil {
+			return primary.BackUp(ctx, archive)
+		}
+	}
+	return postgres.Backup{}, postgres.ErrNotArchiving
 }
 
 func storeField(cluster *kube.Object, name string) string {

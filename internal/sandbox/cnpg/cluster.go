@@ -30,12 +30,17 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 	if err := o.provideAccess(ctx, cluster); err != nil {
 		return err
 	}
+	if stuckIn, err := o.bootstrap(ctx, cluster); err != nil {
+		return err
+	} else if stuckIn != "" {
+		return o.client.SetStatus(ctx, cluster, kube.Fields{"phase": stuckIn, "readyInstances": 0})
+	}
 	var instances []instance
 	var names []string
 	ready, phase := 0, phaseHealthy
 	// An instance that a scale-in has not removed yet runs on.
 	for n := 1; n <= len(instancesOf(cluster)) || o.exists(ctx, cluster, instanceName(cluster, n)); n++ {
-		i, err := o.runInstance(ctx, cluster, instanceName(cluster, n))
+		i, err := o.runInstance(ctx, cluster, instanceName(cluster, n), instances)
 		if err != nil {
 			return err
 		}
@@ -49,6 +54,12 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 			phase = "Waiting for the instances to become active"
 		}
 	}
+	if primary := instances[0]; primary.database != nil && primary.waiting() == "" {
+		// Only now is it known how many standbys a commit can wait for.
+		if err := o.runDatabase(ctx, cluster, primary, nil, ready-1); err != nil {
+			return err
+		}
+	}
 	// Like the operator, it grows no volume and replaces no pod while an instance is down.
 	if phase == phaseHealthy {
 		if done, err := o.rollOut(ctx, cluster, instances); err != nil {
@@ -57,12 +68,18 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 			phase = "Upgrading cluster"
 		}
 	}
-	passwords, err := o.takePasswords(ctx, cluster)
+	passwords, err := o.takePasswords(ctx, cluster, instances[0])
 	if err != nil {
 		return err
 	}
-	name := cluster.GetName()
+	name, systemID := cluster.GetName(), kube.String(cluster, "status", "systemID")
+	if primary := instances[0]; systemID == "" && primary.database != nil && primary.waiting() == "" {
+		if systemID, err = primary.database.SystemID(ctx); err != nil {
+			return err
+		}
+	}
 	return o.client.SetStatus(ctx, cluster, kube.Fields{
+		"systemID":           systemID,
 		"phase":              phase,
 		"phaseReason":        nil,
 		"instances":          len(instances),

@@ -27,6 +27,9 @@ const (
 	clusterLabel  = "cnpg.io/cluster"
 	instanceLabel = "cnpg.io/instanceName"
 
+	// PortName names the port on which a pod's database listens.
+	PortName = "postgresql"
+
 	// These are the reasons for which a pod's container waits.
 	pullFailing  = "ImagePullBackOff"
 	crashLooping = "CrashLoopBackOff"
@@ -38,7 +41,11 @@ var (
 )
 
 // instance is a pod and its volume claim, which have the same name.
-type instance struct{ pod, claim *kube.Object }
+type instance struct {
+	pod, claim *kube.Object
+	// database is nil if the operator runs none.
+	database *database
+}
 
 // waiting is empty for an instance that runs.
 func (i instance) waiting() string {
@@ -98,12 +105,15 @@ func requestOf(claim *kube.Object) string {
 	return kube.String(claim, "spec", "resources", "requests", "storage")
 }
 
-// runInstance makes what is missing of an instance, and changes nothing that it has.
-func (o *Operator) runInstance(ctx context.Context, cluster *kube.Object, name string) (i instance, err error) {
+// runInstance makes what is missing of an instance, and changes nothing that it has. The primary comes first, and so has no earlier one.
+func (o *Operator) runInstance(ctx context.Context, cluster *kube.Object, name string, earlier []instance) (i instance, err error) {
 	if i.claim, err = o.provideVolume(ctx, cluster, name); err != nil {
 		return i, err
 	}
-	if i.pod, err = o.providePod(ctx, cluster, name); err != nil {
+	if i.database, err = o.provideDatabase(ctx, cluster, i.claim); err != nil {
+		return i, err
+	}
+	if i.pod, err = o.providePod(ctx, cluster, name, i.database); err != nil {
 		return i, err
 	}
 	waiting := i.waiting()
@@ -115,8 +125,18 @@ func (o *Operator) runInstance(ctx context.Context, cluster *kube.Object, name s
 		waiting = pullFailing
 	case usedBytes(i.claim) >= quantity(requestOf(i.claim)).Value():
 		waiting = crashLooping
-	case kube.Condition(i.pod, string(corev1.PodReady)) != nil:
-		return i, nil
+	}
+	switch readyBefore, _, _ := unstructured.NestedInt64(cluster.Object, "status", "readyInstances"); {
+	case i.database == nil:
+	case waiting != "":
+		i.database.Stop()
+	case len(earlier) == 0:
+		err = o.runDatabase(ctx, cluster, i, nil, int(readyBefore-1))
+	case earlier[0].waiting() == "":
+		err = o.runDatabase(ctx, cluster, i, earlier[0].database, 0)
+	}
+	if err != nil || waiting == "" && kube.Condition(i.pod, string(corev1.PodReady)) != nil {
+		return i, err
 	}
 	state, ready := kube.Fields{"running": kube.Fields{}}, corev1.ConditionTrue
 	if waiting != "" {
@@ -139,7 +159,7 @@ func (o *Operator) provideVolume(ctx context.Context, cluster *kube.Object, name
 			"storageClassName": storageField(cluster, "storageClass", "standard"),
 			"resources":        kube.Fields{"requests": kube.Fields{"storage": storageField(cluster, "size", "1Gi")}},
 		}})
-		err = o.client.Ensure(ctx, claim)
+		claim, err = o.client.Of(claim).Create(ctx, claim, metav1.CreateOptions{})
 	}
 	if err != nil || kube.String(claim, "status", "capacity", "storage") == requestOf(claim) {
 		return claim, err
@@ -147,23 +167,26 @@ func (o *Operator) provideVolume(ctx context.Context, cluster *kube.Object, name
 	return claim, o.client.SetStatus(ctx, claim, kube.Fields{"phase": "Bound", "capacity": kube.Fields{"storage": requestOf(claim)}})
 }
 
-// providePod replaces a pod of an earlier run of the sandbox, since nothing listens on its port.
-func (o *Operator) providePod(ctx context.Context, cluster *kube.Object, name string) (*kube.Object, error) {
+// providePod replaces a pod of an earlier run of the sandbox, or of an earlier volume, since nothing listens on its ports.
+func (o *Operator) providePod(ctx context.Context, cluster *kube.Object, name string, db *database) (*kube.Object, error) {
 	key := cache.NewObjectName(cluster.GetNamespace(), name)
 	endpoint, listened, err := o.metricsEndpoint(key, cluster.GetName())
 	if err != nil {
 		return nil, err
 	}
-	if !listened {
+	if !listened || db != nil && !db.hasPod {
 		if err := o.remove(ctx, podKind.New(key.Namespace, name, nil)); err != nil {
 			return nil, err
 		}
 	} else if pod, err := o.client.Get(ctx, podKind, key.Namespace, name); !apierrors.IsNotFound(err) {
 		return pod, err
 	}
+	ports := []kube.Fields{{"name": "metrics", "containerPort": netip.MustParseAddrPort(endpoint.Address).Port()}}
+	if db != nil {
+		ports = append(ports, kube.Fields{"name": PortName, "containerPort": db.Port})
+	}
 	pod := childOf(cluster, podKind.Kind, name, kube.Fields{"spec": kube.Fields{"initContainers": sidecarsOf(cluster), "containers": []kube.Fields{{
-		"name": "postgres", "image": imageOf(cluster), "resources": resourcesOf(cluster),
-		"ports": []kube.Fields{{"name": "metrics", "containerPort": netip.MustParseAddrPort(endpoint.Address).Port()}},
+		"name": "postgres", "image": imageOf(cluster), "resources": resourcesOf(cluster), "ports": ports,
 	}}}})
 	labels, role := pod.GetLabels(), "replica"
 	if name == instancesOf(cluster)[0] {
@@ -173,7 +196,11 @@ func (o *Operator) providePod(ctx context.Context, cluster *kube.Object, name st
 	maps.Copy(labels, inherited)
 	labels[instanceLabel], labels["cnpg.io/instanceRole"] = name, role
 	pod.SetLabels(labels)
-	return o.client.Of(pod).Create(ctx, pod, metav1.CreateOptions{})
+	if pod, err = o.client.Of(pod).Create(ctx, pod, metav1.CreateOptions{}); err == nil && db != nil {
+		db.Stop()
+		db.hasPod = true
+	}
+	return pod, err
 }
 
 // rollOut takes the next step towards the Cluster's spec. It reports whether there was none left.

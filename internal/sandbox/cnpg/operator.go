@@ -1,5 +1,5 @@
-// Package cnpg plays the CloudNativePG operator in one tenant cluster. It writes
-// what the operator would write, runs no database, and takes no backup on a schedule.
+// Package cnpg plays the CloudNativePG operator in one tenant cluster. It writes what the operator would
+// write, and runs real PostgreSQL if it is given one. It never fails over, and takes no backup on a schedule.
 package cnpg
 
 import (
@@ -8,6 +8,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
@@ -26,10 +27,18 @@ type Operator struct {
 	webhookBroken atomic.Bool
 	// archives holds, by path, the UID of the Cluster that wrote there first.
 	archives sync.Map
+	// reconciled has the UID of each Cluster whose reconcile has succeeded.
+	reconciled sync.Map
 
 	endpointsMu sync.Mutex
 	// endpoints serve each instance's metrics.
 	endpoints map[cache.ObjectName]*network.Server
+
+	// databases is nil if no database runs.
+	databases *Databases
+	serversMu sync.Mutex
+	// servers are by the UID of their volume claim.
+	servers map[types.UID]*database
 
 	// working is held for reading by each reconcile, so that none is in flight
 	// when SetPaused returns.
@@ -37,10 +46,16 @@ type Operator struct {
 	paused  bool
 }
 
-// New returns an operator that does nothing until Install and Run.
-func New(client *kube.Client) *Operator {
-	o := &Operator{client: client, endpoints: map[cache.ObjectName]*network.Server{}}
-	o.clusters = client.NewLoop(crds.PostgresCluster, o.unlessPaused(o.reconcileCluster))
+// New returns an operator that does nothing until Install and Run. With nil for databases, it only simulates them.
+func New(client *kube.Client, databases *Databases) *Operator {
+	o := &Operator{client: client, endpoints: map[cache.ObjectName]*network.Server{}, databases: databases, servers: map[types.UID]*database{}}
+	o.clusters = client.NewLoop(crds.PostgresCluster, o.unlessPaused(func(ctx context.Context, cluster *kube.Object) error {
+		err := o.reconcileCluster(ctx, cluster)
+		if err == nil {
+			o.reconciled.Store(cluster.GetUID(), true)
+		}
+		return err
+	}))
 	o.backups = client.NewLoop(crds.Backup, o.unlessPaused(o.reconcileBackup))
 	o.claims = client.NewLoop(claimKind, o.claimChanged)
 	o.loops = []*kube.Loop{
@@ -66,11 +81,18 @@ func (o *Operator) Install(ctx context.Context, definitions crds.Set) error {
 
 // Run reconciles until ctx ends.
 func (o *Operator) Run(ctx context.Context) {
+	workers := 1
+	if o.databases != nil {
+		// One service's restore or backup must not hold up the others.
+		workers = 4
+		o.claims.Enqueue(anyClaim)
+	}
 	var running sync.WaitGroup
 	for _, loop := range o.loops {
-		running.Go(func() { loop.Run(ctx, 1) })
+		running.Go(func() { loop.Run(ctx, workers) })
 	}
 	running.Wait()
+	o.closeDatabases(func(types.UID) bool { return true })
 }
 
 // instanceChanged takes the name of a pod or a claim, which is its Cluster's with a number.
@@ -81,7 +103,16 @@ func (o *Operator) instanceChanged(_ context.Context, name cache.ObjectName, _ *
 	return nil
 }
 
+// anyClaim is a name that no claim has. It makes the claims' loop look for the data of deleted ones.
+var anyClaim = cache.ObjectName{Name: "*"}
+
 func (o *Operator) claimChanged(ctx context.Context, name cache.ObjectName, claim *kube.Object) error {
+	switch {
+	case name == anyClaim:
+		return o.removeUnclaimed(ctx)
+	case o.databases != nil:
+		o.claims.Enqueue(anyClaim)
+	}
 	if claim == nil {
 		o.closeEndpoints(func(instance cache.ObjectName) bool { return instance == name })
 	}

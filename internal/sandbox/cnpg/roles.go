@@ -2,31 +2,42 @@ package cnpg
 
 import (
 	"context"
+	"fmt"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
+	"github.com/servicehub/servicehub/internal/sandbox/postgres"
 )
 
 // takePasswords returns, for each managed role, the version of the Secret that its password came from.
-func (o *Operator) takePasswords(ctx context.Context, cluster *kube.Object) (kube.Fields, error) {
+func (o *Operator) takePasswords(ctx context.Context, cluster *kube.Object, primary instance) (kube.Fields, error) {
+	spec, err := specOf(cluster)
+	if err != nil || primary.database != nil && primary.waiting() != "" {
+		return kube.Fields{}, err
+	}
 	taken := kube.Fields{}
-	roles, _, _ := unstructured.NestedSlice(cluster.Object, "spec", "managed", "roles")
-	for _, entry := range roles {
-		fields, _ := entry.(kube.Fields)
-		role := &kube.Object{Object: fields}
-		name := kube.String(role, "passwordSecret", "name")
-		if name == "" {
-			continue
+	var roles []postgres.Role
+	for _, managed := range spec.Managed.Roles {
+		role := postgres.Role{Name: managed.Name, MemberOf: managed.InRoles}
+		if name := managed.PasswordSecret.Name; name != "" {
+			secret, err := o.client.Secret(ctx, cluster.GetNamespace(), name)
+			if apierrors.IsNotFound(err) {
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			role.Password, taken[role.Name] = string(secret.Data[corev1.BasicAuthPasswordKey]), kube.Fields{"resourceVersion": secret.ResourceVersion}
 		}
-		secret, err := o.client.Get(ctx, kube.Core("Secret"), cluster.GetNamespace(), name)
-		if apierrors.IsNotFound(err) {
-			continue
-		} else if err != nil {
+		roles = append(roles, role)
+	}
+	if db, wanted := primary.database, fmt.Sprintf("%q", roles); db != nil && db.roles != wanted {
+		name, owner := spec.application()
+		if err := db.Provide(ctx, roles, name, owner); err != nil {
 			return nil, err
 		}
-		taken[kube.String(role, "name")] = kube.Fields{"resourceVersion": secret.GetResourceVersion()}
+		db.roles = wanted
 	}
 	return taken, nil
 }

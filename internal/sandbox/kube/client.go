@@ -10,6 +10,7 @@ import (
 	"time"
 
 	authenticationv1 "k8s.io/api/authentication/v1"
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -62,6 +63,11 @@ func (c *Client) Of(object *Object) dynamic.ResourceInterface {
 // Get reads one object.
 func (c *Client) Get(ctx context.Context, kind Kind, namespace, name string) (*Object, error) {
 	return c.In(kind, namespace).Get(ctx, name, metav1.GetOptions{})
+}
+
+// Secret reads a Secret, with its data decoded.
+func (c *Client) Secret(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
+	return c.core.Secrets(namespace).Get(ctx, name, metav1.GetOptions{})
 }
 
 // Apply applies objects on the server, in order.

@@ -12,7 +12,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
-	"syscall"
+
+	"github.com/servicehub/servicehub/internal/sandbox/conda"
 )
 
 // DefaultVersion is the Kubernetes release that the sandbox is tested with.
@@ -87,25 +88,18 @@ func (s Source) fromCache(ctx context.Context, missing wanted) error {
 		s.CacheDir = filepath.Join(cache, "servicehub")
 	}
 	dir := filepath.Join(s.CacheDir, fmt.Sprintf("kubernetes-%s-%s-%s", s.Version, runtime.GOOS, runtime.GOARCH))
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return err
-	}
-	lock, err := os.Open(dir)
+	lock, err := conda.Lock(dir)
 	if err != nil {
 		return err
 	}
 	defer lock.Close()
-	// Sandboxes that start together share one download.
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		return err
-	}
 
-	conda := condaPrefix(filepath.Join(dir, "conda"))
-	if missing.takeFrom(dir) || conda.complete() && missing.takeFrom(conda.bin()) {
+	prefix := conda.Prefix(filepath.Join(dir, "conda"))
+	if missing.takeFrom(dir) || prefix.Complete() && missing.takeFrom(prefix.Bin()) {
 		return nil
 	}
-	condaErr := conda.install(ctx, s.Version, s.Progress)
-	if condaErr == nil && missing.takeFrom(conda.bin()) {
+	condaErr := prefix.Install(ctx, s.Progress, "kubernetes-server="+s.Version, "kubernetes-client="+s.Version)
+	if condaErr == nil && missing.takeFrom(prefix.Bin()) {
 		return nil
 	}
 	if err := s.download(ctx, dir, missing); err != nil {

@@ -49,7 +49,7 @@ func NewAuthority(name string) (*Authority, error) {
 	if err != nil {
 		return nil, err
 	}
-	return authorityOf(pair)
+	return AuthorityOf(pair)
 }
 
 // OpenAuthority loads base.crt and base.key, making them on first use.
@@ -66,14 +66,15 @@ func OpenAuthority(base, name string) (*Authority, error) {
 	if err := errors.Join(err, keyErr); err != nil {
 		return nil, err
 	}
-	authority, err := authorityOf(Pair{Cert: cert, Key: key})
+	authority, err := AuthorityOf(Pair{Cert: cert, Key: key})
 	if err != nil {
 		return nil, fmt.Errorf("load %s.crt: %w", base, err)
 	}
 	return authority, nil
 }
 
-func authorityOf(pair Pair) (*Authority, error) {
+// AuthorityOf returns the authority that has this certificate and key.
+func AuthorityOf(pair Pair) (*Authority, error) {
 	signer, err := pair.TLS()
 	if err != nil {
 		return nil, err

@@ -2,6 +2,8 @@
 package process
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -22,15 +24,30 @@ type Spec struct {
 	Name string
 	Path string
 	Args []string
-	// Env is added to the parent's environment, less its proxy settings.
+	// Env is added to the parent's environment, less its settings for proxies and clients.
 	Env []string
 	Dir string
 	// Log is the file that the program's output is appended to.
 	Log string
 	// PIDFile, if set, holds the process ID while the program runs.
 	PIDFile string
-	// Grace is how long Stop waits after SIGTERM. Zero kills at once.
-	Grace time.Duration
+	// Grace is how long Stop waits after StopSignal, which is SIGTERM by default. Zero kills at once.
+	Grace      time.Duration
+	StopSignal syscall.Signal
+	// User is nil to run the program as this process's user.
+	User *syscall.Credential
+	// Files are open in the program, from descriptor 3 on.
+	Files []*os.File
+}
+
+// Command returns the program as a command that nothing supervises.
+func (s Spec) Command(ctx context.Context) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, s.Path, s.Args...)
+	cmd.Dir, cmd.Env, cmd.ExtraFiles = s.Dir, append(inheritedEnv(), s.Env...), s.Files
+	// With a process group of its own, Ctrl-C reaches only the parent, which chooses the order of shutdown.
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: s.User}
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	return cmd
 }
 
 // Process is a supervised program. One that dies is started again.
@@ -193,8 +210,7 @@ func (p *Process) launch() (<-chan struct{}, error) {
 	}
 	defer log.Close()
 
-	cmd := exec.Command(spec.Path, spec.Args...)
-	cmd.Dir, cmd.Env = spec.Dir, append(inheritedEnv(), spec.Env...)
+	cmd := spec.Command(context.Background())
 	cmd.Stdout, cmd.Stderr = log, log
 	release, err := startTied(cmd)
 	if err != nil {
@@ -232,12 +248,12 @@ func (p *Process) record(current *os.Process) error {
 
 // terminate ignores signal errors: they mean that the program is already gone.
 func (p *Process) terminate(exited <-chan struct{}) {
-	if grace := p.Spec().Grace; grace > 0 {
-		_, _ = p.signal(syscall.SIGTERM)
+	if spec := p.Spec(); spec.Grace > 0 {
+		_, _ = p.signal(cmp.Or(spec.StopSignal, syscall.SIGTERM))
 		_, _ = p.signal(syscall.SIGCONT)
 		select {
 		case <-exited:
-		case <-time.After(grace):
+		case <-time.After(spec.Grace):
 		}
 	}
 	_, _ = p.signal(syscall.SIGKILL)
@@ -245,10 +261,10 @@ func (p *Process) terminate(exited <-chan struct{}) {
 }
 
 // inheritedEnv drops the settings that would send a child's traffic to the
-// user's proxy, or to the cluster that the sandbox itself runs in.
+// user's proxy or database, or to the cluster that the sandbox itself runs in.
 func inheritedEnv() []string {
 	return slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
-		return strings.HasSuffix(name, "_PROXY") || name == "KUBECONFIG" || strings.HasPrefix(name, "KUBERNETES_")
+		return strings.HasSuffix(name, "_PROXY") || name == "KUBECONFIG" || strings.HasPrefix(name, "KUBERNETES_") || strings.HasPrefix(name, "PG")
 	})
 }

@@ -13,7 +13,6 @@ import (
 // startTied starts cmd so that it dies with this process. With no parent-death
 // signal here, a shell waits on a pipe from us and kills cmd if the pipe breaks.
 func startTied(cmd *exec.Cmd) (release func(), err error) {
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := cmd.Start(); err != nil {
 		return nil, err
 	}

@@ -1,0 +1,81 @@
+package postgres
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/jackc/pgx/v5"
+)
+
+// session calls use with a connection of the superuser.
+func (s *Server) session(ctx context.Context, use func(*pgx.Conn) error) error {
+	conn, err := pgx.Connect(ctx, s.connection()+" password="+s.host.record.Password)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	return use(conn)
+}
+
+func ask[T any](ctx context.Context, s *Server, query string, args ...any) (answer T, err error) {
+	err = s.session(ctx, func(conn *pgx.Conn) error { return conn.QueryRow(ctx, query, args...).Scan(&answer) })
+	return answer, err
+}
+
+func (s *Server) ping(ctx context.Context) error {
+	return s.session(ctx, func(*pgx.Conn) error { return nil })
+}
+
+// SystemID tells this database cluster, and its copies, from every other.
+func (s *Server) SystemID(ctx context.Context) (string, error) {
+	return ask[string](ctx, s, "SELECT system_identifier::text FROM pg_control_system()")
+}
+
+// Measure runs a query whose one row has only numbers, and returns them by column.
+func (s *Server) Measure(ctx context.Context, query string) (numbers map[string]int64, err error) {
+	err = s.session(ctx, func(conn *pgx.Conn) error {
+		return conn.QueryRow(ctx, "SELECT to_json(measured) FROM ("+query+") measured").Scan(&numbers)
+	})
+	return numbers, err
+}
+
+// Up reports whether the server takes a connection.
+func (s *Server) Up(ctx context.Context) bool { return s.ping(ctx) == nil }
+
+// Role is a database user. One without a password cannot log in.
+type Role struct {
+	Name, Password string
+	MemberOf       []string
+}
+
+// Provide makes or updates the roles, and makes the database unless it exists.
+func (s *Server) Provide(ctx context.Context, roles []Role, database, owner string) error {
+	return s.session(ctx, func(conn *pgx.Conn) error {
+		var err error
+		// These statements take no parameters, so the server's format function quotes the values. Its query returns no row to skip one.
+		execute := func(query string, args ...any) {
+			var statements []string
+			if err == nil {
+				rows, _ := conn.Query(ctx, query, args...) // CollectRows returns the error.
+				statements, err = pgx.CollectRows(rows, pgx.RowTo[string])
+			}
+			for _, statement := range statements {
+				if err == nil {
+					_, err = conn.Exec(ctx, statement)
+				}
+			}
+		}
+		const createRole = "SELECT format('CREATE ROLE %I', $1::text) WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = $1)"
+		execute(createRole, owner)
+		for _, role := range roles {
+			execute(createRole, role.Name)
+			execute("SELECT format('ALTER ROLE %I LOGIN PASSWORD %L', $1::text, nullif($2::text, ''))", role.Name, role.Password)
+			execute("SELECT format('GRANT %I TO %I', unnest($1::text[]), $2::text)", role.MemberOf, role.Name)
+		}
+		execute("SELECT format('CREATE DATABASE %I OWNER %I', $1::text, $2::text) WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = $1)", database, owner)
+		if err != nil {
+			return fmt.Errorf("provide the database and its roles: %w", err)
+		}
+		return nil
+	})
+}
