@@ -22,7 +22,7 @@ var varying = regexp.MustCompile(`<[a-z]+>| +`)
 
 func TestTheWalkThroughWorksAsWritten(t *testing.T) {
 	t.Parallel()
-	p := sharedEnv(t).newProject(t)
+	p := databaseEnv(t).newProject(t)
 	p.newCluster(t, sandbox.DemoCluster)
 	guide, err := os.ReadFile(filepath.Join(sandboxtest.RepoRoot, "docs", "projects", "walkthrough.md"))
 	check(t, err)
@@ -35,7 +35,7 @@ func TestTheWalkThroughWorksAsWritten(t *testing.T) {
 		}
 		promised += ".*" + varying.ReplaceAllStringFunc(regexp.QuoteMeta(block[2]), func(text string) string { return either(text[0] == ' ', " +", `\S+`) })
 	}
-	if !strings.Contains(script, "RestoreToNew") {
+	if !strings.Contains(script, "RestoreToNew") || !strings.Contains(promised, "rows") {
 		t.Fatalf("the guide's commands were not found:\n%s", script)
 	}
 
@@ -44,9 +44,10 @@ func TestTheWalkThroughWorksAsWritten(t *testing.T) {
 	shell := exec.CommandContext(ctx, "bash", "-c", script)
 	// A kubectl that is still waiting would keep the output open.
 	shell.WaitDelay = time.Second
-	shell.Env = p.env.kubectl().command(t.Context()).Env
+	shell.Env = append(p.env.kubectl().command(t.Context()).Env, sandbox.DirVariable+"="+p.env.Dir())
 	output := p.env.kubectl().runWithPlugin(t, shell, 0).stdout
-	if !regexp.MustCompile(promised).MatchString(output) {
+	// psql pads a table's header with a space that the guide does not show.
+	if !regexp.MustCompile(promised).MatchString(strings.ReplaceAll(output, " \n", "\n")) {
 		t.Errorf("the guide promises other output than:\n%s", output)
 	}
 }

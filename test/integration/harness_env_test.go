@@ -13,6 +13,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
+	"github.com/servicehub/servicehub/internal/sandbox/postgres"
 	"github.com/servicehub/servicehub/internal/sandbox/process"
 	servicesclient "github.com/servicehub/servicehub/pkg/generated/clientset/versioned/typed/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/sandboxtest"
@@ -58,25 +59,43 @@ func acquireStartSlot() (done func()) {
 	return func() { <-starting }
 }
 
-var shared struct {
+// sharedSandbox starts on first use.
+type sharedSandbox struct {
 	once    sync.Once
 	sandbox *sandbox.Sandbox
 	err     error
 }
 
-// sharedEnv returns the sandbox that tests share, starting it on first use.
+var withSimulatedDatabases, withRealDatabases sharedSandbox
+
+func (s *sharedSandbox) env(t *testing.T, name string, databases *postgres.Source) *env {
+	t.Helper()
+	s.once.Do(func() {
+		options := testOptions(filepath.Join(sandboxtest.WorkDir, name))
+		options.PostgreSQL = databases
+		s.sandbox, s.err = sandbox.Start(context.Background(), options)
+	})
+	check(t, s.err)
+	return newEnv(t, s.sandbox)
+}
+
+// sharedEnv returns the sandbox that most tests share. Its databases are simulated.
 func sharedEnv(t *testing.T) *env {
 	t.Helper()
-	shared.once.Do(func() {
-		shared.sandbox, shared.err = sandbox.Start(context.Background(), testOptions(filepath.Join(sandboxtest.WorkDir, "shared")))
-	})
-	check(t, shared.err)
-	return newEnv(t, shared.sandbox)
+	return withSimulatedDatabases.env(t, "shared", nil)
+}
+
+// databaseEnv returns the sandbox of the tests that need rows.
+func databaseEnv(t *testing.T) *env {
+	t.Helper()
+	return withRealDatabases.env(t, "databases", &postgres.Source{Major: postgres.ShippedMajor})
 }
 
 func stopShared() {
-	if shared.sandbox != nil {
-		shared.sandbox.Stop()
+	for _, shared := range []*sharedSandbox{&withSimulatedDatabases, &withRealDatabases} {
+		if shared.sandbox != nil {
+			shared.sandbox.Stop()
+		}
 	}
 }
 

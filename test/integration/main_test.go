@@ -7,7 +7,7 @@
 //	cluster := project.activeCluster(t, "db")
 //
 // A test that needs other hub flags, disturbs the hub or edits the shipped
-// catalog takes a privateEnv instead.
+// catalog takes a privateEnv instead, and one that needs rows the databaseEnv.
 package integration
 
 import (

@@ -22,23 +22,35 @@ func liveParent(pid int) (parent int, alive bool) {
 	return parent, err == nil && state != "Z"
 }
 
-func (s *sandboxCommand) children(t *testing.T) []int {
+// childrenOf returns the live processes with one of these parents.
+func childrenOf(t *testing.T, parents ...int) (children []int) {
 	t.Helper()
 	entries, err := os.ReadDir("/proc")
 	check(t, err)
-	var children []int
 	for _, entry := range entries {
 		if pid, err := strconv.Atoi(entry.Name()); err == nil {
-			if parent, alive := liveParent(pid); alive && parent == s.process.Pid {
+			if parent, alive := liveParent(pid); alive && slices.Contains(parents, parent) {
 				children = append(children, pid)
 			}
 		}
 	}
-	// Two programs for each of three clusters, the hub and a runner.
-	if len(children) != 8 {
-		t.Fatalf("the sandbox has children %v, want 8", children)
-	}
 	return children
+}
+
+// descendants expects two programs for each of three clusters, the hub, a runner, and the databases with their own children.
+func (s *sandboxCommand) descendants(t *testing.T, databases int) []int {
+	t.Helper()
+	children := childrenOf(t, s.process.Pid)
+	if len(children) != 8+databases {
+		t.Fatalf("the sandbox has children %v, want %d", children, 8+databases)
+	}
+	backends := childrenOf(t, children...)
+	for _, pid := range backends {
+		if info, err := os.Stat(fmt.Sprint("/proc/", pid)); err == nil && info.Sys().(*syscall.Stat_t).Uid == 0 {
+			t.Errorf("the database's process %d runs as root", pid)
+		}
+	}
+	return append(children, backends...)
 }
 
 func noneAlive(pids []int) error {
@@ -54,7 +66,9 @@ func TestSandboxKeepsItsStateAndLeavesNoChildBehind(t *testing.T) {
 	t.Parallel()
 	// Longer than a socket's path may be, and awkward for a shell.
 	dir := filepath.Join(testDir(t), strings.Repeat("a long name ", 10)+"it's")
-	first := sandboxUp(t, dir)
+	first := sandboxUp(t, dir, "--postgresql=none")
+	orders := psql{dir, "acme-prod/orders-db"}
+	orders.fails(t, "only simulates its databases")
 	operator := first.kubectl
 	tenant := operator.as("tenant-acme-prod-db-cluster")
 
@@ -68,7 +82,7 @@ func TestSandboxKeepsItsStateAndLeavesNoChildBehind(t *testing.T) {
 			tenant.run(t, "get", "nodes,clusters.postgresql.cnpg.io", "-A", "-o", uids) +
 			operator.run(t, "config", "current-context")
 	}
-	before, children := identities(), first.children(t)
+	before, children := identities(), first.descendants(t, 0)
 
 	hubPID, err := os.ReadFile(filepath.Join(dir, "hub-0.pid"))
 	check(t, err)
@@ -89,9 +103,24 @@ func TestSandboxKeepsItsStateAndLeavesNoChildBehind(t *testing.T) {
 	admin.stdin(serviceManifest("after-restart", "db-cluster")).run(t, "apply", "-f", "-")
 	admin.run(t, "wait", "--for=condition=Ready", "managedservice/after-restart", "--timeout="+patience.String())
 
-	children = second.children(t)
+	// The folder's simulated service has become a real one.
+	check(t, expectEqual("1,2,3", orders.run(t, allOrders)))
+	orders.run(t, "DELETE FROM orders WHERE id = 2", "INSERT INTO orders VALUES (4, 'Umbrella', 1)")
+	children = second.descendants(t, 2)
 	if second.signal(t, syscall.SIGKILL) == nil {
 		t.Error("the sandbox had exited before SIGKILL")
 	}
 	eventually(t, "the children of a killed sandbox are dead", func() error { return noneAlive(children) })
+	orders.fails(t, "is not running")
+	if simulated := launchSandbox(t, dir, "--postgresql=none"); simulated.wait(t) == nil || !strings.Contains(simulated.output.String(), "has databases") {
+		t.Errorf("a folder with databases started without PostgreSQL:\n%s", simulated.output)
+	}
+
+	third := sandboxUp(t, dir)
+	check(t, expectEqual("1,3,4", orders.run(t, allOrders)))
+	children = third.descendants(t, 2)
+	if err := third.signal(t, syscall.SIGINT); err != nil {
+		t.Errorf("exit after Ctrl-C: %v\n%s", err, third.output)
+	}
+	check(t, noneAlive(children))
 }

@@ -46,7 +46,7 @@ spec:
 func TestAdminGrantsAClusterPlacesAServiceAndRevokes(t *testing.T) {
 	t.Parallel()
 	dir := testDir(t)
-	operator := sandboxUp(t, dir).kubectl
+	operator := sandboxUp(t, dir, "--postgresql=none").kubectl
 	acme, globex := operator.as("acme-prod-admin"), operator.as("globex-dev-admin")
 
 	expectRows(t, acme.run(t, "get", "dataplanes,servicedataplanegrants,dispositions,managedservices", "-n", "acme-prod"),

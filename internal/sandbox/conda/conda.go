@@ -38,7 +38,7 @@ func (p Prefix) Install(ctx context.Context, progress io.Writer, packages ...str
 			return err
 		}
 		fmt.Fprintf(progress, "Installing %s from conda-forge with %s\n", strings.Join(packages, " and "), name)
-		args := []string{"create", "--yes", "--quiet", "--prefix", string(p), "--override-channels", "--channel", "conda-forge"}
+		args := []string{"create", "--yes", "--prefix", string(p), "--override-channels", "--channel", "conda-forge"}
 		cmd := exec.CommandContext(ctx, tool, append(args, packages...)...)
 		cmd.Stdout, cmd.Stderr = progress, progress
 		if err := cmd.Run(); err != nil {
