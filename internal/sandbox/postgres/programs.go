@@ -102,7 +102,7 @@ func (s Source) fromConda(ctx context.Context) (Programs, error) {
 	return s.inspect(ctx, prefix.Bin())
 }
 
-// inspect runs the server as the user that will, who may be unable to enter the folder.
+// inspect runs the programs as the user that will, who may be unable to enter the folder.
 func (s Source) inspect(ctx context.Context, dir string) (p Programs, err error) {
 	if p.Dir, err = filepath.Abs(dir); err != nil {
 		return p, err
@@ -115,10 +115,17 @@ func (s Source) inspect(ctx context.Context, dir string) (p Programs, err error)
 	if p.User, err = unprivileged(); err != nil {
 		return p, err
 	}
-	output, err := process.Spec{Path: p.Path("postgres"), Args: []string{"--version"}, Dir: "/", User: p.User}.Command(ctx).Output()
-	match := versionPattern.FindStringSubmatch(string(output))
-	if err != nil || match == nil {
-		return p, errors.Join(fmt.Errorf("%s does not run as an unprivileged user", p.Path("postgres")), err)
+	try := func(name string, args ...string) (string, error) {
+		return run(ctx, process.Spec{Name: p.Path(name), Path: p.Path(name), Args: args, Dir: "/", User: p.User})
+	}
+	// This makes nothing, and fails where initdb would, as for a user ID that has no name.
+	if _, err := try("initdb", "--show", "--pgdata=/nonexistent"); err != nil {
+		return p, err
+	}
+	output, err := try("postgres", "--version")
+	match := versionPattern.FindStringSubmatch(output)
+	if match == nil {
+		return p, errors.Join(fmt.Errorf("%s does not tell its version", p.Path("postgres")), err)
 	}
 	p.Version = match[1]
 	p.Major, _ = strconv.Atoi(match[2]) // The pattern matched digits.
