@@ -1,12 +1,14 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"path/filepath"
 	"time"
 
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/internal/sandbox/cnpg"
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
@@ -18,44 +20,45 @@ const resumeTimeout = 30 * time.Second
 
 func (l layout) databases() string { return l.state("postgresql") }
 
-// findPostgreSQL returns nil if the sandbox is to simulate its databases. A folder
-// that has had real ones never does that, since their rows would be missing from its backups.
-func (s *Sandbox) findPostgreSQL(ctx context.Context) (*postgres.Programs, error) {
+// findPostgreSQL sets s.postgreSQL, unless the sandbox is to simulate its databases. A folder that
+// has had real ones never does that, since their rows would be missing from its backups.
+func (s *Sandbox) findPostgreSQL(ctx context.Context) error {
 	major, err := postgres.MajorIn(s.dir.databases())
 	switch {
 	case err != nil:
-		return nil, err
+		return err
 	case s.options.PostgreSQL == nil && major != 0:
-		return nil, fmt.Errorf("%s has databases, and cannot run without PostgreSQL; choose another --dir", s.dir)
+		return fmt.Errorf("%s has databases, and cannot run without PostgreSQL; choose another --dir", s.dir)
 	case s.options.PostgreSQL == nil:
-		return nil, nil
+		return nil
 	}
 	source := *s.options.PostgreSQL
-	source.Progress = s.options.Progress
-	if major != 0 {
-		source.Major = major
-	}
+	source.Major, source.Progress = cmp.Or(major, source.Major), s.options.Progress
 	programs, err := source.Find(ctx)
 	switch {
 	case err == nil:
-		return &programs, nil
+		s.postgreSQL = &programs
 	case major != 0:
-		return nil, fmt.Errorf("the databases in %s need PostgreSQL %d; install it, or choose another --dir: %w", s.dir, major, err)
-	case source != postgres.Source{Progress: source.Progress} || ctx.Err() != nil:
-		return nil, fmt.Errorf("find PostgreSQL: %w", err)
+		return fmt.Errorf("the databases in %s need PostgreSQL %d; install it, or choose another --dir: %w", s.dir, major, err)
+	case source.Dir != "" || source.Major != 0 || ctx.Err() != nil:
+		return fmt.Errorf("find PostgreSQL: %w", err)
 	}
-	return nil, nil
+	s.noPostgreSQL = err
+	return nil
 }
 
-func (s *Sandbox) openDatabases(programs *postgres.Programs) (err error) {
-	if programs == nil {
+func (s *Sandbox) openDatabases(context.Context) (err error) {
+	if s.noPostgreSQL != nil {
+		klog.FromContext(s.ctx).Error(s.noPostgreSQL, "Found no PostgreSQL that runs")
+	}
+	if s.postgreSQL == nil {
 		return nil
 	}
-	if s.databases, err = postgres.Open(s.dir.databases(), *programs); err != nil {
+	if s.databases, err = postgres.Open(s.dir.databases(), *s.postgreSQL); err != nil {
 		return err
 	}
 	s.cleanups.add(s.databases.Close)
-	return s.dir.link("psql", programs.Path("psql"))
+	return s.dir.link("psql", s.postgreSQL.Path("psql"))
 }
 
 // awaitDatabases is for a restart. One that does not come back must not keep the sandbox from starting.

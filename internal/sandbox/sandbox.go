@@ -1,6 +1,6 @@
-// Package sandbox runs servicehub on one machine: a management cluster, the hub,
-// and tenant clusters with their runners, all real programs on loopback, as PostgreSQL can be. It
-// plays Kube-DC, Cluster API, Kamaji, Sveltos, CloudNativePG and the network.
+// Package sandbox runs servicehub on one machine: a management cluster, the hub, tenant clusters
+// with their runners, and PostgreSQL if it is wanted, all real programs on loopback.
+// It plays Kube-DC, Cluster API, Kamaji, Sveltos, CloudNativePG and the network.
 //
 // A stand-in acts once per object and never repairs drift, so that users and
 // tests can break things and see how the hub reacts.
@@ -35,8 +35,11 @@ type Sandbox struct {
 	definitions crds.Set
 	authorities authorities
 	kubeconfig  *kubeconfigFile
-	// databases is nil if they are simulated.
-	databases *postgres.Host
+
+	// postgreSQL and databases are nil if the databases are simulated. noPostgreSQL is why a search found none.
+	postgreSQL   *postgres.Programs
+	noPostgreSQL error
+	databases    *postgres.Host
 
 	proxy       *network.Proxy
 	etcd        *embed.Etcd
@@ -88,15 +91,14 @@ func (s *Sandbox) start(ctx context.Context) (err error) {
 	if s.programs, err = s.options.kubernetes().Fetch(ctx); err != nil {
 		return err
 	}
-	postgreSQL, err := s.findPostgreSQL(ctx)
-	if err != nil {
+	if err := s.findPostgreSQL(ctx); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	for _, step := range []func(context.Context) error{
 		s.prepareDir,
-		func(context.Context) error { return s.openDatabases(postgreSQL) },
+		s.openDatabases,
 		s.prepareHubStore,
 		s.startNetwork,
 		s.startEtcd,

@@ -2,11 +2,11 @@ package sandbox
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/servicehub/servicehub/artifacts"
-	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 )
 
@@ -22,6 +22,7 @@ const (
 	servicesGroup   = "services.kube-dc.com"
 	servicesVersion = "v1alpha1"
 	family          = "postgresql"
+	rowsTimeout     = 90 * time.Second
 	catalogTimeout  = 30 * time.Second
 )
 
@@ -101,24 +102,39 @@ func (s *Sandbox) seedService(ctx context.Context) error {
 const demoRows = `CREATE TABLE IF NOT EXISTS orders (id integer PRIMARY KEY, customer text NOT NULL, total numeric(8, 2) NOT NULL);
 INSERT INTO orders VALUES (1, 'Globex', 120.00), (2, 'Initech', 75.50), (3, 'Hooli', 310.25) ON CONFLICT DO NOTHING`
 
-// seedRows runs at the first start that has real databases. By then the service may be gone or broken, and then it stays as it is.
+// seedRows runs at the first start that has real databases. By then the user may have changed or broken the service, which must not stop the sandbox.
 func (s *Sandbox) seedRows(ctx context.Context) error {
 	if s.options.Seed != SeedDemo || s.databases == nil || !s.options.registers() {
 		return nil
 	}
 	return once(s.dir.state("rows-seeded"), func() error {
-		service, err := s.management.Get(ctx, servicesKind("ManagedService"), GrantedProject, DemoService)
-		if err != nil || kube.Condition(service, "Ready")["status"] != "True" {
-			return apiresult.IgnoreNotFound(err)
-		}
 		s.say("Binding %s and writing its rows", DemoService)
-		if err := s.management.Ensure(ctx, servicesKind("ServiceBinding").New(GrantedProject, DemoService, kube.Fields{"spec": kube.Fields{
-			"serviceRef": kube.Fields{"name": DemoService}, "role": "owner", "consumer": kube.Fields{"namespace": "default"},
-		}})); err != nil {
-			return err
+		attempt, cancel := context.WithTimeout(ctx, rowsTimeout)
+		defer cancel()
+		if err := s.writeDemoRows(attempt); err != nil && ctx.Err() == nil {
+			s.say("%s gets no rows: %v", DemoService, err)
 		}
-		return kube.Until(ctx, func() error { return s.query(ctx, GrantedProject, DemoService, demoRows) })
+		return ctx.Err()
 	})
+}
+
+func (s *Sandbox) writeDemoRows(ctx context.Context) error {
+	if _, err := s.management.Get(ctx, servicesKind("ManagedService"), GrantedProject, DemoService); err != nil {
+		return err
+	}
+	kind := servicesKind("ServiceBinding")
+	if err := s.management.Ensure(ctx, kind.New(GrantedProject, DemoService, kube.Fields{"spec": kube.Fields{
+		"serviceRef": kube.Fields{"name": DemoService}, "role": "owner", "consumer": kube.Fields{"namespace": "default"},
+	}})); err != nil {
+		return err
+	}
+	binding, err := s.management.Get(ctx, kind, GrantedProject, DemoService)
+	if err != nil {
+		return err
+	} else if kube.String(binding, "spec", "serviceRef", "name") != DemoService || kube.String(binding, "spec", "role") != "owner" {
+		return errors.New("the binding of its name is not its owner's")
+	}
+	return kube.Until(ctx, func() error { return s.query(ctx, GrantedProject, DemoService, demoRows) })
 }
 
 func (s *Sandbox) query(ctx context.Context, project, binding, statements string) error {

@@ -42,6 +42,7 @@ func TestTheSandboxRunsARealDatabase(t *testing.T) {
 		t.Run("a commit waits for the standby, which serves reads", r.replicates) &&
 		t.Run("a restore has the rows of its backup", r.restoresWhole) &&
 		t.Run("settings take effect, with a restart only where they need one", r.takesSettings) &&
+		t.Run("a full volume stops the database until it has grown", r.fillsUp) &&
 		t.Run("a restore to a time has the rows from before it", r.restoresToATime) &&
 		t.Run("a restore to a time that the archive does not reach fails", r.failsPastTheArchive) &&
 		t.Run("a lost volume is not replaced by an empty database", r.losesItsVolume) &&
@@ -146,6 +147,15 @@ func (r *databaseRig) takesSettings(t *testing.T) {
 	owner.awaits(t, "SHOW max_connections", "150")
 	r.psql("standby").awaits(t, "SHOW max_connections", "150")
 	r.awaitReady(t)
+}
+
+func (r *databaseRig) fillsUp(t *testing.T) {
+	r.fill(t, "20Gi")
+	r.awaitFalse(t, v1alpha1.ConditionEngineReady, "DiskFull")
+	r.psql("orders").fails(t, "no instance is ready", allOrders)
+	r.expand(t, r.service, "40Gi")
+	r.awaitReady(t)
+	check(t, expectEqual("1,2", r.psql("orders").run(t, allOrders)))
 }
 
 // nextSecond returns once the database's clock has passed a whole second, since a target time has no fraction.

@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -44,7 +45,7 @@ func TestTheWalkThroughWorksAsWritten(t *testing.T) {
 	shell := exec.CommandContext(ctx, "bash", "-c", script)
 	// A kubectl that is still waiting would keep the output open.
 	shell.WaitDelay = time.Second
-	shell.Env = append(p.env.kubectl().command(t.Context()).Env, sandbox.DirVariable+"="+p.env.Dir())
+	shell.Env = slices.Concat(p.env.kubectl().command(t.Context()).Env, []string{sandbox.DirVariable + "=" + p.env.Dir(), "PSQLRC=/dev/null", "LC_ALL=C"})
 	output := p.env.kubectl().runWithPlugin(t, shell, 0).stdout
 	// psql pads a table's header with a space that the guide does not show.
 	if !regexp.MustCompile(promised).MatchString(strings.ReplaceAll(output, " \n", "\n")) {

@@ -21,7 +21,9 @@ func (p psql) try(t *testing.T, statements ...string) (string, error) {
 	for _, statement := range statements {
 		args = append(args, "--command", statement)
 	}
-	output, err := exec.CommandContext(deadline(t), filepath.Join(sandboxtest.BinDir, "sandbox"), args...).CombinedOutput()
+	cmd := exec.CommandContext(deadline(t), filepath.Join(sandboxtest.BinDir, "sandbox"), args...)
+	cmd.Env = append(cmd.Environ(), "LC_ALL=C")
+	output, err := cmd.CombinedOutput()
 	if err != nil {
 		err = fmt.Errorf("sandbox psql %s %q: %w: %s", p.binding, statements, err, output)
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -37,6 +38,7 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 	}
 	var instances []instance
 	var names []string
+	var failures []error
 	ready, phase := 0, phaseHealthy
 	// An instance that a scale-in has not removed yet runs on.
 	for n := 1; n <= len(instancesOf(cluster)) || o.exists(ctx, cluster, instanceName(cluster, n)); n++ {
@@ -44,9 +46,9 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 		if err != nil {
 			return err
 		}
-		instances, names = append(instances, i), append(names, i.pod.GetName())
+		instances, names, failures = append(instances, i), append(names, i.pod.GetName()), append(failures, i.failure)
 		switch {
-		case i.waiting() == "":
+		case i.ready():
 			ready++
 		case i.waiting() == crashLooping:
 			phase = "Not enough disk space"
@@ -54,11 +56,11 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 			phase = "Waiting for the instances to become active"
 		}
 	}
-	if primary := instances[0]; primary.database != nil && primary.waiting() == "" {
+	primary := instances[0]
+	serves := primary.database != nil && primary.ready()
+	if serves {
 		// Only now is it known how many standbys a commit can wait for.
-		if err := o.runDatabase(ctx, cluster, primary, nil, ready-1); err != nil {
-			return err
-		}
+		failures = append(failures, o.runDatabase(ctx, cluster, primary, nil, ready-1))
 	}
 	// Like the operator, it grows no volume and replaces no pod while an instance is down.
 	if phase == phaseHealthy {
@@ -68,17 +70,17 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 			phase = "Upgrading cluster"
 		}
 	}
-	passwords, err := o.takePasswords(ctx, cluster, instances[0])
+	passwords, err := o.takePasswords(ctx, cluster, primary)
 	if err != nil {
 		return err
 	}
 	name, systemID := cluster.GetName(), kube.String(cluster, "status", "systemID")
-	if primary := instances[0]; systemID == "" && primary.database != nil && primary.waiting() == "" {
+	if serves && systemID == "" {
 		if systemID, err = primary.database.SystemID(ctx); err != nil {
 			return err
 		}
 	}
-	return o.client.SetStatus(ctx, cluster, kube.Fields{
+	err = o.client.SetStatus(ctx, cluster, kube.Fields{
 		"systemID":           systemID,
 		"phase":              phase,
 		"phaseReason":        nil,
@@ -97,6 +99,7 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 		"managedRolesStatus": kube.Fields{"passwordStatus": passwords},
 		"conditions":         o.conditionsOf(cluster),
 	})
+	return errors.Join(append(failures, err)...)
 }
 
 // provideAccess makes the Secrets and the Services. The Cluster's status names them once they exist.

@@ -124,7 +124,7 @@ func (o *Operator) Resumed(ctx context.Context) error {
 
 // removeUnclaimed destroys the data of every claim that is gone.
 func (o *Operator) removeUnclaimed(ctx context.Context) error {
-	// A folder is made after its claim, so one that is older than the list and not in it has lost its claim.
+	// The folders are read before the claims. The other way round, a new claim's folder could be taken for that of a deleted one.
 	volumes, err := o.databases.Host.List(o.databases.Dir)
 	if err != nil || len(volumes) == 0 {
 		return err

@@ -45,9 +45,15 @@ type instance struct {
 	pod, claim *kube.Object
 	// database is nil if the operator runs none.
 	database *database
+	// failure is why the database does not run as the Cluster asks.
+	failure error
 }
 
-// waiting is empty for an instance that runs.
+func (i instance) ready() bool {
+	return kube.Condition(i.pod, string(corev1.PodReady))["status"] == string(corev1.ConditionTrue)
+}
+
+// waiting is empty for an instance whose container runs.
 func (i instance) waiting() string {
 	statuses, _, _ := unstructured.NestedSlice(i.pod.Object, "status", "containerStatuses")
 	return kube.String(firstOf(statuses), "state", "waiting", "reason")
@@ -131,19 +137,22 @@ func (o *Operator) runInstance(ctx context.Context, cluster *kube.Object, name s
 	case waiting != "":
 		i.database.Stop()
 	case len(earlier) == 0:
-		err = o.runDatabase(ctx, cluster, i, nil, int(readyBefore-1))
-	case earlier[0].waiting() == "":
-		err = o.runDatabase(ctx, cluster, i, earlier[0].database, 0)
-	}
-	if err != nil || waiting == "" && kube.Condition(i.pod, string(corev1.PodReady)) != nil {
-		return i, err
+		i.failure = o.runDatabase(ctx, cluster, i, nil, int(readyBefore-1))
+	case earlier[0].ready():
+		i.failure = o.runDatabase(ctx, cluster, i, earlier[0].database, 0)
 	}
 	state, ready := kube.Fields{"running": kube.Fields{}}, corev1.ConditionTrue
 	if waiting != "" {
-		state, ready = kube.Fields{"waiting": kube.Fields{"reason": waiting}}, corev1.ConditionFalse
+		state = kube.Fields{"waiting": kube.Fields{"reason": waiting}}
+	}
+	if waiting != "" || i.database != nil && !i.database.Running() {
+		ready = corev1.ConditionFalse
+	}
+	if waiting == "" && kube.Condition(i.pod, string(corev1.PodReady))["status"] == string(ready) {
+		return i, nil
 	}
 	status := kube.Fields{
-		"phase": "Running", "podIP": network.Loopback, "conditions": []kube.Fields{{"type": corev1.PodReady, "status": ready}},
+		"phase": "Running", "podIP": network.Loopback, "conditions": []any{kube.Fields{"type": string(corev1.PodReady), "status": string(ready)}},
 		"containerStatuses": []any{kube.Fields{"name": "postgres", "state": state}},
 	}
 	i.pod.Object["status"] = status

@@ -14,7 +14,7 @@ import (
 // takePasswords returns, for each managed role, the version of the Secret that its password came from.
 func (o *Operator) takePasswords(ctx context.Context, cluster *kube.Object, primary instance) (kube.Fields, error) {
 	spec, err := specOf(cluster)
-	if err != nil || primary.database != nil && primary.waiting() != "" {
+	if err != nil || primary.database != nil && !primary.ready() {
 		return kube.Fields{}, err
 	}
 	taken := kube.Fields{}

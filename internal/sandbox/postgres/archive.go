@@ -112,7 +112,7 @@ func (s *Server) Restore(ctx context.Context, r Recovery, c Config) error {
 	defer s.mu.Unlock()
 	return s.fill(func(draft string) error {
 		base := r.Archive.base(filepath.Base(r.BackupID))
-		if _, err := run(ctx, s.host.program("cp", "-Rp", s.host.path(base), s.host.path(draft))); err != nil {
+		if _, err := s.host.program("cp", "-Rp", s.host.path(base), s.host.path(draft)).Output(ctx); err != nil {
 			return err
 		}
 		settings, err := s.recoverySettings(ctx, draft, r, c)
@@ -157,7 +157,7 @@ func (s *Server) recoverySettings(ctx context.Context, data string, r Recovery, 
 	} else {
 		settings["recovery_target_time"] = r.Time.UTC().Format("2006-01-02 15:04:05.999999+00")
 	}
-	control, err := run(ctx, s.host.program(s.host.Programs.Path("pg_controldata"), s.host.path(data)))
+	control, err := s.host.program(s.host.Programs.Path("pg_controldata"), s.host.path(data)).Output(ctx)
 	for _, match := range controlSetting.FindAllStringSubmatch(control, -1) {
 		name := replayLimits[match[1]]
 		had, _ := strconv.Atoi(match[2])

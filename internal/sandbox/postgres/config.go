@@ -30,7 +30,9 @@ hostssl all all 127.0.0.1/32 scram-sha-256
 `
 
 // defaults are CloudNativePG's, where they differ from PostgreSQL's in a way that a service can notice.
-var defaults = map[string]string{"archive_timeout": "5min", "max_worker_processes": "32", "max_replication_slots": "32", "wal_level": "logical"}
+var defaults = map[string]string{
+	"archive_timeout": "5min", "max_worker_processes": "32", "max_replication_slots": "32", "wal_level": "logical", "wal_keep_size": "512MB",
+}
 
 func (s *Server) settingsFor(c Config) map[string]string {
 	settings := maps.Clone(defaults)
@@ -41,11 +43,14 @@ func (s *Server) settingsFor(c Config) map[string]string {
 		// A killed server would leave the other kinds of memory behind, outside the sandbox's folder.
 		"dynamic_shared_memory_type":  "mmap",
 		"wal_retrieve_retry_interval": "200ms",
-		"wal_keep_size":               "64MB",
 		"synchronous_standby_names":   c.SynchronousStandbys,
 		"archive_mode":                "on",
 		"archive_command":             "true",
 	})
+	// Barman needs no WAL sender, but pg_basebackup does.
+	if settings["max_wal_senders"] == "0" {
+		settings["max_wal_senders"] = "1"
+	}
 	switch {
 	case c.ArchiveRefused:
 		settings["archive_command"] = "false"

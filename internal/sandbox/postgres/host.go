@@ -1,15 +1,12 @@
 package postgres
 
 import (
-	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/servicehub/servicehub/internal/sandbox/process"
@@ -140,13 +137,4 @@ func (h *Host) program(path string, args ...string) process.Spec {
 		Name: filepath.Base(path), Path: path, Args: args, Dir: "/", User: h.Programs.User, Files: []*os.File{h.dir},
 		Env: []string{"LC_ALL=C", "HOME=/nonexistent", "PGPASSWORD=" + h.record.Password},
 	}
-}
-
-// run returns what a program prints, once it has ended.
-func run(ctx context.Context, program process.Spec) (string, error) {
-	output, err := program.Command(ctx).CombinedOutput()
-	if err != nil {
-		return "", fmt.Errorf("%s: %w: %s", program.Name, err, strings.TrimSpace(string(output)))
-	}
-	return string(output), nil
 }

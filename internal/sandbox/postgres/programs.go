@@ -54,12 +54,19 @@ func (s Source) Find(ctx context.Context) (Programs, error) {
 	if s.Dir != "" {
 		return s.inspect(ctx, s.Dir)
 	}
+	var passedOver []error
 	for _, dir := range machineFolders(ctx) {
-		if programs, err := s.inspect(ctx, dir); err == nil {
+		programs, err := s.inspect(ctx, dir)
+		if err == nil {
 			return programs, nil
 		}
+		passedOver = append(passedOver, err)
 	}
-	return s.fromConda(ctx)
+	programs, err := s.fromConda(ctx)
+	if err != nil {
+		return Programs{}, errors.Join(append(passedOver, err)...)
+	}
+	return programs, nil
 }
 
 func machineFolders(ctx context.Context) (dirs []string) {
@@ -116,7 +123,7 @@ func (s Source) inspect(ctx context.Context, dir string) (p Programs, err error)
 		return p, err
 	}
 	try := func(name string, args ...string) (string, error) {
-		return run(ctx, process.Spec{Name: p.Path(name), Path: p.Path(name), Args: args, Dir: "/", User: p.User})
+		return process.Spec{Name: p.Path(name), Path: p.Path(name), Args: args, Dir: "/", User: p.User}.Output(ctx)
 	}
 	// This makes nothing, and fails where initdb would, as for a user ID that has no name.
 	if _, err := try("initdb", "--show", "--pgdata=/nonexistent"); err != nil {

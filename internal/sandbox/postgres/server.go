@@ -83,8 +83,8 @@ func (s *Server) Initialize(ctx context.Context) error {
 			return err
 		}
 		// Small WAL segments keep the archives small.
-		_, err := run(ctx, s.host.program(s.host.Programs.Path("initdb"), "--pgdata="+s.host.path(draft), "--username="+superuser, "--pwfile="+s.host.path(password),
-			"--auth=scram-sha-256", "--locale=C", "--encoding=UTF8", "--wal-segsize=1", "--no-sync"))
+		_, err := s.host.program(s.host.Programs.Path("initdb"), "--pgdata="+s.host.path(draft), "--username="+superuser, "--pwfile="+s.host.path(password),
+			"--auth=scram-sha-256", "--locale=C", "--encoding=UTF8", "--wal-segsize=1", "--no-sync").Output(ctx)
 		return errors.Join(err, s.host.Remove(password))
 	})
 }
@@ -108,7 +108,7 @@ func (s *Server) Run(ctx context.Context, c Config) error {
 		}
 		s.stop()
 	}
-	// A standby is copied anew at each start, so it never lacks WAL or has lower limits than its primary.
+	// A standby is copied anew at each start, so it needs no old WAL, and starts whatever limits the primary had before.
 	if c.Primary != nil {
 		if err := s.fill(func(draft string) error {
 			return errors.Join(c.Primary.copyTo(ctx, draft, "--wal-method=stream"), s.host.write(filepath.Join(draft, "standby.signal"), nil))
@@ -166,13 +166,20 @@ func (s *Server) start(ctx context.Context, data string, settings map[string]str
 
 func (s *Server) copyTo(ctx context.Context, dir, walMethod string, more ...string) error {
 	args := []string{"--dbname=" + s.connection(), "--pgdata=" + s.host.path(dir), walMethod, "--checkpoint=fast", "--no-sync", "--no-manifest"}
-	_, err := run(ctx, s.host.program(s.host.Programs.Path("pg_basebackup"), append(args, more...)...))
+	_, err := s.host.program(s.host.Programs.Path("pg_basebackup"), append(args, more...)...).Output(ctx)
 	return err
 }
 
 // connection is for the superuser. The programs have its password in their environment.
 func (s *Server) connection() string {
 	return fmt.Sprintf("host=%s port=%s user=%s dbname=postgres sslmode=disable options='%s'", network.Loopback, s.Port, superuser, unlimited)
+}
+
+// Running reports whether the server has started, and has not been stopped.
+func (s *Server) Running() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.process != nil
 }
 
 // Stop ends the server until the next Run.

@@ -52,7 +52,7 @@ type Role struct {
 func (s *Server) Provide(ctx context.Context, roles []Role, database, owner string) error {
 	return s.session(ctx, func(conn *pgx.Conn) error {
 		var err error
-		// These statements take no parameters, so the server's format function quotes the values. Its query returns no row to skip one.
+		// execute runs the statements that a query returns. They cannot take parameters, so the query quotes the values into them.
 		execute := func(query string, args ...any) {
 			var statements []string
 			if err == nil {

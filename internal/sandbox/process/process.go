@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"runtime"
 	"slices"
 	"strconv"
@@ -38,16 +37,6 @@ type Spec struct {
 	User *syscall.Credential
 	// Files are open in the program, from descriptor 3 on.
 	Files []*os.File
-}
-
-// Command returns the program as a command that nothing supervises.
-func (s Spec) Command(ctx context.Context) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, s.Path, s.Args...)
-	cmd.Dir, cmd.Env, cmd.ExtraFiles = s.Dir, append(inheritedEnv(), s.Env...), s.Files
-	// With a process group of its own, Ctrl-C reaches only the parent, which chooses the order of shutdown.
-	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Credential: s.User}
-	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
-	return cmd
 }
 
 // Process is a supervised program. One that dies is started again.
@@ -210,7 +199,7 @@ func (p *Process) launch() (<-chan struct{}, error) {
 	}
 	defer log.Close()
 
-	cmd := spec.Command(context.Background())
+	cmd := spec.command(context.Background())
 	cmd.Stdout, cmd.Stderr = log, log
 	release, err := startTied(cmd)
 	if err != nil {
