@@ -75,10 +75,8 @@ func (o *Operator) restore(ctx context.Context, cluster *kube.Object, spec clust
 }
 
 func restoreJob(cluster *kube.Object) *kube.Object {
-	job := childOf(cluster, jobKind.Kind, instanceName(cluster, 1)+"-full-recovery", kube.Fields{"spec": kube.Fields{"template": kube.Fields{"spec": kube.Fields{
+	return childOf(cluster, jobKind, instanceName(cluster, 1)+"-full-recovery", kube.Fields{"spec": kube.Fields{"template": kube.Fields{"spec": kube.Fields{
 		"restartPolicy": "Never",
 		"containers":    []kube.Fields{{"name": "full-recovery", "image": imageOf(cluster), "resources": resourcesOf(cluster)}},
 	}}}})
-	job.SetAPIVersion(jobKind.Group + "/" + jobKind.Version)
-	return job
 }

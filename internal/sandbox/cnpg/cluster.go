@@ -156,8 +156,8 @@ func instanceName(cluster *kube.Object, n int) string {
 
 func now() string { return time.Now().UTC().Format(time.RFC3339) }
 
-func childOf(cluster *kube.Object, kind, name string, fields kube.Fields) *kube.Object {
-	child := kube.Core(kind).New(cluster.GetNamespace(), name, fields)
+func childOf(cluster *kube.Object, kind kube.Kind, name string, fields kube.Fields) *kube.Object {
+	child := kind.New(cluster.GetNamespace(), name, fields)
 	child.SetLabels(map[string]string{clusterLabel: cluster.GetName()})
 	return kube.ControlledBy(cluster, child)
 }
@@ -168,20 +168,16 @@ func secretsOf(cluster *kube.Object) ([]*kube.Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	secrets := []*kube.Object{childOf(cluster, "Secret", name+"-ca", kube.Fields{
+	secrets := []*kube.Object{childOf(cluster, kube.Core("Secret"), name+"-ca", kube.Fields{
 		"data": kube.Fields{"ca.crt": authority.Cert, "ca.key": authority.Key},
 	})}
-	bootstrap := func(path ...string) string {
-		return cmp.Or(
-			kube.String(cluster, append([]string{"spec", "bootstrap", "initdb"}, path...)...),
-			kube.String(cluster, append([]string{"spec", "bootstrap", "recovery"}, path...)...))
+	spec, err := specOf(cluster)
+	app := spec.application()
+	if err != nil || app.Secret.Name != "" {
+		return secrets, err
 	}
-	if bootstrap("secret", "name") != "" {
-		return secrets, nil
-	}
-	database := cmp.Or(bootstrap("database"), "app")
-	user, password, host := cmp.Or(bootstrap("owner"), database), rand.Text(), name+"-rw"
-	return append(secrets, childOf(cluster, "Secret", name+"-app", kube.Fields{
+	database, user, password, host := app.Database, app.Owner, rand.Text(), name+"-rw"
+	return append(secrets, childOf(cluster, kube.Core("Secret"), name+"-app", kube.Fields{
 		"type": "kubernetes.io/basic-auth",
 		"stringData": kube.Fields{
 			"username": user, "user": user, "password": password,
@@ -199,7 +195,7 @@ func servicesOf(cluster *kube.Object) []*kube.Object {
 		if role != "" {
 			selector["cnpg.io/instanceRole"] = role
 		}
-		services = append(services, childOf(cluster, "Service", cluster.GetName()+suffix, kube.Fields{
+		services = append(services, childOf(cluster, kube.Core("Service"), cluster.GetName()+suffix, kube.Fields{
 			"spec": kube.Fields{"selector": selector, "ports": []kube.Fields{{"name": "postgres", "port": port}}},
 		}))
 	}

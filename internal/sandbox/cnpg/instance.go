@@ -111,7 +111,8 @@ func requestOf(claim *kube.Object) string {
 	return kube.String(claim, "spec", "resources", "requests", "storage")
 }
 
-// runInstance makes what is missing of an instance, and changes nothing that it has. The primary comes first, and so has no earlier one.
+// runInstance makes what is missing of an instance, and runs its database. It leaves an outdated pod or claim to rollOut.
+// earlier has the instances before this one, of which the first is the primary.
 func (o *Operator) runInstance(ctx context.Context, cluster *kube.Object, name string, earlier []instance) (i instance, err error) {
 	if i.claim, err = o.provideVolume(ctx, cluster, name); err != nil {
 		return i, err
@@ -163,7 +164,7 @@ func (o *Operator) runInstance(ctx context.Context, cluster *kube.Object, name s
 func (o *Operator) provideVolume(ctx context.Context, cluster *kube.Object, name string) (*kube.Object, error) {
 	claim, err := o.client.Get(ctx, claimKind, cluster.GetNamespace(), name)
 	if apierrors.IsNotFound(err) {
-		claim = childOf(cluster, claimKind.Kind, name, kube.Fields{"spec": kube.Fields{
+		claim = childOf(cluster, claimKind, name, kube.Fields{"spec": kube.Fields{
 			"accessModes":      []string{"ReadWriteOnce"},
 			"storageClassName": storageField(cluster, "storageClass", "standard"),
 			"resources":        kube.Fields{"requests": kube.Fields{"storage": storageField(cluster, "size", "1Gi")}},
@@ -194,7 +195,7 @@ func (o *Operator) providePod(ctx context.Context, cluster *kube.Object, name st
 	if db != nil {
 		ports = append(ports, kube.Fields{"name": PortName, "containerPort": db.Port})
 	}
-	pod := childOf(cluster, podKind.Kind, name, kube.Fields{"spec": kube.Fields{"initContainers": sidecarsOf(cluster), "containers": []kube.Fields{{
+	pod := childOf(cluster, podKind, name, kube.Fields{"spec": kube.Fields{"initContainers": sidecarsOf(cluster), "containers": []kube.Fields{{
 		"name": "postgres", "image": imageOf(cluster), "resources": resourcesOf(cluster), "ports": ports,
 	}}}})
 	labels, role := pod.GetLabels(), "replica"

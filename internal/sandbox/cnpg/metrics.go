@@ -78,7 +78,7 @@ func (o *Operator) gauges(ctx context.Context, instance cache.ObjectName, cluste
 // measure runs the Cluster's queries on the claim's real server. Like the operator, it leaves out one that fails.
 func (o *Operator) measure(ctx context.Context, claim *kube.Object, source corev1.SecretKeySelector) map[string]int64 {
 	db := o.databaseOn(claim)
-	if db == nil || !db.Up(ctx) {
+	if db == nil || db.Ping(ctx) != nil {
 		return map[string]int64{"collector_up": 0}
 	}
 	gauges := map[string]int64{"collector_up": 1}

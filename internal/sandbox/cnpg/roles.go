@@ -33,8 +33,8 @@ func (o *Operator) takePasswords(ctx context.Context, cluster *kube.Object, prim
 		roles = append(roles, role)
 	}
 	if db, wanted := primary.database, fmt.Sprintf("%q", roles); db != nil && db.roles != wanted {
-		name, owner := spec.application()
-		if err := db.Provide(ctx, roles, name, owner); err != nil {
+		app := spec.application()
+		if err := db.Provide(ctx, roles, app.Database, app.Owner); err != nil {
 			return nil, err
 		}
 		db.roles = wanted

@@ -50,8 +50,9 @@ type clusterSpec struct {
 }
 
 type application struct {
-	Database string `json:"database"`
-	Owner    string `json:"owner"`
+	Database string                      `json:"database"`
+	Owner    string                      `json:"owner"`
+	Secret   corev1.LocalObjectReference `json:"secret"`
 }
 
 // location names an archive, in the Cluster itself or through the plugin. It may name none.
@@ -70,16 +71,19 @@ type plugin struct {
 
 func specOf(cluster *kube.Object) (spec clusterSpec, err error) {
 	fields, _ := cluster.Object["spec"].(kube.Fields)
-	return spec, runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &spec)
+	err = runtime.DefaultUnstructuredConverter.FromUnstructured(fields, &spec)
+	return spec, err
 }
 
-func (s clusterSpec) application() (database, owner string) {
+// application has the operator's defaults.
+func (s clusterSpec) application() application {
 	app := s.Bootstrap.InitDB
 	if s.Bootstrap.Recovery != nil {
 		app = s.Bootstrap.Recovery.application
 	}
-	database = cmp.Or(app.Database, "app")
-	return database, cmp.Or(app.Owner, database)
+	app.Database = cmp.Or(app.Database, "app")
+	app.Owner = cmp.Or(app.Owner, app.Database)
+	return app
 }
 
 func (s clusterSpec) archive() location {

@@ -51,7 +51,8 @@ func readRecord(dir string) (r record, err error) {
 	} else if err != nil {
 		return r, err
 	}
-	return r, json.Unmarshal(data, &r)
+	err = json.Unmarshal(data, &r)
+	return r, err
 }
 
 // Open makes the folder if it is new.

@@ -116,7 +116,7 @@ func (s *Server) Run(ctx context.Context, c Config) error {
 			return err
 		}
 	}
-	return s.start(ctx, s.data(), settings, s.ping)
+	return s.start(ctx, s.data(), settings, s.Ping)
 }
 
 // reload reports whether that was enough for the server to take on the settings.

@@ -22,7 +22,8 @@ func ask[T any](ctx context.Context, s *Server, query string, args ...any) (answ
 	return answer, err
 }
 
-func (s *Server) ping(ctx context.Context) error {
+// Ping fails unless the server takes a connection.
+func (s *Server) Ping(ctx context.Context) error {
 	return s.session(ctx, func(*pgx.Conn) error { return nil })
 }
 
@@ -39,42 +40,51 @@ func (s *Server) Measure(ctx context.Context, query string) (numbers map[string]
 	return numbers, err
 }
 
-// Up reports whether the server takes a connection.
-func (s *Server) Up(ctx context.Context) bool { return s.ping(ctx) == nil }
-
 // Role is a database user. One without a password cannot log in.
 type Role struct {
 	Name, Password string
 	MemberOf       []string
 }
 
+// generator is a query that returns statements. Those cannot take parameters, so the query quotes its own into them.
+type generator struct {
+	query string
+	args  []any
+}
+
+func generate(query string, args ...any) generator { return generator{query, args} }
+
+func (g generator) execute(ctx context.Context, conn *pgx.Conn) error {
+	rows, _ := conn.Query(ctx, g.query, g.args...) // CollectRows returns the error.
+	statements, err := pgx.CollectRows(rows, pgx.RowTo[string])
+	if err != nil {
+		return err
+	}
+	for _, statement := range statements {
+		if _, err := conn.Exec(ctx, statement); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // Provide makes or updates the roles, and makes the database unless it exists.
 func (s *Server) Provide(ctx context.Context, roles []Role, database, owner string) error {
+	const createRole = "SELECT format('CREATE ROLE %I', $1::text) WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = $1)"
+	steps := []generator{generate(createRole, owner)}
+	for _, role := range roles {
+		steps = append(steps,
+			generate(createRole, role.Name),
+			generate("SELECT format('ALTER ROLE %I LOGIN PASSWORD %L', $1::text, nullif($2::text, ''))", role.Name, role.Password),
+			generate("SELECT format('GRANT %I TO %I', unnest($1::text[]), $2::text)", role.MemberOf, role.Name))
+	}
+	steps = append(steps,
+		generate("SELECT format('CREATE DATABASE %I OWNER %I', $1::text, $2::text) WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = $1)", database, owner))
 	return s.session(ctx, func(conn *pgx.Conn) error {
-		var err error
-		// execute runs the statements that a query returns. They cannot take parameters, so the query quotes the values into them.
-		execute := func(query string, args ...any) {
-			var statements []string
-			if err == nil {
-				rows, _ := conn.Query(ctx, query, args...) // CollectRows returns the error.
-				statements, err = pgx.CollectRows(rows, pgx.RowTo[string])
+		for _, step := range steps {
+			if err := step.execute(ctx, conn); err != nil {
+				return fmt.Errorf("provide the database and its roles: %w", err)
 			}
-			for _, statement := range statements {
-				if err == nil {
-					_, err = conn.Exec(ctx, statement)
-				}
-			}
-		}
-		const createRole = "SELECT format('CREATE ROLE %I', $1::text) WHERE NOT EXISTS (SELECT FROM pg_roles WHERE rolname = $1)"
-		execute(createRole, owner)
-		for _, role := range roles {
-			execute(createRole, role.Name)
-			execute("SELECT format('ALTER ROLE %I LOGIN PASSWORD %L', $1::text, nullif($2::text, ''))", role.Name, role.Password)
-			execute("SELECT format('GRANT %I TO %I', unnest($1::text[]), $2::text)", role.MemberOf, role.Name)
-		}
-		execute("SELECT format('CREATE DATABASE %I OWNER %I', $1::text, $2::text) WHERE NOT EXISTS (SELECT FROM pg_database WHERE datname = $1)", database, owner)
-		if err != nil {
-			return fmt.Errorf("provide the database and its roles: %w", err)
 		}
 		return nil
 	})
