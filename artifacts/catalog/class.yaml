@@ -36,6 +36,11 @@ spec:
             type: integer
             minimum: 1
             maximum: 3650
+          verifyEveryDays:
+            description: Days between two trial restores of the newest backup. 0, the default, is never.
+            type: integer
+            minimum: 0
+            maximum: 3650
           store:
             description: A bucket of your own. Not supported on tenant clusters.
             type: object

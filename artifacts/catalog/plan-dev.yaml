@@ -35,8 +35,8 @@ spec:
     retentionDays: 7
     pitr: true
   operations:
-    allowed: [Backup, RestoreToNew, ExpandStorage, Resize, RotateCredentials, MinorUpgrade]
-    autoApprove: [Backup, RestoreToNew, ExpandStorage, Resize, RotateCredentials]
+    allowed: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Resize, RotateCredentials, MinorUpgrade]
+    autoApprove: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Resize, RotateCredentials]
   maintenance: {day: Sunday, startHour: 3, durationMinutes: 120}
   support:
     responsibilityText: >-

@@ -35,8 +35,8 @@ spec:
     retentionDays: 30
     pitr: true
   operations:
-    allowed: [Backup, RestoreToNew, ExpandStorage, Scale, Resize, RotateCredentials, MinorUpgrade]
-    autoApprove: [Backup, RestoreToNew, ExpandStorage, Scale, Resize, RotateCredentials]
+    allowed: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Scale, Resize, RotateCredentials, MinorUpgrade]
+    autoApprove: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Scale, Resize, RotateCredentials]
   maintenance: {day: Sunday, startHour: 3, durationMinutes: 120}
   support:
     responsibilityText: >-

@@ -28,8 +28,8 @@ const (
 // Adapter drives the engine operator of one service family.
 //
 // The runner checks signatures, keeps the records, and makes and deletes the
-// instance's namespace. An adapter works inside that namespace and never
-// deletes the primary's data. Its methods are idempotent, and explain a failure with a Problem.
+// instance's namespace. An adapter works inside that namespace, and deletes
+// the primary's data only in RemoveEngine and DropKeptVolumes. Its methods are idempotent, and explain a failure with a Problem.
 type Adapter interface {
 	// Version rises when the adapter learns something that a bundle may require.
 	Version() int32
@@ -53,6 +53,12 @@ type Adapter interface {
 	FinalBackup(ctx context.Context, instance protocol.Instance, sequence int64) (string, error)
 	// Backups lists the instance's backups, newest first.
 	Backups(ctx context.Context, instance protocol.Instance) ([]protocol.PublishedBackup, error)
+	// RemoveEngine destroys the engine that the revision's Replace names, and forgets its backups. It keeps the passwords and
+	// the certificate authority. The error is ReasonReplacingEngine until Apply may make the successor, and
+	// ReasonEngineChanged if there is an engine that is neither of the two.
+	RemoveEngine(ctx context.Context, instruction protocol.Instruction) error
+	// DropKeptVolumes destroys the volumes that RemoveEngine was told to keep.
+	DropKeptVolumes(ctx context.Context, instance protocol.Instance) error
 	// Logins returns the roles whose current password the engine has taken.
 	Logins(ctx context.Context, instance protocol.Instance) (map[protocol.Role]Login, error)
 }

@@ -1,7 +1,6 @@
 package protocol
 
 import (
-	"errors"
 	"regexp"
 	"slices"
 	"strconv"
@@ -151,25 +150,4 @@ func (p *Publication) vet() {
 			b.Phase = BackupFailed
 		}
 	}
-}
-
-// Restore is the backup that an instance starts from. The keys of its bucket travel with the backup keys.
-type Restore struct {
-	// Source has no schedule or retention.
-	Source   Backup `json:"source"`
-	BackupID string `json:"backupID"`
-	// TargetTime is zero to stop where the backup ends.
-	TargetTime time.Time `json:"targetTime,omitzero"`
-}
-
-func (r *Restore) validate(own *Backup) error {
-	switch {
-	case r == nil:
-		return nil
-	case !backupIDPattern.MatchString(r.BackupID):
-		return errors.New("a restore needs a backup ID")
-	case own != nil && own.ArchiveName == r.Source.ArchiveName:
-		return errors.New("a restored instance must not write to the archive that it came from")
-	}
-	return r.Source.validate()
 }

@@ -24,6 +24,8 @@ type Binding struct {
 	ReadOnly  bool      `json:"readOnly,omitempty"`
 	Namespace string    `json:"namespace"`
 	Secret    string    `json:"secret"`
+	// Retargeted rises when the binding is pointed at another instance. Of two instances, the one with the higher number fills the Secret.
+	Retargeted int64 `json:"retargeted,omitempty"`
 }
 
 // ID changes when any field does, so the status of a binding from before an edit is never taken for the current one.

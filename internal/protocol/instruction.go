@@ -23,8 +23,11 @@ const (
 	// ActionDetach fences the instance and leaves it running. It cancels an
 	// earlier ActionDelete that has not begun to destroy anything.
 	ActionDetach Action = "Detach"
-	// ActionDelete is a deletion grant, the only thing that destroys data.
+	// ActionDelete is a deletion grant, the only thing that destroys an instance.
 	ActionDelete Action = "Delete"
+	// ActionRemoveArchives is the grant to remove a destroyed instance's archives from their bucket.
+	// Its Instance has only a name, and a UID that no instance has.
+	ActionRemoveArchives Action = "RemoveArchives"
 )
 
 // Instruction is the desired state of one instance. Detach and Delete
@@ -47,6 +50,12 @@ type Instruction struct {
 	BackupPlugin bool `json:"backupPlugin,omitempty"`
 	// Restore is nil for an instance that starts empty.
 	Restore *Restore `json:"restore,omitempty"`
+	// Replacements counts the engines that the instance had before the one that Backup and Restore describe.
+	Replacements int32 `json:"replacements,omitempty"`
+	// Replace asks for the next engine.
+	Replace *Replace `json:"replace,omitempty"`
+	// AdoptedAt is the sequence with which the hub last took the instance back. A revision lifts a fence that is older than that.
+	AdoptedAt int64 `json:"adoptedAt,omitempty"`
 
 	// The next three fields follow from the plan and the provider profile. A change to them does not raise the sequence.
 	Replication Replication `json:"replication,omitzero"`
@@ -73,11 +82,14 @@ type Instruction struct {
 	// AwaitRecord makes it wait further, until the hub has that backup on record
 	// and sends the grant again, under the same sequence, without this field.
 	AwaitRecord bool `json:"awaitRecord,omitempty"`
+
+	// Archives are what ActionRemoveArchives removes. They are in one bucket, whose keys travel as the backup keys.
+	Archives []Backup `json:"archives,omitempty"`
 }
 
 // Instance identifies a managed service in a tenant cluster.
 type Instance struct {
-	// UID and Name are those of the ManagedService.
+	// UID and Name are those of the ManagedService that the instance was made for. An adoption changes neither.
 	UID  types.UID `json:"uid"`
 	Name string    `json:"name"`
 	// Namespace is the instance's own namespace, which the hub chooses.
@@ -142,6 +154,8 @@ func (i Instruction) Validate() error {
 		return fmt.Errorf("sequence %d is out of range", i.Sequence)
 	case !IsUID(i.Instance.UID):
 		return fmt.Errorf("instance UID %q is not a UID", i.Instance.UID)
+	case i.Action == ActionRemoveArchives:
+		return validateArchives(i.Archives)
 	case !isSubdomain(i.Instance.Name) || !isLabel(i.Instance.Namespace) || !isLabel(i.Instance.Family):
 		return errors.New("the instance needs a valid name, namespace and family")
 	case i.FinalBackup && i.Action != ActionDelete:
@@ -149,7 +163,7 @@ func (i Instruction) Validate() error {
 	}
 	switch i.Action {
 	case ActionRevision:
-		return errors.Join(i.validateRevision(), i.Restore.validate(i.Backup), validateBindings(i.Bindings))
+		return errors.Join(i.validateRevision(), i.Restore.validate(i.Backup), i.Replace.validate(), validateBindings(i.Bindings))
 	case ActionDetach, ActionDelete:
 		return nil
 	default:
@@ -161,6 +175,8 @@ func (i Instruction) validateRevision() error {
 	switch size := i.Size; {
 	case i.Revision < 1 || i.Revision > maxSerial:
 		return fmt.Errorf("revision %d is out of range", i.Revision)
+	case !within(i.Sequence, i.AdoptedAt):
+		return errors.New("the adoption is later than the instruction")
 	case size.Instances < 1 || size.CPU.Sign() <= 0 || size.Memory.Sign() <= 0 || size.Storage.Sign() <= 0:
 		return errors.New("instances, CPU, memory and storage must be positive")
 	case !within(size.Instances-1, i.Replication.SynchronousStandbys):

@@ -68,7 +68,7 @@ const (
 	KindHeartbeat Kind = "heartbeat"
 	KindReport    Kind = "report"
 	KindStatus    Kind = "status"
-	// KindRecovery is a Secret with the keys of an instance's archive. It outlives the instance.
+	// KindRecovery is a Secret with the keys of an instance's archive, which release 0.1.0 left in clusters.
 	KindRecovery Kind = "recovery"
 )
 

@@ -50,11 +50,13 @@ const (
 	ReasonRestoreKeysMissing     Reason = "RestoreKeysMissing"
 	ReasonBackupAdmissionMissing Reason = "BackupAdmissionMissing"
 	ReasonBackupPluginMissing    Reason = "BackupPluginMissing"
+	ReasonReplacingEngine        Reason = "ReplacingEngine"
+	ReasonEngineChanged          Reason = "EngineChanged"
 )
 
 // Why an engine, its endpoint or its backups are not healthy.
-// ReasonNamespaceMissing, ReasonNamespaceTerminating, ReasonEngineMissing and
-// ReasonReadFailed also occur.
+// ReasonNamespaceMissing, ReasonNamespaceTerminating, ReasonEngineMissing,
+// ReasonReplacingEngine and ReasonReadFailed also occur.
 const (
 	ReasonProvisioning     Reason = "Provisioning"
 	ReasonUpdating         Reason = "Updating"
@@ -120,7 +122,7 @@ var (
 		ReasonAdapterMissing, ReasonOperatorMissing, ReasonWebhookUnreachable, ReasonAdmissionDenied,
 		ReasonApplyFailed, ReasonNamespaceConflict, ReasonNamespaceMissing, ReasonNamespaceTerminating,
 		ReasonEngineMissing, ReasonBackupKeysMissing, ReasonFinalBackupRunning, ReasonFinalBackupUnrecorded,
-		ReasonRestoreKeysMissing, ReasonBackupAdmissionMissing, ReasonBackupPluginMissing,
+		ReasonRestoreKeysMissing, ReasonBackupAdmissionMissing, ReasonBackupPluginMissing, ReasonReplacingEngine, ReasonEngineChanged,
 	}
 	healthReasons = reasonSet{
 		ReasonNamespaceMissing, ReasonNamespaceTerminating, ReasonEngineMissing, ReasonReadFailed,
@@ -129,7 +131,7 @@ var (
 		ReasonServiceMissing, ReasonNoPrimary, ReasonBackupDisabled, ReasonArchivingPending,
 		ReasonArchivingFailing, ReasonBackupFailing, ReasonRestoreFailing,
 		ReasonPrimaryUnreachable, ReasonConnectionsRefused, ReasonStandbyDown, ReasonStandbyStranded,
-		ReasonNoSynchronousStandby, ReasonOnlyCopy, ReasonBaseBackupPending,
+		ReasonNoSynchronousStandby, ReasonOnlyCopy, ReasonBaseBackupPending, ReasonReplacingEngine,
 	}
 	bindingReasons = reasonSet{
 		ReasonPasswordPending, ReasonSecretConflict, ReasonNamespaceMissing, ReasonNamespaceConflict, ReasonApplyFailed,

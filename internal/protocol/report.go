@@ -19,6 +19,8 @@ type Report struct {
 	ConfigID string `json:"configID"`
 	// RunnerVersion is empty if the runner sent anything but digits and dots.
 	RunnerVersion string `json:"runnerVersion"`
+	// Recovers is false for a runner that would ignore or refuse AdoptedAt, Replace, Restore.ToEnd and ActionRemoveArchives.
+	Recovers bool `json:"recovers,omitempty"`
 	// Families has an entry for each of Config.Families.
 	Families []Family `json:"families,omitempty"`
 	// Egress has a result for each of Config.EgressURLs, in that order.

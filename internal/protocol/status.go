@@ -23,7 +23,7 @@ type InstanceStatus struct {
 	// Waiting says why the accepted instruction is not carried out yet.
 	Waiting Reason `json:"waiting,omitempty"`
 	// Fenced is set by a Detach or Delete. No revision is accepted afterwards, in
-	// any generation.
+	// any generation, unless it adopts the instance.
 	Fenced bool `json:"fenced,omitempty"`
 	// Engine is nil before the first revision is applied and after a receipt.
 	Engine  *Engine  `json:"engine,omitempty"`
@@ -35,7 +35,8 @@ type InstanceStatus struct {
 	// Publication is nil until the instance's backups have been listed.
 	Publication *Publication `json:"publication,omitempty"`
 	// RestoreCredentialActive is true while the instance's namespace holds the keys of a restore's source.
-	RestoreCredentialActive bool `json:"restoreCredentialActive,omitempty"`
+	RestoreCredentialActive bool        `json:"restoreCredentialActive,omitempty"`
+	Replacement             Replacement `json:"replacement,omitzero"`
 }
 
 // Engine is the observed state of an instance's engine.
@@ -59,13 +60,15 @@ type Engine struct {
 	Drain       *Check `json:"drain,omitempty"`
 	// Stranded is the ordinal of the standby that ReasonStandbyStranded is about.
 	Stranded int32 `json:"stranded,omitempty"`
+	// RecoverableTo is the latest second that the engine's archive can be replayed to, by the tenant's clock. It is zero when that is not known.
+	RecoverableTo time.Time `json:"recoverableTo,omitzero"`
 }
 
 // Outcome is what a detach or deletion really did.
 type Outcome string
 
 const (
-	// OutcomeDestroyed means that the instance's namespace is gone.
+	// OutcomeDestroyed means that the instance's namespace is gone, or that the archives are.
 	OutcomeDestroyed Outcome = "Destroyed"
 	// OutcomeRetained means that the runner destroyed nothing.
 	OutcomeRetained Outcome = "Retained"
@@ -73,7 +76,7 @@ const (
 	OutcomeNothingApplied Outcome = "NothingApplied"
 )
 
-// Receipt answers a Detach or a Delete.
+// Receipt answers any instruction but a revision.
 type Receipt struct {
 	// Sequence and Action are those of the instruction that is answered. A Detach
 	// that came too late to cancel a Delete has OutcomeDestroyed.
@@ -97,6 +100,7 @@ func (s *InstanceStatus) vet() bool {
 	s.Refused = refusalReasons.optional(s.Refused)
 	s.Waiting = waitingReasons.optional(s.Waiting)
 	s.Notes = vetNotes(s.Notes, MaxStatusNotes)
+	s.Replacement.Operation = matchOrEmpty(uidPattern, s.Replacement.Operation)
 	s.vetBindings()
 	if s.Publication != nil {
 		s.Publication.vet()
@@ -117,6 +121,7 @@ func (e *Engine) vet() bool {
 	}
 	e.UID = matchOrEmpty(uidPattern, e.UID)
 	e.Version = matchOrEmpty(versionPattern, e.Version)
+	e.RecoverableTo = plausibleTime(e.RecoverableTo)
 	return within(maxCount, e.ReadyInstances, e.Primary, e.Stranded) && within(100, e.UsedPercent) && e.StorageBytes >= 0
 }
 
@@ -128,6 +133,6 @@ func (r *Receipt) vet() bool {
 	r.Publication = matchOrEmpty(digestPattern, r.Publication)
 	r.At = plausibleTime(r.At)
 	return r.Sequence >= 1 && r.Sequence <= maxSerial &&
-		(r.Action == ActionDetach || r.Action == ActionDelete) &&
+		(r.Action == ActionDetach || r.Action == ActionDelete || r.Action == ActionRemoveArchives) &&
 		(r.Outcome == OutcomeDestroyed || r.Outcome == OutcomeRetained || r.Outcome == OutcomeNothingApplied)
 }

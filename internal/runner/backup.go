@@ -50,21 +50,12 @@ func (s *reconcileState) closePublication(ctx context.Context, namespace namespa
 	return nil
 }
 
-// keepRecoveryCredential stores the bucket's keys where they outlive the instance.
-func (s *reconcileState) keepRecoveryCredential(ctx context.Context, keys map[string][]byte) error {
-	ref := protocol.Ref{Kind: protocol.KindRecovery, Instance: s.uid}
-	return s.applySecret(ctx, protocol.Namespace, ref.Name(), ref.ObjectMeta().Labels, keys)
-}
-
 func (s *reconcileState) dropRecoveryCredential(ctx context.Context) error {
 	return s.deleteSecret(ctx, protocol.Namespace, protocol.Ref{Kind: protocol.KindRecovery, Instance: s.uid}.Name())
 }
 
-// prepareRestore gives the engine the keys of its source's archive.
+// prepareRestore gives a new engine the keys of its source's archive.
 func (s *reconcileState) prepareRestore(ctx context.Context) error {
-	if s.rec.everApplied() {
-		return nil
-	}
 	if admission, _ := s.cached(protocol.Ref{Kind: protocol.KindBackupAdmission}); !s.trust.AdmitsBackups(admission) {
 		return &family.Problem{Reason: protocol.ReasonBackupAdmissionMissing}
 	}
@@ -101,11 +92,8 @@ func (s *reconcileState) deliveredKeys(ctx context.Context, id, secret string, m
 }
 
 func (s *reconcileState) giveKeys(ctx context.Context, name string, keys map[string][]byte) error {
-	return s.applySecret(ctx, s.rec.Instance.Namespace, name, family.Labels(s.rec.Instance), keys)
-}
-
-func (s *reconcileState) applySecret(ctx context.Context, namespace, name string, labels map[string]string, data map[string][]byte) error {
-	secret := applycorev1.Secret(name, namespace).WithLabels(labels).WithData(data)
+	namespace := s.rec.Instance.Namespace
+	secret := applycorev1.Secret(name, namespace).WithLabels(family.Labels(s.rec.Instance)).WithData(keys)
 	if _, err := s.client.CoreV1().Secrets(namespace).Apply(ctx, secret, metav1.ApplyOptions{FieldManager: family.FieldManager, Force: true}); err != nil {
 		return fmt.Errorf("write the Secret %s: %w", name, err)
 	}

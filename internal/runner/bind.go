@@ -12,13 +12,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-// bindingLabel marks a delivered Secret. With the instance's label it says that the Secret is the runner's to change.
-const bindingLabel = "services.kube-dc.com/binding-uid"
+const (
+	// bindingLabel marks a delivered Secret. With the instance's label it says that the Secret is the runner's to change.
+	bindingLabel = "services.kube-dc.com/binding-uid"
+	// retargetedAnnotation repeats protocol.Binding.Retargeted.
+	retargetedAnnotation = "services.kube-dc.com/binding-retargeted"
+)
 
 type secretRef struct {
 	Namespace string `json:"namespace"`
@@ -92,22 +97,32 @@ func (s *reconcileState) writeSecret(ctx context.Context, b protocol.Binding, lo
 		if err := s.checkConsumer(ctx, b.Namespace); err != nil {
 			return err
 		}
-		empty := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: b.Secret, Labels: family.Labels(s.rec.Instance)}, Type: corev1.SecretTypeOpaque}
-		_, err = secrets.Create(ctx, filled(empty, b, login), metav1.CreateOptions{FieldManager: family.FieldManager})
+		empty := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: b.Secret}, Type: corev1.SecretTypeOpaque}
+		_, err = secrets.Create(ctx, s.filled(empty, b, login), metav1.CreateOptions{FieldManager: family.FieldManager})
 		return err
 	case err != nil:
 		return err
-	case !s.delivered(held):
+	case !s.delivered(held) && !takesOver(b, held):
 		return &family.Problem{Reason: protocol.ReasonSecretConflict}
 	}
-	next := filled(held.DeepCopy(), b, login)
+	next := s.filled(held.DeepCopy(), b, login)
 	if !maps.EqualFunc(next.Data, held.Data, bytes.Equal) || !maps.Equal(next.Labels, held.Labels) || !maps.Equal(next.Annotations, held.Annotations) {
 		_, err = secrets.Update(ctx, next, metav1.UpdateOptions{FieldManager: family.FieldManager})
 	}
 	return err
 }
 
-func filled(secret *corev1.Secret, b protocol.Binding, login family.Login) *corev1.Secret {
+// takesOver reports whether another instance has filled the Secret for this binding, before the binding was pointed here.
+func takesOver(b protocol.Binding, secret *corev1.Secret) bool {
+	filledAt, _ := strconv.ParseInt(secret.Annotations[retargetedAnnotation], 10, 64)
+	return secret.Labels[bindingLabel] == string(b.UID) && filledAt < b.Retargeted
+}
+
+func (s *reconcileState) filled(secret *corev1.Secret, b protocol.Binding, login family.Login) *corev1.Secret {
+	secret.Labels = labels.Merge(secret.Labels, family.Labels(s.rec.Instance))
+	if delete(secret.Annotations, retargetedAnnotation); b.Retargeted > 0 {
+		metav1.SetMetaDataAnnotation(&secret.ObjectMeta, retargetedAnnotation, strconv.FormatInt(b.Retargeted, 10))
+	}
 	metav1.SetMetaDataLabel(&secret.ObjectMeta, bindingLabel, string(b.UID))
 	metav1.SetMetaDataAnnotation(&secret.ObjectMeta, family.CredentialVersionAnnotation, strconv.FormatInt(login.Version, 10))
 	if secret.Data = login.ReadWrite; b.ReadOnly {

@@ -2,7 +2,6 @@ package runner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"time"
 
@@ -13,8 +12,6 @@ import (
 	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
-
-var errGrantReplaced = errors.New("the deletion grant was replaced")
 
 // end takes a Detach or a Delete one step further. An error says what it waits for.
 func (s *reconcileState) end(ctx context.Context, i protocol.Instruction, namespace namespaceState) error {
@@ -58,7 +55,7 @@ func (s *reconcileState) backUpAndDestroy(ctx context.Context, grant protocol.In
 	}
 }
 
-// destroy is the only place where the runner deletes data.
+// destroy is the only place where the runner deletes an instance.
 func (s *reconcileState) destroy(ctx context.Context, grant protocol.Instruction) error {
 	// This is the last chance to list the backups, which stay in the bucket. The hub must learn of a final one.
 	if err := s.publishBackups(ctx); err != nil && grant.FinalBackup {
@@ -68,14 +65,8 @@ func (s *reconcileState) destroy(ctx context.Context, grant protocol.Instruction
 	if err := s.file.save(ctx, s.rec); err != nil {
 		return err
 	}
-	// The cache may not have seen the Detach that cancels this grant.
-	ref := protocol.Ref{Kind: protocol.KindInstruction, Instance: s.uid}
-	current, err := s.client.CoreV1().ConfigMaps(protocol.Namespace).Get(ctx, ref.Name(), metav1.GetOptions{})
-	if err != nil {
-		return fmt.Errorf("confirm the deletion grant: %w", err)
-	}
-	if current.Data[protocol.PayloadKey] != s.token {
-		return errGrantReplaced
+	if err := s.confirmGrant(ctx); err != nil {
+		return err
 	}
 	klog.InfoS("Deleting an instance's namespace", "instance", s.uid, "namespace", s.rec.Instance.Namespace)
 	options := metav1.NewPreconditionDeleteOptions(string(s.rec.NamespaceUID))

@@ -57,3 +57,13 @@ func (a isolated) Logins(ctx context.Context, instance protocol.Instance) (login
 	defer panics.Recover(&err)
 	return a.Adapter.Logins(ctx, instance)
 }
+
+func (a isolated) RemoveEngine(ctx context.Context, instruction protocol.Instruction) (err error) {
+	defer panics.Recover(&err)
+	return a.Adapter.RemoveEngine(ctx, instruction)
+}
+
+func (a isolated) DropKeptVolumes(ctx context.Context, instance protocol.Instance) (err error) {
+	defer panics.Recover(&err)
+	return a.Adapter.DropKeptVolumes(ctx, instance)
+}

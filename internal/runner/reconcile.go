@@ -3,10 +3,12 @@ package runner
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
@@ -15,7 +17,10 @@ import (
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-var errFamilyBusy = errors.New("the instance's family has no free worker")
+var (
+	errFamilyBusy    = errors.New("the instance's family has no free worker")
+	errGrantReplaced = errors.New("the grant was replaced")
+)
 
 // reconcileState is what one reconcile of one instance works with.
 type reconcileState struct {
@@ -105,6 +110,8 @@ func (s *reconcileState) run(ctx context.Context, instructed bool) (err error) {
 		defer workers.Release(1)
 	}
 	switch receipt := s.rec.Receipt; {
+	case receipt == nil && s.rec.Action == protocol.ActionRemoveArchives:
+		err = s.removeArchives(ctx, instruction)
 	case receipt == nil && s.rec.AcceptedSequence > 0:
 		err = s.advance(ctx, instruction)
 	case receipt != nil && receipt.Outcome == protocol.OutcomeRetained:
@@ -166,6 +173,7 @@ func (s *reconcileState) advance(ctx context.Context, instruction *protocol.Inst
 		if namespace == namespaceOwned {
 			s.retryLater(s.publishBackups(ctx))
 			s.retryLater(s.finishRestore(ctx))
+			s.retryLater(s.dropKeptVolumes(ctx))
 		}
 		// bind saves the record, so it comes after observe: a saved record must never pair a new revision with the engine's earlier health.
 		if namespace == namespaceOwned && instruction != nil && instruction.Action == protocol.ActionRevision {
@@ -191,6 +199,19 @@ func (s *reconcileState) note(problem family.Problem) {
 	}
 }
 
+// confirmGrant reads the instruction uncached, just before data is destroyed. The cache may not have seen the one that takes the grant back.
+func (s *reconcileState) confirmGrant(ctx context.Context) error {
+	ref := protocol.Ref{Kind: protocol.KindInstruction, Instance: s.uid}
+	current, err := s.client.CoreV1().ConfigMaps(protocol.Namespace).Get(ctx, ref.Name(), metav1.GetOptions{})
+	if err != nil {
+		return fmt.Errorf("confirm the grant: %w", err)
+	}
+	if current.Data[protocol.PayloadKey] != s.token {
+		return errGrantReplaced
+	}
+	return nil
+}
+
 func (s *reconcileState) adapter() (family.Adapter, error) {
 	if adapter := s.adapters[s.rec.Instance.Family]; adapter != nil {
 		return adapter, nil
@@ -207,6 +228,8 @@ func (s *reconcileState) observe(ctx context.Context, namespace namespaceState) 
 		return family.Unavailable(protocol.ReasonNamespaceMissing)
 	case err != nil:
 		return family.Unavailable(protocol.ReasonReadFailed)
+	case s.rec.replacing():
+		return family.Unavailable(protocol.ReasonReplacingEngine)
 	}
 	engine, notes := adapter.Observe(ctx, s.rec.Instance)
 	// An operator says only that it waits; its pods say for what. But a few reasons explain why the pods fail.

@@ -47,6 +47,7 @@ func (r *Runner) report(ctx context.Context, trust protocol.Trust) {
 
 func (r *Runner) publishReport(ctx context.Context, probed findings) {
 	report := probed.Report
+	report.Recovers = true
 	if probed.nodesReadable && r.cluster.synced() {
 		nodes, notes := r.cluster.summarise()
 		report.Nodes, report.Notes = &nodes, slices.Concat(report.Notes, notes)

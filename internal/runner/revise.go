@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/internal/family"
@@ -51,11 +52,19 @@ func (s *reconcileState) revise(ctx context.Context, instruction protocol.Instru
 			return namespace, err
 		}
 	}
+	if s.rec.AppliedSequence < instruction.AdoptedAt {
+		if err := s.reclaimNamespace(ctx); err != nil {
+			return namespaceOwned, err
+		}
+	}
+	if instruction, err = s.replaceEngine(ctx, adapter, instruction); err != nil {
+		return namespaceOwned, err
+	}
 	if s.rec.AppliedSequence == instruction.Sequence {
 		s.repair(ctx, adapter, instruction)
 		return namespaceOwned, nil
 	}
-	if err := s.apply(ctx, adapter, instruction); err != nil {
+	if err := s.apply(ctx, adapter, instruction, !s.rec.everApplied()); err != nil {
 		return namespaceOwned, err
 	}
 	s.rec.AppliedSequence, s.rec.AppliedRevision = instruction.Sequence, instruction.Revision
@@ -86,6 +95,16 @@ func (s *reconcileState) createNamespace(ctx context.Context) error {
 	return nil
 }
 
+// reclaimNamespace puts an adopted instance back under the backup guard. A deletion that had not yet reached the namespace no longer counts as begun.
+func (s *reconcileState) reclaimNamespace(ctx context.Context) error {
+	patch := fmt.Appendf(nil, `{"metadata": {"uid": %q, "labels": {%q: "true"}}}`, s.rec.NamespaceUID, protocol.BackupGuardLabel)
+	if _, err := s.client.CoreV1().Namespaces().Patch(ctx, s.rec.Instance.Namespace, types.MergePatchType, patch, metav1.PatchOptions{}); err != nil {
+		return fmt.Errorf("guard the namespace: %w", err)
+	}
+	s.rec.Destroying = 0
+	return nil
+}
+
 // lastApply is when an instance's revision was last applied, and from which instruction.
 type lastApply struct {
 	at    time.Time
@@ -99,13 +118,13 @@ func (s *reconcileState) repair(ctx context.Context, adapter family.Adapter, ins
 	if last, _ := stored.(lastApply); last.token == s.token && time.Since(last.at) < s.trust.HeartbeatTimeout && !unsettled(s.rec) {
 		return
 	}
-	if err := s.apply(ctx, adapter, instruction); err != nil {
+	if err := s.apply(ctx, adapter, instruction, false); err != nil {
 		klog.ErrorS(err, "Cannot re-apply a revision", "instance", s.uid)
 		s.metrics.reconcileErrors.Inc()
 	}
 }
 
-func (s *reconcileState) apply(ctx context.Context, adapter family.Adapter, instruction protocol.Instruction) error {
+func (s *reconcileState) apply(ctx context.Context, adapter family.Adapter, instruction protocol.Instruction, mayCreate bool) error {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	s.repaired.Store(s.uid, lastApply{time.Now(), s.token})
@@ -117,12 +136,12 @@ func (s *reconcileState) apply(ctx context.Context, adapter family.Adapter, inst
 			return err
 		}
 	}
-	if instruction.Restore != nil {
+	if instruction.Restore != nil && mayCreate {
 		if err := s.prepareRestore(ctx); err != nil {
 			return err
 		}
 	}
-	err := adapter.Apply(ctx, instruction, !s.rec.everApplied())
+	err := adapter.Apply(ctx, instruction, mayCreate)
 	if err == nil && instruction.Backup != nil {
 		s.rec.Bucket = instruction.Backup.Bucket
 	}
@@ -136,9 +155,6 @@ func (s *reconcileState) backupKeysName() string {
 func (s *reconcileState) copyBackupKeys(ctx context.Context) error {
 	keys, err := s.deliveredKeys(ctx, protocol.AccessKeyIDKey, protocol.SecretAccessKeyKey, protocol.ReasonBackupKeysMissing)
 	if err != nil {
-		return err
-	}
-	if err := s.keepRecoveryCredential(ctx, keys); err != nil {
 		return err
 	}
 	return s.giveKeys(ctx, family.BackupKeysSecret, keys)

@@ -40,6 +40,9 @@ type private struct {
 	// It is recorded before the namespace is deleted.
 	Destroying int64 `json:"destroying,omitempty"`
 
+	// KeepsVolumes means that the volumes of a replaced engine may remain. Its grant lets them go once the engine is ready.
+	KeepsVolumes bool `json:"keepsVolumes,omitempty"`
+
 	// Secrets are where bindings may have been delivered. Each is recorded before it is written.
 	Secrets []secretRef `json:"secrets,omitempty"`
 	// RetentionDays is the longest retention that the instance's backups have had, and AskedDays the current one.
@@ -52,6 +55,11 @@ type private struct {
 // everApplied means that the instance may have held data, so that an empty one must not take its place.
 func (r record) everApplied() bool {
 	return r.AppliedSequence > 0 || r.Provisioned
+}
+
+// replacing means that the engine may be destroyed already, and that its successor does not exist yet.
+func (r record) replacing() bool {
+	return r.Replacement.Operation != "" && !r.Replacement.Done
 }
 
 // unsettled reports whether the engine has something to finish or to recover from.
@@ -95,6 +103,9 @@ func accept(rec record, uid types.UID, payload string, trust protocol.Trust) (re
 		rec.AcceptedSequence, rec.Action, rec.Revision, rec.Instance = i.Sequence, i.Action, i.Revision, i.Instance
 		rec.Fenced = i.Action != protocol.ActionRevision
 		rec.Waiting, rec.Receipt, rec.BackupDeadline = "", nil, time.Time{}
+		if !rec.Fenced {
+			rec.BackupID = ""
+		}
 	}
 	return rec, &i
 }
@@ -112,7 +123,7 @@ func refusalOf(rec record, uid types.UID, signed protocol.Signed, err error, aud
 		return protocol.ReasonEarlierGeneration
 	case signed.Audience != audience:
 		return protocol.ReasonWrongAudience
-	case rec.Fenced && i.Action == protocol.ActionRevision:
+	case rec.Fenced && i.Action == protocol.ActionRevision && i.AdoptedAt <= rec.AcceptedSequence:
 		return protocol.ReasonFenced
 	case i.Sequence < rec.AcceptedSequence:
 		return protocol.ReasonReplayed
@@ -213,7 +224,5 @@ func collectable(rec record, now time.Time) bool {
 	if rec.Receipt == nil {
 		return rec.AcceptedSequence == 0
 	}
-	// The recovery credential goes with the record, and must outlast the last backup.
-	kept := max(fenceRetention, time.Duration(rec.RetentionDays+1)*day)
-	return rec.Receipt.Outcome != protocol.OutcomeRetained && now.Sub(rec.Receipt.At) > kept
+	return rec.Receipt.Outcome != protocol.OutcomeRetained && now.Sub(rec.Receipt.At) > fenceRetention
 }

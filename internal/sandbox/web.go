@@ -26,9 +26,11 @@ func (s *Sandbox) startNetwork(context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	web, err := network.Serve(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintln(w, "played by the sandbox")
-	}), config)
+	mux := http.NewServeMux()
+	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "played by the sandbox") })
+	mux.HandleFunc("GET "+ObjectStoreHost+"/{bucket}/{$}", s.withBucket(s.listObjects))
+	mux.HandleFunc("POST "+ObjectStoreHost+"/{bucket}/{$}", s.withBucket(s.deleteObjects))
+	web, err := network.Serve(mux, config)
 	if err != nil {
 		return err
 	}

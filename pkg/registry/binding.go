@@ -25,6 +25,12 @@ func bindingKind() kind[*binding, v1alpha1.ServiceBindingSpec, v1alpha1.ServiceB
 			b.Status.Conditions = []metav1.Condition{pendingCondition(b, "The hub has not looked at this binding yet.")}
 			return nil
 		},
+		prepareUpdate: func(_ context.Context, b, old *binding) {
+			pinsCurrent := b.Status.ServiceRef != nil && *b.Status.ServiceRef == v1alpha1.Incarnation{Name: b.Spec.ServiceRef.Name, UID: b.Spec.ServiceUID}
+			if retargeted := b.Spec.ServiceRef != old.Spec.ServiceRef || b.Spec.ServiceUID != old.Spec.ServiceUID && !pinsCurrent; retargeted {
+				b.Status.ServiceRef, b.Status.RetargetedGeneration = nil, old.Generation+1
+			}
+		},
 		fields: map[string]func(*binding) string{
 			"spec.serviceRef.name": func(b *binding) string { return b.Spec.ServiceRef.Name },
 		},

@@ -73,6 +73,11 @@ func stepsToReleaseReservation(d *serviceDisposition) []v1alpha1.Blocker {
 		copyOut = append(copyOut, f.Advice.CopyOut)
 	}
 	steps := []v1alpha1.Blocker{{
+		Reason: "AdoptionPossible",
+		Hint: fmt.Sprintf("To keep the instance and manage it again, create the service %s anew on an Active data plane of cluster %s. "+
+			"Then a Project admin runs: kubectl annotate managedservice %[1]s -n %[3]s %s=%s. The steps below give the instance up instead.",
+			d.Spec.Service.Name, cluster, d.Spec.Project.Name, v1alpha1.AnnotationAdopt, d.Name),
+	}, {
 		Reason: "DataMayRemain",
 		Hint: fmt.Sprintf("The instance may still run in namespace %s of cluster %s. First copy out the data that you need, with %s.",
 			namespace, cluster, strings.Join(copyOut, " or ")),
@@ -88,7 +93,7 @@ func stepsToReleaseReservation(d *serviceDisposition) []v1alpha1.Blocker {
 	return append(steps, v1alpha1.Blocker{
 		Reason: "InstanceNamespaceExists",
 		Hint: fmt.Sprintf("Last, in cluster %s, run: kubectl delete namespace %s. This destroys the instance and its volumes. "+
-			"The name and capacity are freed once the hub itself sees that the namespace is gone.", cluster, namespace),
+			"The name and capacity are freed once the hub itself sees that the namespace is gone. A service that waits for the name then starts empty.", cluster, namespace),
 	})
 }
 

@@ -31,7 +31,7 @@ func serviceKind(predict func(context.Context, *service) []metav1.Condition) kin
 			return nil
 		},
 		prepareUpdate: func(ctx context.Context, s, old *service) {
-			edited := !equality.Semantic.DeepEqual(s.Spec, old.Spec)
+			edited := !equality.Semantic.DeepEqual(s.Spec, old.Spec) || s.Annotations[v1alpha1.AnnotationAdopt] != old.Annotations[v1alpha1.AnnotationAdopt]
 			if edited && len(validation.Service(s))+len(validation.ServiceUpdate(s, old)) == 0 {
 				showPrediction(ctx, s, predict(ctx, s), false)
 			}

@@ -62,6 +62,8 @@ func stampResolution(ctx context.Context, d, old *serviceDisposition) {
 	if resolution == nil || old.Status.Resolution != nil {
 		return
 	}
+	// A resolved instance can no longer be adopted.
+	d.Status.LastDeployment = nil
 	resolution.AuthenticatedUser = ""
 	if user, ok := request.UserFrom(ctx); ok {
 		resolution.AuthenticatedUser = user.GetName()

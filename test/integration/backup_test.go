@@ -7,6 +7,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
@@ -48,12 +49,18 @@ func (r *serviceRig) recordsItsSchedule(t *testing.T) {
 	}).Status.LastBackup
 	record := r.awaitRestorable(t, last.Name, v1alpha1.ReasonBackupAvailable)
 	check(t, expectEqual(v1alpha1.BackupScheduled, record.Spec.Origin))
+	claim, err := r.env.objects.Get(t.Context(), crds.BucketClaim, r.name, "db-backups")
+	check(t, err)
+	recovery := record.Status.Recovery
+	check(t, expectEqual(true, parameters.Equal(r.service.Spec.Parameters, recovery.Parameters)))
+	recovery.Parameters, recovery.UsedStorage = nil, nil
 	check(t, expectEqual(v1alpha1.BackupRecovery{
 		RetainUntil: &metav1.Time{Time: last.CompletedAt.Add(7 * 24 * time.Hour)},
 		Family:      family, Format: "barman-cloud", Endpoint: "https://s3.example.com",
 		ArchivePath:   archiveOf(r.cluster.engineOf(t, r.service)),
 		EngineVersion: "17.12", Database: "shop", Owner: "clerk",
-	}, record.Status.Recovery))
+		BucketClaim: &v1alpha1.Incarnation{Name: "db-backups", UID: claim.GetUID()}, Size: &r.service.Status.EffectiveConfiguration.Size,
+	}, recovery))
 }
 
 // archiveOf returns the path of the archive that an engine writes to.

@@ -44,7 +44,6 @@ func TestTheSandboxRunsARealDatabase(t *testing.T) {
 		t.Run("settings take effect, with a restart only where they need one", r.takesSettings) &&
 		t.Run("a full volume stops the database until it has grown", r.fillsUp) &&
 		t.Run("a restore to a time has the rows from before it", r.restoresToATime) &&
-		t.Run("a restore to a time that the archive does not reach fails", r.failsPastTheArchive) &&
 		t.Run("a lost volume is not replaced by an empty database", r.losesItsVolume) &&
 		t.Run("destruction removes the data and keeps the backups", r.isDestroyed)
 }
@@ -177,13 +176,6 @@ func (r *databaseRig) restoresToATime(t *testing.T) {
 	check(t, expectEqual("1,2", r.restored(t, restore)))
 }
 
-func (r *databaseRig) failsPastTheArchive(t *testing.T) {
-	restore := newRestore(r.backup, "too-late")
-	restore.Spec.Restore.TargetTime = r.nextSecond(t)
-	r.awaitOperation(t, r.request(t, restore), v1alpha1.OperationFailed, v1alpha1.ReasonAdapterFailed)
-	r.awaitServiceCondition(t, "too-late", v1alpha1.ConditionEngineReady, metav1.ConditionFalse, "RestoreFailing")
-}
-
 func (r *databaseRig) losesItsVolume(t *testing.T) {
 	whole := r.awaitServiceCondition(t, "whole", v1alpha1.ConditionReady, metav1.ConditionTrue, "")
 	r.tenant().run(t, "delete", "pvc,pod", "whole-1", "--ignore-not-found", "-n", whole.Status.InstanceNamespace)
@@ -203,7 +195,7 @@ func (r *databaseRig) isDestroyed(t *testing.T) {
 	if len(find(volumes)) < 4 || !slices.ContainsFunc(before, func(path string) bool { return strings.HasSuffix(path, r.backup.Status.Backup.ID) }) {
 		t.Fatalf("the sandbox has the volumes %v and the backups %v", find(volumes), before)
 	}
-	for _, name := range []string{"orders", "whole", "timed", "too-late"} {
+	for _, name := range []string{"orders", "whole", "timed"} {
 		r.deleteUnder(t, name, v1alpha1.DeletionDelete)
 	}
 	eventually(t, "no volume is left", func() error { return expectEqual(nil, find(volumes)) })

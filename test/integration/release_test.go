@@ -244,6 +244,5 @@ func TestDestructionAndRestoresWaitForTheBackupAdmission(t *testing.T) {
 	m.Intercept(nil)
 	m.awaitCondition(t, v1alpha1.ConditionBackupAdmissionReady, metav1.ConditionTrue, "")
 	eventually(t, "the deletion grant arrives", func() error { return expectEqual(protocol.ActionDelete, m.instruction(t, service).Action) })
-	// The restore goes on too, and finds that this runner kept no recovery credential.
-	p.awaitOperation(t, restore, v1alpha1.OperationFailed, v1alpha1.ReasonPreflightFailed)
+	p.awaitOperation(t, restore, v1alpha1.OperationRunning, v1alpha1.ReasonInProgress)
 }

@@ -20,7 +20,7 @@ func newRestore(record *v1alpha1.ServiceBackup, target string) *serviceOperation
 	source := &v1alpha1.ManagedService{ObjectMeta: metav1.ObjectMeta{Name: record.Spec.ServiceRef.Name, UID: record.Spec.ServiceUID}}
 	o := newOperation(source, v1alpha1.OperationRestoreToNew, nil)
 	o.Spec.Restore = &v1alpha1.RestoreRequest{
-		BackupRef: v1alpha1.Incarnation{Name: record.Name, UID: record.UID},
+		BackupRef: v1alpha1.BackupReference{Name: record.Name, UID: record.UID},
 		Target:    v1alpha1.RestoreTarget{Name: target, PlanRef: v1alpha1.NameReference{Name: devPlan}},
 	}
 	return o
@@ -53,6 +53,7 @@ func (r *serviceRig) abandonsAStuckRestore(t *testing.T) {
 
 func (r *serviceRig) restoresAfterTheSource(t *testing.T) {
 	first, archives := r.backUp(t, r.service), sets.New(archiveOf(r.cluster.engineOf(t, r.service)))
+	eventually(t, "a second of the archive has passed", func() error { return expectEqual(true, time.Since(first.Status.Backup.CompletedAt.Time) > time.Second) })
 	r.deleteUnder(t, "orders", v1alpha1.DeletionSnapshotAndDelete)
 	r.awaitServiceRemoved(t, "orders")
 	r.awaitServiceRemoved(t, "stuck")
@@ -65,10 +66,10 @@ func (r *serviceRig) restoresAfterTheSource(t *testing.T) {
 	archives.Insert(archiveOf(r.cluster.engineOf(t, r.service)))
 
 	whole, timed := newRestore(first, "whole"), newRestore(first, "timed")
-	timed.Spec.Restore.TargetTime = first.Status.Backup.CompletedAt
+	timed.Spec.Restore.TargetTime = &metav1.Time{Time: first.Status.Backup.CompletedAt.Add(time.Second)}
 	for o, stop := range map[*serviceOperation]kube.Fields{
 		whole: {"backupID": first.Status.Backup.ID, "targetImmediate": true},
-		timed: {"backupID": first.Status.Backup.ID, "targetTime": first.Status.Backup.CompletedAt.UTC().Format(time.RFC3339)},
+		timed: {"backupID": first.Status.Backup.ID, "targetTime": timed.Spec.Restore.TargetTime.UTC().Format(time.RFC3339)},
 	} {
 		result := r.succeeds(t, o).Status.Result
 		target := r.awaitServiceCondition(t, result[v1alpha1.ResultTargetName], v1alpha1.ConditionReady, metav1.ConditionTrue, "")

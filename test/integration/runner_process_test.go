@@ -3,6 +3,7 @@ package integration
 import (
 	"fmt"
 	"io"
+	"log"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -27,7 +28,7 @@ import (
 // killAfterEachWrite puts a proxy between the runner and its API server. After
 // each distinct write for an instance, it kills the runner before that hears
 // the answer.
-func killAfterEachWrite(t *testing.T, rig *runnerRig) (kills *atomic.Int32) {
+func killAfterEachWrite(t *testing.T, rig *cluster) (kills *atomic.Int32) {
 	upstream := rig.RunnerConfig()
 	target, err := url.Parse(upstream.Host)
 	check(t, err)
@@ -40,7 +41,7 @@ func killAfterEachWrite(t *testing.T, rig *runnerRig) (kills *atomic.Int32) {
 	kills = &atomic.Int32{}
 	var mu sync.Mutex
 	seen := sets.New[string]()
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body) // a killed runner's request just fails upstream
 		r.Body = io.NopCloser(strings.NewReader(string(body)))
 		write := r.Method + r.URL.String() + string(body)
@@ -58,6 +59,11 @@ func killAfterEachWrite(t *testing.T, rig *runnerRig) (kills *atomic.Int32) {
 			kills.Add(1)
 		}
 	}))
+	// The runner checks the in-cluster address against the authority in its kubeconfig.
+	server.TLS, err = rig.ServerTLS()
+	check(t, err)
+	server.Config.ErrorLog = log.New(io.Discard, "", 0)
+	server.StartTLS()
 	t.Cleanup(func() {
 		rig.Runner.Stop()
 		server.Close()
@@ -65,7 +71,7 @@ func killAfterEachWrite(t *testing.T, rig *runnerRig) (kills *atomic.Int32) {
 
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
 	check(t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL}},
+		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL, CertificateAuthorityData: upstream.CAData}},
 		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}},
 		CurrentContext: "proxy",
 	}, kubeconfig))
@@ -78,7 +84,7 @@ func killAfterEachWrite(t *testing.T, rig *runnerRig) (kills *atomic.Int32) {
 func TestTheRunnerResumesWhenKilledAfterAnyWrite(t *testing.T) {
 	t.Parallel()
 	rig := newRunnerRig(t)
-	kills := killAfterEachWrite(t, rig)
+	kills := killAfterEachWrite(t, rig.cluster)
 
 	i := rig.runningInstance(t)
 	created := i.engine().GetUID()
@@ -169,7 +175,7 @@ func TestTheRunnerPinsItsGenerationAndKeepsItsFences(t *testing.T) {
 	tenant.run(t, "delete", "configmap", "runner-trust", "--namespace", protocol.Namespace)
 	serving(0)
 
-	for _, denied := range []string{"list secrets", "delete clusters.postgresql.cnpg.io", "create pods", "patch nodes"} {
+	for _, denied := range []string{"list secrets", "delete persistentvolumes", "create pods", "patch nodes"} {
 		args := append([]string{"auth", "can-i", "--as", protocol.RunnerUser, "--namespace", detached.Namespace}, strings.Fields(denied)...)
 		if answer, _, _ := tenant.try(t, args...); strings.TrimSpace(answer) != "no" {
 			t.Errorf("may the runner %s? %s", denied, answer)

@@ -157,6 +157,8 @@ func TestARestoreDestroysNothingAndHoldsWhatTheHubHasForgotten(t *testing.T) {
 				t.Error("an instance is gone")
 			}
 			informed("doomed", "forgotten", "kept")
+			p.adopt(t, forgotten)
+			c.awaitCPU(t, "24", "2")
 
 			if members == 0 {
 				restoreAcrossAGeneration(t, d, c, kept)

@@ -27,7 +27,7 @@ type drill struct {
 
 	// services exist and are the drill's own. The first is the one that is backed up.
 	services []v1alpha1.Incarnation
-	backup   v1alpha1.Incarnation
+	backup   v1alpha1.BackupReference
 	// binding is the name of the drill's binding while it exists.
 	binding string
 }

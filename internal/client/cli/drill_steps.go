@@ -149,7 +149,7 @@ func (d *drill) backUp(ctx context.Context) error {
 		if err != nil {
 			return "", err
 		}
-		d.backup = v1alpha1.Incarnation{Name: backup.Name, UID: backup.UID}
+		d.backup = v1alpha1.BackupReference{Name: backup.Name, UID: backup.UID}
 		return whyNot(v1alpha1.ConditionRestorable, "backup "+backup.Name, backup.Status.Conditions), nil
 	})
 }

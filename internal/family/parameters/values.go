@@ -7,10 +7,13 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/sets"
 	kjson "sigs.k8s.io/json"
 )
 
@@ -27,6 +30,8 @@ type Backup struct {
 	Enabled       *bool  `json:"enabled"`
 	Schedule      string `json:"schedule"`
 	RetentionDays *int32 `json:"retentionDays"`
+	// VerifyEveryDays is 0 for never.
+	VerifyEveryDays int32 `json:"verifyEveryDays"`
 }
 
 // Expose is parameters.expose.
@@ -76,13 +81,16 @@ func (v Values) Scalars(path string) map[string]string {
 	object, _ := v.at(path).(map[string]any)
 	texts := map[string]string{}
 	for key, value := range object {
-		if number, ok := value.(float64); ok {
-			texts[key] = strconv.FormatFloat(number, 'f', -1, 64)
-		} else {
-			texts[key] = fmt.Sprint(value)
-		}
+		texts[key] = text(value)
 	}
 	return texts
+}
+
+func text(value any) string {
+	if number, ok := value.(float64); ok {
+		return strconv.FormatFloat(number, 'f', -1, 64)
+	}
+	return fmt.Sprint(value)
 }
 
 // With returns the parameters with a string set at each of the dotted paths.
@@ -106,6 +114,53 @@ func with(tree map[string]any, path, text string) map[string]any {
 		edited[key] = text
 	}
 	return edited
+}
+
+// Without returns the parameters with nothing at the dotted path.
+func (v Values) Without(path string) Values {
+	// over copies every object, so this deletes from a tree of its own.
+	v.tree = over(v.tree, nil)
+	unstructured.RemoveNestedField(v.tree, strings.Split(path, ".")...)
+	return v
+}
+
+// Over returns these parameters laid over the base: of two objects at one path it keeps both's keys, and of other values its own.
+func (v Values) Over(base Values) *runtime.RawExtension {
+	// The trees were decoded from JSON, so this encodes.
+	raw, _ := json.Marshal(over(v.tree, base.tree))
+	return &runtime.RawExtension{Raw: raw}
+}
+
+func over(top, base map[string]any) map[string]any {
+	merged := map[string]any{}
+	maps.Copy(merged, base)
+	for key, value := range top {
+		if object, nested := value.(map[string]any); nested {
+			below, _ := base[key].(map[string]any)
+			value = over(object, below)
+		}
+		merged[key] = value
+	}
+	return merged
+}
+
+// Differences returns, in order, the dotted paths at which the two have different values. 200 and "200" do not differ, nor does an empty object from none.
+func (v Values) Differences(other Values) []string {
+	own, others := map[string]string{}, map[string]string{}
+	flatten("", v.tree, own)
+	flatten("", other.tree, others)
+	paths := sets.KeySet(own).Union(sets.KeySet(others))
+	return slices.DeleteFunc(sets.List(paths), func(path string) bool { return own[path] == others[path] })
+}
+
+func flatten(prefix string, tree map[string]any, into map[string]string) {
+	for key, value := range tree {
+		if object, nested := value.(map[string]any); nested {
+			flatten(prefix+key+".", object, into)
+		} else if value != nil {
+			into[prefix+key] = text(value)
+		}
+	}
 }
 
 // SameAt reports whether both have the same value, or none, at the dotted path.

@@ -38,7 +38,7 @@ type adapter struct {
 }
 
 func newAdapter(config *rest.Config) (family.Adapter, error) {
-	a := &adapter{monitor: &monitor{client: newScraper(), last: map[types.UID]*reading{}}, installed: make(chan struct{})}
+	a := &adapter{monitor: &monitor{client: newScraper(), last: map[types.UID]*reading{}, commits: map[types.UID]*commitLog{}}, installed: make(chan struct{})}
 	a.markInstalled = sync.OnceFunc(func() { close(a.installed) })
 	var clientErr, kubeErr error
 	a.client, clientErr = dynamic.NewForConfig(config)
@@ -88,6 +88,9 @@ func (a *adapter) Apply(ctx context.Context, instruction protocol.Instruction, m
 	}
 	if err != nil && (!mayCreate || !errors.Is(err, errEngineMissing)) {
 		return err
+	}
+	if existing != nil && existing.replacements() > instruction.Replacements {
+		return &family.Problem{Reason: protocol.ReasonEngineChanged, Detail: "the revision would make the engine write to the archive of the one that it replaced"}
 	}
 	desired, err := renderCluster(instruction, existing)
 	if err != nil {
@@ -152,9 +155,12 @@ func (a *adapter) Observe(ctx context.Context, instance protocol.Instance) (prot
 		}
 	}
 	reading, failures := a.monitor.read(ctx, addresses, o.smallestVolume())
+	reading.commits = a.monitor.commitsOf(o.UID)
+	reading.recoverableTo = reading.commits.add(reading)
 	a.monitor.follow(instance.UID, reading)
 	o.samples = reading.samples
 	engine, notes := o.assess()
+	engine.RecoverableTo = reading.recoverableTo
 	if err := failures[metricsAddress(o.primary())]; err != nil {
 		notes = append(notes, protocol.NewNote(protocol.SourceEngine, "primary", err.Error()))
 	}

@@ -38,7 +38,14 @@ const queries = `servicehub:
       ((SELECT sum(pg_database_size(oid)) FROM pg_database) + (SELECT coalesce(sum(size), 0) FROM pg_ls_waldir()) +
         (SELECT coalesce(sum(size), 0) FROM pg_ls_tmpdir()))::bigint AS used_bytes,
       (SELECT coalesce(min(('x' || substr(name, 9, 8) || substr(name, 19, 6))::bit(56)::bigint), 0)
-        FROM pg_ls_archive_statusdir() WHERE name ~ '^[0-9A-F]{24}[.]ready$') AS oldest_unarchived
+        FROM pg_ls_archive_statusdir() WHERE name ~ '^[0-9A-F]{24}[.]ready$') AS oldest_unarchived,
+      (extract(epoch FROM now()) * 1e6)::bigint AS clock,
+      pg_snapshot_xmax(pg_current_snapshot())::text::bigint AS transactions,
+      coalesce((extract(epoch FROM CASE WHEN current_setting('track_commit_timestamp')::bool
+        THEN (pg_last_committed_xact()).timestamp END) * 1e6)::bigint, 0) AS last_commit,
+      coalesce((SELECT (extract(epoch FROM least(last_archived_time, (SELECT max(modification) + interval '1 second'
+        FROM pg_ls_archive_statusdir() WHERE name ~ '^[0-9A-F]{24}[.]done$'))) * 1e6)::bigint
+        FROM pg_stat_archiver WHERE last_archived_time IS NOT NULL), 0) AS archived_until
   metrics:
   - standby: {usage: GAUGE, description: 1 on a standby}
   - awaits_standbys: {usage: GAUGE, description: 1 if a commit waits for a standby}
@@ -46,6 +53,10 @@ const queries = `servicehub:
   - pending_restart: {usage: GAUGE, description: Settings that take effect at the next restart}
   - used_bytes: {usage: GAUGE, description: "Size of the databases, the WAL and temporary files"}
   - oldest_unarchived: {usage: GAUGE, description: "Number of the first WAL segment that waits to be archived, or 0"}
+  - clock: {usage: GAUGE, description: "The server's time, in microseconds"}
+  - transactions: {usage: GAUGE, description: Rises whenever a transaction that has written ends}
+  - last_commit: {usage: GAUGE, description: "Time of the last commit, in microseconds, or 0"}
+  - archived_until: {usage: GAUGE, description: "When the last archived WAL segment was closed, in microseconds, or 0"}
 `
 
 // renderMonitoring turns the instances' cache of results off, so that a sample is as new as its request.
@@ -66,6 +77,7 @@ type sample struct {
 	pendingRestart      bool
 	usedBytes           int64
 	oldestUnarchived    segment
+	progress            progress
 }
 
 // newScraper returns a client for pod addresses, which no proxy serves. It connects anew
@@ -115,6 +127,10 @@ func sampleOf(families map[string]*dto.MetricFamily) sample {
 		s.pendingRestart = gauge("servicehub_pending_restart") > 0
 		s.usedBytes = gauge("servicehub_used_bytes")
 		s.oldestUnarchived = segment(gauge("servicehub_oldest_unarchived"))
+		s.progress = progress{
+			clock: microseconds(gauge("servicehub_clock")), transactions: gauge("servicehub_transactions"),
+			lastCommit: microseconds(gauge("servicehub_last_commit")), archivedUntil: microseconds(gauge("servicehub_archived_until")),
+		}
 	}
 	return s
 }

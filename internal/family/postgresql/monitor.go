@@ -26,6 +26,8 @@ type monitor struct {
 	mu sync.Mutex
 	// last holds the last observation of each engine.
 	last map[types.UID]*reading
+	// commits are by the UID of the Cluster, because a replaced one's say nothing of its successor's archive.
+	commits map[types.UID]*commitLog
 }
 
 // reading is the samples of an engine's instances, by the address of their metrics endpoint.
@@ -33,6 +35,9 @@ type reading struct {
 	samples  map[string]sample
 	capacity int64
 	at       time.Time
+	// commits is set in an observation's reading, and recoverableTo is what it said then.
+	commits       *commitLog
+	recoverableTo time.Time
 }
 
 // read asks the instances side by side. It also returns why those that did not answer did not.
@@ -52,6 +57,15 @@ func (m *monitor) read(ctx context.Context, addresses []string, capacity int64) 
 	return r, failures
 }
 
+func (m *monitor) commitsOf(cluster types.UID) *commitLog {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.commits[cluster] == nil {
+		m.commits[cluster] = &commitLog{}
+	}
+	return m.commits[cluster]
+}
+
 // follow makes r the reading that later ones are compared with.
 func (m *monitor) follow(engine types.UID, r *reading) {
 	m.mu.Lock()
@@ -68,6 +82,7 @@ func (m *monitor) run(ctx context.Context, changed func(types.UID)) {
 		m.mu.Lock()
 		due := m.last
 		m.last = map[types.UID]*reading{}
+		maps.DeleteFunc(m.commits, func(_ types.UID, log *commitLog) bool { return log.abandoned() })
 		m.mu.Unlock()
 		for engine, before := range due {
 			if time.Since(before.at) < monitorLease {
@@ -78,7 +93,8 @@ func (m *monitor) run(ctx context.Context, changed func(types.UID)) {
 }
 
 func (m *monitor) check(ctx context.Context, engine types.UID, before *reading, changed func(types.UID)) {
-	if now, _ := m.read(ctx, slices.Collect(maps.Keys(before.samples)), before.capacity); !before.says(now) {
+	now, _ := m.read(ctx, slices.Collect(maps.Keys(before.samples)), before.capacity)
+	if recoverableTo := before.commits.add(now); !before.says(now) || !recoverableTo.Equal(before.recoverableTo) {
 		changed(engine)
 		return
 	}
@@ -92,7 +108,7 @@ func (m *monitor) check(ctx context.Context, engine types.UID, before *reading, 
 // says ignores what changes with every write.
 func (r *reading) says(other *reading) bool {
 	coarse := func(s sample) sample {
-		s.usedBytes, s.oldestUnarchived = int64(percent(s.usedBytes, r.capacity)), 0
+		s.usedBytes, s.oldestUnarchived, s.progress = int64(percent(s.usedBytes, r.capacity)), 0, progress{}
 		return s
 	}
 	return maps.EqualFunc(r.samples, other.samples, func(a, b sample) bool { return coarse(a) == coarse(b) })

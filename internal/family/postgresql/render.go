@@ -3,6 +3,7 @@ package postgresql
 import (
 	"fmt"
 	"maps"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -15,7 +16,7 @@ import (
 )
 
 const (
-	// sizedAnnotation marks a Cluster that has memorySettings and a burstable CPU. One that was
+	// sizedAnnotation marks a Cluster that has memorySettings, a burstable CPU and commit timestamps. One that was
 	// made without them never gets them, because that would restart it.
 	sizedAnnotation = "services.kube-dc.com/sized-settings"
 	// smartShutdownSeconds is how long open sessions may hold up a restart. New ones are refused meanwhile.
@@ -38,6 +39,9 @@ func renderCluster(instruction protocol.Instruction, existing *cluster) (*cluste
 	}
 	instance, size := instruction.Instance, instruction.Size
 	c := &cluster{TypeMeta: typeMeta("Cluster"), ObjectMeta: objectMeta(instance, instance.EngineName())}
+	if instruction.Replacements > 0 {
+		metav1.SetMetaDataAnnotation(&c.ObjectMeta, replacementsAnnotation, strconv.Itoa(int(instruction.Replacements)))
+	}
 	spec := &c.Spec
 	spec.Instances, spec.ImageName = size.Instances, instruction.Image
 	spec.Storage.Size, spec.Storage.StorageClass = size.Storage.String(), size.StorageClass
@@ -64,6 +68,7 @@ func renderCluster(instruction protocol.Instruction, existing *cluster) (*cluste
 	if existing == nil || metav1.HasAnnotation(existing.ObjectMeta, sizedAnnotation) {
 		metav1.SetMetaDataAnnotation(&c.ObjectMeta, sizedAnnotation, "true")
 		maps.Copy(spec.PostgreSQL.Parameters, memorySettings(size.Memory))
+		spec.PostgreSQL.Parameters["track_commit_timestamp"] = "on"
 		spec.Resources.Limits = burstable(compute)
 	}
 	maps.Copy(spec.PostgreSQL.Parameters, forOperator(values.Scalars(settingsPath)))

@@ -49,9 +49,9 @@ func renderArchiving(spec *clusterSpec, instruction protocol.Instruction) {
 func renderRecovery(spec *clusterSpec, instruction protocol.Instruction, app application) {
 	restore := instruction.Restore
 	r := &recovery{Database: app.Database, Owner: app.Owner, Secret: app.Secret, Source: sourceStore}
-	// With an ID and no target, the operator would replay the archive to its end.
-	r.Target.BackupID, r.Target.Immediate = restore.BackupID, restore.TargetTime.IsZero()
-	if !r.Target.Immediate {
+	// With an ID and no target, the operator replays the archive to its end.
+	r.Target.BackupID, r.Target.Immediate = restore.BackupID, restore.TargetTime.IsZero() && !restore.ToEnd
+	if !restore.TargetTime.IsZero() {
 		r.Target.Time = restore.TargetTime.UTC().Format(time.RFC3339)
 	}
 	source := externalCluster{Name: sourceStore}

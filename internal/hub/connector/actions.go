@@ -2,18 +2,14 @@ package connector
 
 import (
 	"context"
-	"net/http"
+	"net/url"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/transport"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/program/observed"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
-
-// maxKeyBytes bounds each half of a recovery credential.
-const maxKeyBytes = 1 << 10
 
 func (s *session) runActions(ctx context.Context) error {
 	type work struct {
@@ -45,7 +41,7 @@ func (s *session) runActions(ctx context.Context) error {
 
 func (s *session) runInstanceActions(ctx context.Context, uid types.UID, asked remote.Actions, done remote.ActionResults) (remote.ActionResults, error) {
 	release := asked.ReleaseBackupGuard.Namespace != "" && done.Guard == remote.BackupGuardHeld
-	read := asked.ReadRecovery && done.Recovery == observed.Unreadable
+	read := asked.FindNamespace != "" && done.Namespace == observed.Unreadable
 	if !release && !read {
 		return done, nil
 	}
@@ -54,29 +50,20 @@ func (s *session) runInstanceActions(ctx context.Context, uid types.UID, asked r
 		done.Guard, err = s.releaseBackupGuard(ctx, protocol.Ref{Kind: protocol.KindStatus, Instance: uid}, asked.ReleaseBackupGuard)
 	}
 	if err == nil && read {
-		done.RecoveryKeys, done.Recovery, err = s.readRecovery(ctx, uid)
+		done.Namespace, err = s.findNamespace(ctx, asked.FindNamespace)
 	}
 	return done, err
 }
 
-// readRecovery impersonates the runner, so that the hub reads no Secret that the runner could not.
-func (s *session) readRecovery(ctx context.Context, uid types.UID) (remote.BackupKeys, observed.Presence, error) {
-	asRunner := *s.client
-	asRunner.reader = transport.NewImpersonatingRoundTripper(transport.ImpersonationConfig{UserName: protocol.RunnerUser}, s.client.reader)
-	var secret struct {
-		Data struct {
-			ID  []byte `json:"AWS_ACCESS_KEY_ID"`
-			Key []byte `json:"AWS_SECRET_ACCESS_KEY"`
-		} `json:"data"`
-	}
-	name := protocol.Ref{Kind: protocol.KindRecovery, Instance: uid}.Name()
-	_, err := asRunner.call(ctx, http.MethodGet, secretsPath+"/"+name, nil, &secret, maxObjectBytes)
-	id, key := secret.Data.ID, secret.Data.Key
+func (s *session) findNamespace(ctx context.Context, name string) (observed.Presence, error) {
+	namespace, err := s.client.get(ctx, namespacesPath+"/"+url.PathEscape(name))
 	switch {
-	case isAbsent(err, name), err == nil && (min(len(id), len(key)) == 0 || max(len(id), len(key)) > maxKeyBytes):
-		return remote.BackupKeys{}, observed.Absent, nil
+	case isAbsent(err, name), err == nil && namespace.Metadata.DeletionTimestamp != "":
+		return observed.Absent, nil
 	case err != nil:
-		return remote.BackupKeys{}, observed.Unreadable, err
+		return observed.Unreadable, err
+	case namespace.Metadata.Name != name:
+		return observed.Unreadable, fail(remote.ReasonMalformedResponse)
 	}
-	return remote.BackupKeys{AccessKeyID: string(id), SecretAccessKey: string(key)}, observed.Present, nil
+	return observed.Present, nil
 }

@@ -179,10 +179,11 @@ func (c *client) send(ctx context.Context, method, path string, in any) error {
 // no map or slice, so decoding cannot take much more memory than the input.
 type object struct {
 	Metadata struct {
-		Name            string `json:"name"`
-		UID             string `json:"uid"`
-		ResourceVersion string `json:"resourceVersion"`
-		Labels          struct {
+		Name              string `json:"name"`
+		UID               string `json:"uid"`
+		ResourceVersion   string `json:"resourceVersion"`
+		DeletionTimestamp string `json:"deletionTimestamp"`
+		Labels            struct {
 			Kind protocol.Kind `json:"services.kube-dc.com/runner-state"`
 		} `json:"labels"`
 	} `json:"metadata"`

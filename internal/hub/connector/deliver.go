@@ -50,9 +50,11 @@ func (s *session) due(uid types.UID, resync bool) delivery {
 	held, exists := s.cache.instructions[uid]
 	keysLost := resync && status != nil &&
 		(status.Waiting == protocol.ReasonBackupKeysMissing || status.Waiting == protocol.ReasonRestoreKeysMissing)
+	// The runner drops the keys with its receipt. One from before an adoption does not count.
+	ended := s.cache.receipt(uid).Sequence > i.intent.Instruction.AdoptedAt
 	return delivery{
 		intent:      i.intent,
-		keys:        (i.intent.BackupKeys != nil || i.intent.RestoreKeys != nil) && (!p.keysSent || keysLost) && s.cache.receipt(uid) == protocol.Receipt{},
+		keys:        (i.intent.BackupKeys != nil || i.intent.RestoreKeys != nil) && (!p.keysSent || keysLost) && !ended,
 		instruction: !exists || held.sum != p.signed || p.refused != nil,
 		exists:      exists,
 	}

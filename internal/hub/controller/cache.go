@@ -18,8 +18,12 @@ const (
 	ByProject Index = "project"
 	// ByPlane finds dispositions and deployments by their plane's name.
 	ByPlane Index = "plane"
-	// ByService finds backups and operations by their service's UID.
+	// ByService finds operations by their service's UID.
 	ByService Index = "service"
+	// ByInstance finds backups and dispositions by their instance's UID, which an adoption does not change.
+	ByInstance Index = "instance"
+	// BySuccessor finds an Adopted disposition by the UID of the service that has yet to take it over.
+	BySuccessor Index = "successor"
 	// ByAwaitedService finds the requests that wait on a service, by its namespace/name: unfinished
 	// operations, and bindings whose latest spec is not yet reconciled.
 	ByAwaitedService Index = "awaited service"
@@ -71,14 +75,21 @@ func NewCache(stores Stores) *Cache {
 			ByPlane: func(d *v1alpha1.ServiceDeployment) string { return d.Spec.DataPlane },
 		}),
 		Dispositions: NewObjects(inform("servicedispositions"), map[Index]func(*v1alpha1.ServiceDisposition) string{
-			ByPlane:   func(d *v1alpha1.ServiceDisposition) string { return d.Spec.DataPlane },
-			ByProject: func(d *v1alpha1.ServiceDisposition) string { return d.Spec.Project.Name },
+			ByPlane:    func(d *v1alpha1.ServiceDisposition) string { return d.Spec.DataPlane },
+			ByProject:  func(d *v1alpha1.ServiceDisposition) string { return d.Spec.Project.Name },
+			ByInstance: func(d *v1alpha1.ServiceDisposition) string { return string(d.Spec.InstanceUID()) },
+			BySuccessor: func(d *v1alpha1.ServiceDisposition) string {
+				if d.Status.Successor == nil || d.Status.LastDeployment == nil {
+					return ""
+				}
+				return string(d.Status.Successor.ServiceUID)
+			},
 		}),
 		Planes: NewObjects(inform("servicedataplanes"), map[Index]func(*v1alpha1.ServiceDataPlane) string{
 			ByProject: func(p *v1alpha1.ServiceDataPlane) string { return p.Spec.Source.Namespace },
 		}),
 		Backups: NewObjects(inform("servicebackups"), map[Index]func(*v1alpha1.ServiceBackup) string{
-			ByService: func(b *v1alpha1.ServiceBackup) string { return string(b.Spec.ServiceUID) },
+			ByInstance: func(b *v1alpha1.ServiceBackup) string { return string(b.Spec.InstanceUID()) },
 		}),
 		Bindings: NewObjects(inform("servicebindings"), map[Index]func(*v1alpha1.ServiceBinding) string{
 			ByAwaitedService: func(b *v1alpha1.ServiceBinding) string {

@@ -115,7 +115,9 @@ func (r *reconciler) uncharged(books map[types.UID]accounting.Book) []accounting
 }
 
 func charged(book accounting.Book, d *v1alpha1.ServiceDisposition) bool {
-	return accounting.Covers(book.Reservations[d.Spec.Service.UID].Reserved, d.Spec.Reserved)
+	// During an adoption, the instance's one charge is with either of its two dispositions.
+	_, withPredecessor := book.PredecessorOf(d.Spec)
+	return withPredecessor || book.Adopted(d.Spec.Service.UID) || accounting.Covers(book.Reservations[d.Spec.Service.UID].Reserved, d.Spec.Reserved)
 }
 
 func (r *reconciler) unheld(books map[types.UID]accounting.Book) []accounting.Reservation {
@@ -156,7 +158,8 @@ func (r *reconciler) freeOrphan(ctx context.Context, reservation accounting.Rese
 		withdrawn := disposition.New(reservation, v1alpha1.OutcomeWithdrawn, disposition.CauseOrphanReservation, time.Now())
 		d, err = dispositions.Create(ctx, withdrawn, metav1.CreateOptions{})
 	}
-	if err != nil || d.Status.Held() {
+	// The charge of an Adopted disposition is not released. It moves to the successor's.
+	if err != nil || d.Status.Held() || d.Status.Outcome == v1alpha1.OutcomeAdopted {
 		return false, err
 	}
 	return drifted, r.Ledger.Release(ctx, reservation.Project, reservation.Service.UID)

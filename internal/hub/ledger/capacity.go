@@ -11,9 +11,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
-	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -54,8 +54,8 @@ func (r *reconciler) reconcilePlane(ctx context.Context, key planeKey) (time.Dur
 // withoutDisposition leaves out what the hub knows, such as a retained instance whose instruction has a retired key.
 func (r *reconciler) withoutDisposition(instances []remote.UnverifiedInstance, plane string) []remote.UnverifiedInstance {
 	return slices.DeleteFunc(slices.Clone(instances), func(instance remote.UnverifiedInstance) bool {
-		d := r.Cache.Dispositions.Get(r.HubNamespace, disposition.Name(instance.UID))
-		return d != nil && d.Spec.DataPlane == plane
+		return slices.ContainsFunc(r.Cache.Dispositions.By(controller.ByInstance, string(instance.UID)),
+			func(d *v1alpha1.ServiceDisposition) bool { return d.Spec.DataPlane == plane })
 	})
 }
 

@@ -107,15 +107,21 @@ func (l *Ledger) Resize(ctx context.Context, project v1alpha1.Incarnation, servi
 }
 
 // Restore charges at least r, even if the plane has no room. It is for an instance that exists already.
+// An instance is charged once: the charge of an adopting placement replaces its predecessor's in the same transaction.
 func (l *Ledger) Restore(ctx context.Context, r accounting.Reservation) error {
 	return l.update(ctx, r.Project, func(book accounting.Book) (*edit, error) {
 		current := book.Reservations[r.Service.UID].Reserved
-		if accounting.Covers(current, r.Reserved) {
+		_, moves := book.PredecessorOf(r)
+		if book.Adopted(r.Service.UID) || accounting.Covers(current, r.Reserved) && !moves {
 			return nil, nil
 		}
 		restored := r
 		restored.Reserved = accounting.Envelope(current, r.Reserved)
-		return putReservation(restored), nil
+		change := putReservation(restored)
+		if moves {
+			change.replaces = reservationsKey + string(r.Predecessor.ServiceUID)
+		}
+		return change, nil
 	})
 }
 
@@ -148,6 +154,8 @@ func (l *Ledger) SetInventory(ctx context.Context, project v1alpha1.Incarnation,
 type edit struct {
 	key string
 	put *record
+	// replaces, if set, is a key that goes as the record is written.
+	replaces string
 }
 
 func putReservation(r accounting.Reservation) *edit {
@@ -189,6 +197,9 @@ func (l *Ledger) commit(ctx context.Context, project types.UID, book accounting.
 		}
 		fairshare.ChargeWrite(ctx, len(value))
 		writes[0] = clientv3.OpPut(key, string(value))
+		if change.replaces != "" {
+			writes = append(writes, clientv3.OpDelete(l.key(project, change.replaces)))
+		}
 	} else if len(book.Reservations)+len(book.Inventories)+len(book.Unreadable) == 1 {
 		// A Book without a version key is always empty, so a comparison with "missing" is still exact.
 		writes[1] = clientv3.OpDelete(version)

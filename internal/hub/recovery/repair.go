@@ -139,7 +139,7 @@ func (r Recovery) retainDeleting(ctx context.Context, _ time.Time) error {
 		return services(service.Namespace).Update(ctx, service, options)
 	}
 	return rewrite(ctx, r, warning, services(metav1.NamespaceAll).List, update, func(service *v1alpha1.ManagedService) bool {
-		destroying := service.DeletionTimestamp != nil && service.Spec.DeletionPolicy != v1alpha1.DeletionRetain
+		destroying := service.DeletionTimestamp != nil && service.Spec.DeletionPolicy != v1alpha1.DeletionRetain && !service.Spec.Scratch()
 		service.Spec.DeletionPolicy = v1alpha1.DeletionRetain
 		return destroying
 	})

@@ -70,13 +70,9 @@ func modeOf(record lifecycle.Record, placements lifecycle.Placements, pendingWor
 	return ""
 }
 
-// hasPendingClusterWork reports whether a namespace release or a restore needs
-// the plane's cluster. Both can outlast the registration.
+// hasPendingClusterWork reports whether a namespace release needs the plane's cluster. That can outlast the registration.
 func (r *registrar) hasPendingClusterWork(plane string) bool {
-	return slices.ContainsFunc(r.Cache.Dispositions.By(controller.ByPlane, plane), func(d *v1alpha1.ServiceDisposition) bool {
-		restores := func(o *v1alpha1.ServiceOperation) bool { return o.Namespace == d.Spec.Project.Name && o.ReadsSource() }
-		return d.Status.GuardReleaseDue() || slices.ContainsFunc(r.Cache.Operations.By(controller.ByService, string(d.Spec.Service.UID)), restores)
-	})
+	return slices.ContainsFunc(r.Cache.Dispositions.By(controller.ByPlane, plane), func(d *v1alpha1.ServiceDisposition) bool { return d.Status.GuardReleaseDue() })
 }
 
 // connect declares the connection to the connector, or returns why it cannot. The credential

@@ -16,7 +16,6 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/connector"
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller"
-	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
 	"github.com/servicehub/servicehub/internal/kubedc"
@@ -118,11 +117,6 @@ func (r *registrar) subscribe(ctx context.Context) {
 	})
 	r.Cache.Grants.OnChange(ctx, func(g *v1alpha1.ServiceDataPlaneGrant) { r.clusters.Add(clusterOfGrant(g)) })
 	r.Cache.Dispositions.OnChange(ctx, func(d *v1alpha1.ServiceDisposition) { r.enqueuePlane(d.Spec.DataPlane) })
-	r.Cache.Operations.OnChange(ctx, func(o *v1alpha1.ServiceOperation) {
-		if d := r.Cache.Dispositions.Get(r.HubNamespace, disposition.Name(o.Spec.ServiceUID)); d != nil && o.Spec.Restore != nil {
-			r.enqueuePlane(d.Spec.DataPlane)
-		}
-	})
 	r.Cache.Deployments.OnChange(ctx, func(d *v1alpha1.ServiceDeployment) {
 		r.enqueuePlane(d.Spec.DataPlane)
 		r.enqueueDeletedBundles()

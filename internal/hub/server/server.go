@@ -101,6 +101,7 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 		OperatorGroups:  o.operatorGroups,
 		Namespaces:      controllers.management.Projects,
 		Client:          client,
+		Authorizer:      config.Authorization.Authorizer,
 		RevocationGrace: o.periods.RevocationGrace,
 		Stored:          hubadmission.NewMeter(store, o.generic.Etcd.StorageConfig.Prefix).Sizes,
 	}), config.AdmissionControl)

@@ -1,14 +1,18 @@
 package services
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/services/backup"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -43,7 +47,8 @@ func acknowledgeBackups(ctx context.Context, s *scope) error {
 
 // recordBackup creates or updates one record. A record that was acknowledged and is gone has been pruned, and is not created again.
 func recordBackup(ctx context.Context, s *scope, published protocol.PublishedBackup, acknowledged bool) (recorded bool, err error) {
-	client, spec, name := s.api.ServiceBackups(s.Namespace), s.Deployment.Spec, backup.Name(s.ID, published.Key)
+	client, spec := s.api.ServiceBackups(s.Namespace), s.Deployment.Spec
+	name := backup.Name(deployment.Origin(spec), published.Key)
 	stored := s.Cache.Backups.Get(s.Namespace, name)
 	// An ending placement gets no second chance to update a record that the cache has yet to show.
 	pruned := stored == nil && acknowledged && s.Running()
@@ -58,77 +63,115 @@ func recordBackup(ctx context.Context, s *scope, published protocol.PublishedBac
 		if acknowledged || s.Service == nil || s.ProjectDeletedAt != nil || spec.Bucket == "" || backup.Expired(record.Status, s.Now) {
 			return false, nil
 		}
-		backup.SetRestorable(record, backupSource(s), s.Now)
+		if usage := s.Service.Status.Usage; usage != nil {
+			record.Status.Recovery.UsedStorage = &usage.Storage.Used
+		}
+		followService(s, record, 0)
+		backup.SetRestorable(record, s.backupSource(record), s.Now)
 		_, err = client.Create(ctx, record, metav1.CreateOptions{})
 		return err == nil, err
 	}
-	if own := stored.Spec.ServiceUID == s.ID.UID; !own || backup.Finished(stored.Status) {
+	if own := stored.Spec.InstanceUID() == s.instanceUID(); !own || backup.Finished(stored.Status) {
 		return own, nil
 	}
 	return true, apiresult.IgnoreNotFound(apiresult.Update(ctx, &stored, client.UpdateStatus, func(b *v1alpha1.ServiceBackup) {
 		backup.Advance(&b.Status, published, backup.Retention(spec), s.Now)
-		backup.SetRestorable(b, backupSource(s), s.Now)
+		backup.SetRestorable(b, s.backupSource(b), s.Now)
 	}))
 }
 
-// refreshBackups deletes expired and surplus records, keeps the condition Restorable of the others current, and returns the
-// newest completed one. It runs after the instruction is sent, so that a slow webhook on these records cannot delay that.
-func refreshBackups(ctx context.Context, s *scope) *v1alpha1.BackupSummary {
-	records := slices.DeleteFunc(s.Cache.Backups.By(controller.ByService, string(s.ID.UID)), func(b *v1alpha1.ServiceBackup) bool {
+// refreshBackups deletes expired and surplus records, and keeps the others current. It runs after the instruction is
+// sent, so that a slow webhook on these records cannot delay that. An instance's newest placement looks after all its records.
+func refreshBackups(ctx context.Context, s *scope) backup.Summary {
+	records := slices.DeleteFunc(s.Cache.Backups.By(controller.ByInstance, string(s.instanceUID())), func(b *v1alpha1.ServiceBackup) bool {
 		return b.Namespace != s.Namespace || b.Spec.ServiceRef.Name != s.ID.Name
 	})
-	if len(records) == 0 {
-		return nil
+	if len(records) == 0 || s.succeeded() {
+		return backup.Summary{}
 	}
-	client, source := s.api.ServiceBackups(s.Namespace), backupSource(s)
+	client, completed := s.api.ServiceBackups(s.Namespace), backup.NewestFirst(records)
 	surplus := backup.Surplus(records, s.Cache.Backups.By(controller.ByNamespace, s.Namespace))
+	var kept []*v1alpha1.ServiceBackup
 	for _, record := range records {
 		if backup.Expired(record.Status, s.Now) || slices.Contains(surplus, record) {
 			s.postpone(apiresult.IgnoreNotFound(client.Delete(ctx, record.Name, *metav1.NewRVDeletionPrecondition(record.ResourceVersion))))
 			continue
 		}
+		newer, current := slices.Index(completed, record), record
+		// The summary does not wait for a write that fails.
 		s.postpone(apiresult.IgnoreNotFound(apiresult.Update(ctx, &record, client.UpdateStatus, func(b *v1alpha1.ServiceBackup) {
 			if why := whyUnfinishable(s, b); why != "" {
 				backup.Fail(&b.Status, why, s.Now)
 			}
-			if s.Deployment != nil {
-				backup.Follow(b, s.Deployment.Spec)
-			}
-			backup.SetRestorable(b, source, s.Now)
+			followService(s, b, newer)
+			backup.SetRestorable(b, s.backupSource(b), s.Now)
+			current = b
 		})))
-		if until := record.Status.Recovery.RetainUntil; until != nil {
-			s.requeueIn(until.Sub(s.Now))
+		if kept = append(kept, current); current.Status.Recovery.RetainUntil != nil {
+			s.requeueIn(current.Status.Recovery.RetainUntil.Sub(s.Now))
 		}
 	}
-	return backup.Newest(records)
+	return backup.Summarize(kept)
+}
+
+// succeeded reports whether a later placement has adopted the instance.
+func (s *scope) succeeded() bool {
+	if s.Disposition != nil {
+		return s.Disposition.Status.Outcome == v1alpha1.OutcomeAdopted
+	}
+	return s.placementOf(s.Namespace, s.ID.UID) != nil
+}
+
+// followService records what the service has done and archived since a backup. newer counts the backups after it.
+func followService(s *scope, record *v1alpha1.ServiceBackup, newer int) {
+	var recoverableTo time.Time
+	if s.Deployment != nil {
+		backup.Follow(record, s.Deployment.Spec)
+	}
+	if s.Deployment != nil && backup.Continues(record, s.Deployment.Spec) {
+		if engine := s.Instance.Status.Engine; engine != nil && engine.RecoverableTo.Before(s.Now.Add(clockSkew)) {
+			recoverableTo = engine.RecoverableTo
+		}
+		if s.Service != nil {
+			record.Status.Recovery.AutoGrow = ptr.Deref(s.Service.Spec.Storage, v1alpha1.Storage{}).AutoGrow
+		}
+	}
+	backup.ExtendWindow(record, recoverableTo, newer)
 }
 
 // whyUnfinishable is empty for a finished backup, and while the hub may still see the backup finish.
 func whyUnfinishable(s *scope, record *v1alpha1.ServiceBackup) string {
 	publication := s.Instance.Status.Publication
-	isRecord := func(b protocol.PublishedBackup) bool { return backup.Name(s.ID, b.Key) == record.Name }
+	isRecord := func(b protocol.PublishedBackup) bool {
+		return backup.Name(deployment.Origin(s.Deployment.Spec), b.Key) == record.Name
+	}
 	switch {
 	case backup.Finished(record.Status):
 		return ""
 	case !s.Active():
 		return "The placement ended before the backup had finished."
-	case publication != nil && !slices.ContainsFunc(publication.Backups, isRecord):
+	case s.Deployment != nil && publication != nil && !slices.ContainsFunc(publication.Backups, isRecord):
 		return "The backup was removed from the cluster before it had finished."
 	default:
 		return ""
 	}
 }
 
-// backupSource describes what has become of the service, its cluster and its bucket claim.
-func backupSource(s *scope) backup.Source {
+// backupSource describes what has become of the instance that took a backup, and of the bucket claim that it went to.
+func (s *scope) backupSource(record *v1alpha1.ServiceBackup) backup.Source {
 	source := backup.Source{Disposition: s.Disposition}
-	if s.Disposition != nil {
-		source.Plane = s.Cache.Planes.Get("", s.Disposition.Spec.DataPlane)
-		source.Cluster = s.Management.Bound(s.Namespace, s.Disposition.Spec.Binding)
+	if s.Disposition == nil || s.succeeded() {
+		source.Disposition = s.placementOf(s.Namespace, record.Spec.InstanceUID())
 	}
-	if plan := s.plan(); plan != nil {
-		claim, presence := s.Management.BucketClaim(s.Namespace, plan.Backup.ObjectBucketClaimName)
-		source.ClaimCreated, source.Claim = claim.Created, presence
+	switch held, plan := record.Status.Recovery.BucketClaim, cmp.Or(s.plan(), planNamed(s.Cache, record.Spec.PlanName)); {
+	case held != nil:
+		source.ClaimName = held.Name
+	case plan != nil:
+		source.ClaimName = plan.Backup.ObjectBucketClaimName
+	default:
+		source.ClaimName = v1alpha1.DefaultBucketClaimName
 	}
+	claim, presence := s.Management.BucketClaim(s.Namespace, source.ClaimName)
+	source.Claim, source.ClaimUID, source.ClaimCreated = presence, claim.UID, claim.Created
 	return source
 }

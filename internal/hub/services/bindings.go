@@ -7,10 +7,10 @@ import (
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/binding"
 	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/program/observed"
@@ -21,11 +21,19 @@ import (
 const unreadableRecheck = 15 * time.Second
 
 // boundService is the UID of the service that a binding is for. current is that of the service that has the name now.
-func boundService(b *v1alpha1.ServiceBinding, current types.UID) types.UID {
+func (r *reconciler) boundService(b *v1alpha1.ServiceBinding, current types.UID) types.UID {
+	uid := cmp.Or(b.Spec.ServiceUID, current)
 	if pinned := b.Status.ServiceRef; pinned != nil {
-		return pinned.UID
+		uid = pinned.UID
 	}
-	return cmp.Or(b.Spec.ServiceUID, current)
+	// A binding stays with its instance through each adoption.
+	for {
+		d := r.Cache.Dispositions.Get(r.HubNamespace, disposition.Name(uid))
+		if d == nil || d.Status.Successor == nil || d.Spec.Project.Name != b.Namespace {
+			return uid
+		}
+		uid = d.Status.Successor.ServiceUID
+	}
 }
 
 // syncBindings records the Secrets that the service's bindings ask for, and writes each binding's
@@ -36,7 +44,7 @@ func syncBindings(ctx context.Context, s *scope) error {
 	if s.TakesChanges() && !slices.Equal(secrets.Bound, s.Deployment.Spec.Bindings) {
 		// A change may take a Secret from an application. So decide again on uncached
 		// reads, and change nothing if the bindings go only because the Project does.
-		list, err := client.List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.serviceRef.name", s.ID.Name).String()})
+		list, err := client.List(ctx, metav1.ListOptions{})
 		if err != nil {
 			return err
 		}
@@ -70,7 +78,13 @@ func syncBindings(ctx context.Context, s *scope) error {
 func decideBindings(s *scope, all []*v1alpha1.ServiceBinding, incomplete bool) (binding.Secrets, []binding.Decision) {
 	in := binding.InputsOf(s.State, s.Service == nil && s.namesake != "")
 	in.Incomplete = incomplete
-	return binding.Decide(slices.DeleteFunc(all, func(b *v1alpha1.ServiceBinding) bool {
-		return b.Spec.ServiceRef.Name != s.ID.Name || boundService(b, s.namesake) != s.ID.UID
-	}), in)
+	var own []*v1alpha1.ServiceBinding
+	for _, b := range all {
+		if b.Spec.ServiceRef.Name == s.ID.Name && s.boundService(b, s.namesake) == s.ID.UID {
+			own = append(own, b)
+		} else if binding.Moving(b) {
+			in.Leaving = append(in.Leaving, b.UID)
+		}
+	}
+	return binding.Decide(own, in)
 }

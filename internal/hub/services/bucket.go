@@ -10,6 +10,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/internal/program/observed"
 )
@@ -60,7 +61,21 @@ func (s *scope) readBucket(ctx context.Context, claimName string) bucket {
 		// The first check comes at a random time. Otherwise all buckets would be checked at once after a failover.
 		s.bucketChecks.AddAfter(s.key, rand.N(bucketInterval))
 	}
-	return bucket{observed.Present, read.bucket.Name, read.claimUID, &remote.BackupKeys{AccessKeyID: read.bucket.AccessKeyID, SecretAccessKey: read.bucket.SecretAccessKey}}
+	return bucket{observed.Present, read.bucket.Name, read.claimUID, keysOf(read.bucket)}
+}
+
+// archiveKeys returns the keys of one of the Project's bucket claims, or nil unless they can be read and its bucket is the archive's.
+func (s *scope) archiveKeys(ctx context.Context, claimName, archivePath string) *remote.BackupKeys {
+	// An error leaves the bucket Unreadable.
+	current, presence, _ := s.Management.ReadBucket(ctx, s.Namespace, claimName)
+	if held, _ := deployment.SplitArchivePath(archivePath); presence != observed.Present || current.Name != held {
+		return nil
+	}
+	return keysOf(current)
+}
+
+func keysOf(b kubedc.Bucket) *remote.BackupKeys {
+	return &remote.BackupKeys{AccessKeyID: b.AccessKeyID, SecretAccessKey: b.SecretAccessKey}
 }
 
 // checkBucket enqueues a placement whose bucket has changed since it was read.

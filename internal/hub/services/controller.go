@@ -104,6 +104,7 @@ type reconciler struct {
 	// buckets maps the key of each running placement to its *bucketRead.
 	buckets      sync.Map
 	bucketChecks *controller.Loop[key]
+	expiry       *archiveExpiry
 }
 
 // Run returns when ctx has ended and its workers have stopped.
@@ -120,12 +121,14 @@ func Run(ctx context.Context, c Config) {
 	r := &reconciler{Config: c}
 	r.loop = controller.NewLoopWithUrgency("services", r.reconcile, r.isUrgent)
 	r.bucketChecks = controller.NewLoop("buckets", r.checkBucket)
+	r.expiry = newArchiveExpiry(r)
 	r.watchPlacements(ctx)
 	r.watchCatalog(ctx)
 	r.watchPlanes(ctx)
 	r.watchDependents(ctx)
 	running.Go(func() { r.runReadBack(ctx) })
 	running.Go(func() { r.runPrunedSweep(ctx) })
+	running.Go(func() { r.expiry.run(ctx) })
 	running.Go(func() { r.bucketChecks.Run(ctx, bucketWorkers) })
 	r.loop.Run(ctx, workers)
 }

@@ -36,13 +36,13 @@ func (j *endingJob) run(ctx context.Context) (*refusal.Refusal, error) {
 		if err := j.writeDeployment(ctx, next); err != nil {
 			return nil, err
 		}
-		j.warnOfRetention(*next.Deletion)
+		j.warnOfEnd(*next.Deletion)
 	}
 	unconfirmed, err := j.confirmFinalBackup(ctx)
 	return cmp.Or(unconfirmed, blocked), err
 }
 
-func (j *endingJob) warnOfRetention(deletion v1alpha1.DeploymentDeletion) {
+func (j *endingJob) warnOfEnd(deletion v1alpha1.DeploymentDeletion) {
 	// A terminating namespace takes no Events, so these go on the disposition too.
 	warn := func(reason, message string) {
 		j.Events.Event(j.Disposition, corev1.EventTypeWarning, reason, message)
@@ -52,6 +52,9 @@ func (j *endingJob) warnOfRetention(deletion v1alpha1.DeploymentDeletion) {
 	}
 	if deletion.Cause == disposition.CauseProjectDeleted {
 		warn(v1alpha1.ReasonProjectDeleted, "The Project is being deleted; the instance is detached and keeps its data")
+	}
+	if deletion.RemovesArchive {
+		warn(v1alpha1.ReasonArchiveExpires, "Once the instance is destroyed and its last backup has expired, "+deployment.ArchivePath(j.Deployment.Spec)+" is removed")
 	}
 	if j.Service != nil && deletion.Policy != j.Service.Spec.DeletionPolicy {
 		warn(v1alpha1.ReasonDeletionPolicyDowngraded, string(j.Service.Spec.DeletionPolicy)+" became Retain: "+deletion.Cause)
@@ -64,7 +67,11 @@ func removeEnded(ctx context.Context, s *scope) error {
 	if err := removeFinalizer(ctx, s); err != nil || s.Disposition == nil {
 		return err
 	}
-	at, collectable := disposition.CollectableAt(s.Disposition.Status, s.RecordRetention)
+	retention := s.RecordRetention
+	if s.Disposition.Spec.Scratch {
+		retention = min(retention, scratchRetention)
+	}
+	at, collectable := disposition.CollectableAt(s.Disposition.Status, retention)
 	if !collectable {
 		return nil
 	}

@@ -1,6 +1,7 @@
 package services
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -42,8 +43,8 @@ func (j *endingJob) prepareFinalBackup(ctx context.Context) (*refusal.Refusal, e
 	// A claim that was created again has new keys, and the engine gets those only with a new revision.
 	runner, was := j.Instance.Status, meta.FindStatusCondition(j.Service.Status.Conditions, v1alpha1.ConditionBackupReady)
 	claimReturned := was != nil && was.Reason == v1alpha1.ReasonBucketClaimMissing && runner.AppliedRevision == spec.Revision
-	if j.bucket.name != spec.Bucket || claimReturned {
-		spec.Bucket, spec.Sequence, spec.Revision = j.bucket.name, spec.Sequence+1, spec.Revision+1
+	if j.bucket.name != spec.Bucket || claimReturned || cmp.Or(spec.BucketClaimUID, j.bucket.claim) != j.bucket.claim {
+		spec.Bucket, spec.BucketClaimUID, spec.Sequence, spec.Revision = j.bucket.name, j.bucket.claim, spec.Sequence+1, spec.Revision+1
 		if err := j.writeDeployment(ctx, spec); err != nil {
 			return nil, err
 		}
@@ -69,7 +70,7 @@ func (j *endingJob) confirmFinalBackup(ctx context.Context) (*refusal.Refusal, e
 	if !deployment.AwaitsFinalBackup(spec) || !j.TakesDeletionGrant() || j.Instance.Status.Publication.Find(final).Phase != protocol.BackupCompleted {
 		return nil, nil
 	}
-	record, err := apiresult.Found(j.api.ServiceBackups(j.Namespace).Get(ctx, backup.Name(j.ID, final), metav1.GetOptions{}))
+	record, err := apiresult.Found(j.api.ServiceBackups(j.Namespace).Get(ctx, backup.Name(deployment.Origin(spec), final), metav1.GetOptions{}))
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +81,7 @@ func (j *endingJob) confirmFinalBackup(ctx context.Context) (*refusal.Refusal, e
 	if err != nil {
 		return nil, err
 	}
-	source := backupSource(j.scope)
+	source := j.backupSource(record)
 	if presence != observed.Present || current.Name != spec.Bucket || source.ClaimCreated.After(spec.Deletion.At.Add(clockSkew)) {
 		source.Claim = observed.Absent
 	}

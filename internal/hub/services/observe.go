@@ -122,7 +122,7 @@ func (s *scope) observe(ctx context.Context) (err error) {
 	}
 	cluster := s.Connector.Plane(spec.DataPlane)
 	if cluster.Report != nil {
-		s.Discovery = cluster.Report.Discovery
+		s.Discovery, s.Recovers = cluster.Report.Discovery, cluster.Report.Recovers
 	}
 	_, readBack := s.readBacks.of(spec.DataPlane, spec.Generation)
 	s.Watched = readBack && watchedUnder(cluster) == bindingOf(spec)
@@ -132,8 +132,11 @@ func (s *scope) observe(ctx context.Context) (err error) {
 	if s.Deployment != nil {
 		f = deployment.Family(s.Deployment.Spec)
 	}
-	s.Instance = s.Connector.Instance(spec.DataPlane, s.ID.UID)
+	s.Instance = s.Connector.Instance(spec.DataPlane, spec.InstanceUID())
 	s.Instance.Status = f.Sanitize(s.Instance.Status)
+	if s.Deployment != nil {
+		s.Instance.Status = deployment.SinceAdoption(s.Deployment.Spec, s.Instance.Status)
+	}
 	return nil
 }
 

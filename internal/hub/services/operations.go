@@ -13,6 +13,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/hub/services/operation"
 	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/program/observed"
@@ -30,16 +31,15 @@ type operationsJob struct {
 // errNotStored ends the job early. The remaining operations would be checked against one whose stored phase is unknown.
 var errNotStored = errors.New("the operation's status was not stored")
 
-// syncOperations reports whether a restore needs the service's recovery credential now.
-func syncOperations(ctx context.Context, s *scope, bucketClaim observed.Presence) (credentialWanted bool, err error) {
+func syncOperations(ctx context.Context, s *scope, bucketClaim observed.Presence) (err error) {
 	j := &operationsJob{scope: s, bucketClaim: bucketClaim}
 	if err = j.read(ctx); err == nil {
 		err = j.run(ctx)
 	}
 	if errors.Is(err, errNotStored) {
-		err = nil
+		return nil
 	}
-	return slices.ContainsFunc(j.all, (*operation.Operation).ReadsSource), err
+	return err
 }
 
 // read lists uncached while any operation is unfinished, so that two operations of a group cannot both start.
@@ -49,8 +49,8 @@ func (j *operationsJob) read(ctx context.Context) error {
 		return o.Namespace != j.Namespace || o.Spec.ServiceRef.Name != j.ID.Name
 	}
 	j.all = slices.DeleteFunc(j.Cache.Operations.By(controller.ByService, string(j.ID.UID)), foreign)
-	backingUp := j.Deployment != nil && len(j.Deployment.Spec.BackupRequests) > 0
-	if backingUp || slices.ContainsFunc(j.all, func(o *operation.Operation) bool { return !o.Status.Phase.Final() }) {
+	requested := j.Deployment != nil && (len(j.Deployment.Spec.BackupRequests) > 0 || j.Deployment.Spec.Replacement != nil)
+	if requested || slices.ContainsFunc(j.all, func(o *operation.Operation) bool { return !o.Status.Phase.Final() }) {
 		list, err := j.api.ServiceOperations(j.Namespace).List(ctx, metav1.ListOptions{
 			FieldSelector: fields.OneTermEqualSelector("spec.serviceUID", string(j.ID.UID)).String(),
 		})
@@ -82,7 +82,8 @@ func (j *operationsJob) run(ctx context.Context) error {
 	if !j.TakesChanges() {
 		return nil
 	}
-	return j.amendDeployment(ctx, operation.WithoutFinishedBackups(j.Deployment.Spec, j.all))
+	j.postpone(j.scheduleVerification(ctx))
+	return j.amendDeployment(ctx, operation.WithoutFinishedRequests(j.Deployment.Spec, j.all))
 }
 
 // advance stores the phase Accepted before the operation has any effect. That
@@ -98,7 +99,7 @@ func (j *operationsJob) advance(ctx context.Context, i int) (err error) {
 		return j.replay(ctx, i, in)
 	}
 	var target *v1alpha1.ManagedService
-	if o.Spec.Restore != nil {
+	if operation.Restores(o) {
 		if target, err = j.observeRestore(ctx, o, &in); apierrors.IsStoreReadError(err) {
 			j.postpone(err)
 			return nil
@@ -107,21 +108,40 @@ func (j *operationsJob) advance(ctx context.Context, i int) (err error) {
 		}
 	}
 
-	if err := j.store(ctx, i, operation.Next(o, in)); err != nil || j.all[i].Status.Phase != v1alpha1.OperationAccepted {
+	if err := j.recordVerification(ctx, o); err != nil {
+		j.postpone(err)
+		return nil
+	}
+	if err := j.store(ctx, i, operation.Next(o, in)); err != nil {
 		return err
 	}
+	switch o = j.all[i]; {
+	case o.Status.Phase == v1alpha1.OperationAccepted:
+		return j.start(ctx, i, target, in.Restore)
+	case o.Status.Phase == v1alpha1.OperationRunning && o.Spec.Type == v1alpha1.OperationRestoreInPlace && j.TakesChanges():
+		return j.proceedInPlace(ctx, i, in)
+	default:
+		return nil
+	}
+}
 
-	o = j.all[i]
+// start gives an Accepted operation its effect.
+func (j *operationsJob) start(ctx context.Context, i int, target *v1alpha1.ManagedService, restore operation.Restore) (err error) {
+	o := j.all[i]
 	var result map[string]string
 	var refused *refusal.Refusal
 	switch {
-	case o.Spec.Restore != nil:
-		if result, refused, err = j.createTarget(ctx, o, target, in.Restore); err != nil {
+	case o.Spec.Type == v1alpha1.OperationRestoreInPlace:
+		if restore.Source != nil {
+			result = map[string]string{v1alpha1.ResultBackupName: restore.Source.Backup.Name}
+		}
+	case operation.Restores(o):
+		if result, refused, err = j.createTarget(ctx, o, target, restore); err != nil {
 			j.postpone(err)
 			return nil
 		}
 	case j.TakesChanges():
-		if err = j.recordChange(ctx, o); err != nil && !errors.As(err, &refused) {
+		if err = j.recordChange(ctx, operation.Apply(j.Deployment.Spec, o, j.Now)); err != nil && !errors.As(err, &refused) {
 			return err
 		}
 	default:
@@ -130,13 +150,12 @@ func (j *operationsJob) advance(ctx context.Context, i int) (err error) {
 	return j.store(ctx, i, operation.Start(o, refused, result, j.Now))
 }
 
-// recordChange reserves any growth, and then writes the operation's change into the deployment.
-func (j *operationsJob) recordChange(ctx context.Context, o *operation.Operation) error {
-	next := operation.Apply(j.Deployment.Spec, o, j.Now)
+// recordChange reserves any growth, and then writes an operation's change into the deployment.
+func (j *operationsJob) recordChange(ctx context.Context, next deployment.Spec) error {
 	if next.Sequence == j.Deployment.Spec.Sequence {
 		return nil
 	}
-	if err := growReservation(ctx, j.scope, next.Configuration.Size); err != nil {
+	if err := growReservation(ctx, j.scope, deployment.Charge(next)); err != nil {
 		return err
 	}
 	return j.writeDeployment(ctx, next)

@@ -51,6 +51,9 @@ func advanceOutcome(ctx context.Context, s *scope) (err error) {
 	if next.Outcome == s.Disposition.Status.Outcome {
 		return nil
 	}
+	if next.LastDeployment = nil; next.Unresolved() && s.Deployment != nil {
+		next.LastDeployment = &s.Deployment.Spec
+	}
 	if next.Outcome == v1alpha1.OutcomeRetained {
 		// This is decided with the outcome, because the runner's record can no longer be read once the plane has retired.
 		next.NamespaceRelease = backup.NamespaceRelease(backup.Detach{

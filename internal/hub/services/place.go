@@ -41,6 +41,9 @@ func place(ctx context.Context, s *scope) (refused *refusal.Refusal, err error) 
 		// The hub crashed after it had made the reservation.
 	case placedBefore || s.Service.DeletionTimestamp != nil || s.ProjectDeletedAt != nil:
 		return nil, nil
+	case asksToAdopt(s.Service):
+		// It never starts empty. The reconcile of its predecessor decides on the adoption.
+		return s.whyNotAdopted(s.Service, s.projectUID), nil
 	default:
 		if reservation, err = reserve(ctx, s, book); errors.As(err, &refused) {
 			return refused, nil
@@ -74,14 +77,18 @@ func reserve(ctx context.Context, s *scope, book accounting.Book) (none accounti
 		return none, refused
 	}
 
-	if !slices.Contains(s.Service.Finalizers, v1alpha1.FinalizerPlacement) {
-		if err := s.updateService(ctx, func(service *v1alpha1.ManagedService) {
-			service.Finalizers = append(service.Finalizers, v1alpha1.FinalizerPlacement)
-		}); err != nil {
-			return none, err
-		}
+	if err := s.addFinalizer(ctx); err != nil {
+		return none, err
 	}
 	return s.Ledger.Reserve(ctx, wanted, input.Catalog.Plan.Spec.MaxInstancesPerProject)
+}
+
+func (s *scope) addFinalizer(ctx context.Context) error {
+	return s.updateService(ctx, func(service *v1alpha1.ManagedService) {
+		if !slices.Contains(service.Finalizers, v1alpha1.FinalizerPlacement) {
+			service.Finalizers = append(service.Finalizers, v1alpha1.FinalizerPlacement)
+		}
+	})
 }
 
 // leftoverMessages counts the messages that a cluster still has of placements that are no longer held.
@@ -89,7 +96,7 @@ func (r *reconciler) leftoverMessages(plane string) (count int) {
 	messages := r.Connector.Messages(plane)
 	for _, d := range r.Cache.Dispositions.By(controller.ByPlane, plane) {
 		if d.Status.Held() {
-			delete(messages, d.Spec.Service.UID)
+			delete(messages, d.Spec.InstanceUID())
 		}
 	}
 	for _, held := range messages {

@@ -13,6 +13,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/ledger"
 	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
+	"github.com/servicehub/servicehub/internal/hub/services/adoption"
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
@@ -53,6 +54,14 @@ func (p Predictor) Predict(ctx context.Context, service *v1alpha1.ManagedService
 	if existing := p.Cache.Services.Get(service.Namespace, service.Name); existing != nil && existing.UID != service.UID {
 		return nil
 	}
+	if name, asked := adoption.Asked(service); asked {
+		// Only the leader sees the cluster, so only what the user must change is told.
+		_, refused := adoption.Plan(adoptionInput(p.Cache, service, project.UID, p.Cache.Dispositions.Get(p.HubNamespace, name)))
+		if refused == nil || refused.Reason == v1alpha1.ReasonAdoptionPending {
+			return nil
+		}
+		return status.Unplaced(refused)
+	}
 	_, refused := placement.Decide(input)
 	conditions := status.Unplaced(refused)
 	if input.Catalog.Plan != nil {
@@ -87,7 +96,7 @@ func placementInput(cache *controller.Cache, management Management, service *v1a
 	input := placement.Input{
 		Service:              service,
 		Project:              v1alpha1.Incarnation{Name: service.Namespace, UID: project},
-		Catalog:              catalogOf(cache, service.Spec.PlanRef.Name),
+		Catalog:              catalogOf(cache, service.Spec.PlanRef.Name).For(service.Spec),
 		HasConnectivityClass: cache.ConnectivityClasses.Get("", service.Spec.Connectivity.ClassRef.Name) != nil,
 		Book:                 book,
 		PlaneObjects:         map[string]int{},

@@ -119,7 +119,10 @@ func (r *reconciler) readBackPlane(ctx context.Context, name string) (time.Durat
 
 	done := readBack{generation: registration.Generation, instructions: map[types.UID]protocol.Instruction{}, unverified: len(seen.Unverified)}
 	for _, signed := range instructions {
-		if err := r.accountFor(ctx, placementOf(signed, here)); err != nil {
+		if signed.Instruction.Action == protocol.ActionRemoveArchives {
+			continue
+		}
+		if err := r.accountFor(ctx, signedPlacement(signed, here)); err != nil {
 			return 0, err
 		}
 		done.instructions[signed.Instruction.Instance.UID] = signed.Instruction
@@ -134,7 +137,7 @@ func (r *reconciler) readBackPlane(ctx context.Context, name string) (time.Durat
 	return 0, nil
 }
 
-func placementOf(signed protocol.Signed, placement v1alpha1.ServiceDispositionSpec) v1alpha1.ServiceDispositionSpec {
+func signedPlacement(signed protocol.Signed, placement v1alpha1.ServiceDispositionSpec) v1alpha1.ServiceDispositionSpec {
 	instance := signed.Instruction.Instance
 	placement.Service = v1alpha1.Incarnation{Name: instance.Name, UID: instance.UID}
 	placement.Plan, placement.InstanceNamespace = instance.Plan, instance.Namespace
@@ -187,7 +190,7 @@ func catchUpAfterEtcdRestore(ctx context.Context, s *scope) error {
 	if !done {
 		return errNotReadBack
 	}
-	if inCluster, exists := read.instructions[s.ID.UID]; exists {
+	if inCluster, exists := read.instructions[spec.InstanceUID()]; exists {
 		next = deployment.CatchUp(next, inCluster, ptr.Deref(s.Service, v1alpha1.ManagedService{}).Generation, s.Now)
 	} else if s.Instance.Delivered == 0 && s.Instance.Status.Receipt != nil {
 		next = deployment.CatchUpWithFence(next, s.Now)
@@ -196,8 +199,8 @@ func catchUpAfterEtcdRestore(ctx context.Context, s *scope) error {
 		return nil
 	}
 
-	if !accounting.Covers(spec.Reserved, next.Configuration.Size) {
-		spec.Reserved = accounting.Envelope(spec.Reserved, next.Configuration.Size)
+	if charge := deployment.Charge(next); !accounting.Covers(spec.Reserved, charge) {
+		spec.Reserved = accounting.Envelope(spec.Reserved, charge)
 		if err := s.Ledger.Restore(ctx, spec); err != nil {
 			return err
 		}

@@ -17,24 +17,32 @@ import (
 //	Start    finalizer, reservation, Active disposition  place
 //	         deployment, dispatchedAt                    revisionJob
 //	         instruction                                 setIntent
+//	Adopt    outcome Adopted, with the next deployment   handOver
+//	         deployment, Active disposition, ledger      takeOver
 //	Grow     ledger, disposition                         growReservation
 //	         deployment, instruction                     its caller, setIntent
 //	Shrink   once applied: disposition, ledger           shrinkReservation
 //	Operate  phase Accepted, deployment, phase Running   operationsJob
+//	Replace  backup record, ledger, grant, instruction   operationsJob, setIntent
+//	         on the runner's record: the new archive     followReplacement
 //	End      deployment, instruction                     endingJob, setIntent
 //	         on the receipt: backup records, outcome     acknowledgeBackups, recordOutcome
-//	         deployment deleted, reservation released    releaseUnused
+//	         archives remembered, deployment deleted,    releaseUnused
+//	         reservation released
 //	         finalizer removed                           removeEnded
 //
 // The ledger thus never charges less than a cluster may run, and nothing is
 // released before its outcome is stored. The crash tests crash after each write.
+
+// errEnqueued ends a reconcile whose records are out of date after its own write. That write enqueues the placement again.
+var errEnqueued = errors.New("the placement has changed")
 
 func (r *reconciler) reconcile(ctx context.Context, k key) (time.Duration, error) {
 	if r.canAwaitReadBack(k) {
 		return 0, nil
 	}
 	s := r.newScope(k)
-	if err := syncAll(ctx, s); errors.Is(err, errNotReadBack) {
+	if err := syncAll(ctx, s); errors.Is(err, errNotReadBack) || errors.Is(err, errEnqueued) {
 		return 0, nil
 	} else if err != nil {
 		// If this write fails too, the retry for err repeats it.
@@ -55,6 +63,12 @@ func syncAll(ctx context.Context, s *scope) (err error) {
 	if err := s.readRecords(ctx); err != nil {
 		return err
 	}
+	if err := takeOver(ctx, s); err != nil {
+		return err
+	}
+	if err := expireScratch(ctx, s); err != nil {
+		return err
+	}
 	unplaced, err := place(ctx, s)
 	if err != nil {
 		return err
@@ -67,6 +81,9 @@ func syncAll(ctx context.Context, s *scope) (err error) {
 		return err
 	}
 
+	if err := followReplacement(ctx, s); err != nil {
+		return err
+	}
 	if err := acknowledgeBackups(ctx, s); err != nil {
 		return err
 	}
@@ -74,24 +91,27 @@ func syncAll(ctx context.Context, s *scope) (err error) {
 	if err != nil {
 		return err
 	}
-	credentialWanted, err := syncOperations(ctx, s, bucket.presence)
-	if err != nil {
+	if err := syncOperations(ctx, s, bucket.presence); err != nil {
 		return err
 	}
 	if err := syncBindings(ctx, s); err != nil {
 		return err
 	}
 
-	setIntent(s, bucket.keys, credentialWanted)
+	adopter := adopterOf(s)
+	setIntent(ctx, s, bucket.keys, adopter != nil)
 	if err := recordApplied(ctx, s); err != nil {
 		return err
 	}
 	if err := releaseUnused(ctx, s); err != nil {
 		return err
 	}
-	lastBackup := refreshBackups(ctx, s)
+	if err := handOver(ctx, s, adopter); err != nil {
+		return err
+	}
+	backups := refreshBackups(ctx, s)
 	decided.Refused = cmp.Or(unplaced, decided.Refused)
-	return writeStatus(ctx, s, status.Input{State: s.State, Decisions: decided, BucketClaim: bucket.presence, LastBackup: lastBackup})
+	return writeStatus(ctx, s, status.Input{State: s.State, Decisions: decided, BucketClaim: bucket.presence, Backups: backups})
 }
 
 // syncOutcomeAndRevision records an outcome if there is one. Otherwise it records what the instance should be

@@ -64,13 +64,17 @@ func releaseUnused(ctx context.Context, s *scope) error {
 		return shrinkReservation(ctx, s)
 	}
 	if s.Deployment != nil {
+		if err := rememberArchives(ctx, s); err != nil {
+			return err
+		}
 		err := s.api.ServiceDeployments(s.HubNamespace).Delete(ctx, s.Deployment.Name, *metav1.NewRVDeletionPrecondition(s.Deployment.ResourceVersion))
 		if err != nil {
 			return err
 		}
 		s.Deployment = nil
 	}
-	if s.Disposition == nil || s.Held() {
+	// The charge of an Adopted disposition moves to its successor's.
+	if s.Disposition == nil || s.Held() || s.Disposition.Status.Outcome == v1alpha1.OutcomeAdopted {
 		return nil
 	}
 	return s.Ledger.Release(ctx, s.Disposition.Spec.Project, s.ID.UID)
@@ -79,7 +83,7 @@ func releaseUnused(ctx context.Context, s *scope) error {
 // shrinkReservation brings the charge down to the deployment's size, once the engine is ready under the newest instruction.
 func shrinkReservation(ctx context.Context, s *scope) error {
 	runner := s.Instance.Status
-	if s.Deployment == nil || runner.AppliedSequence < s.Deployment.Spec.Sequence || runner.Engine == nil || !runner.Engine.Ready.OK {
+	if s.Deployment == nil || s.Deployment.Spec.Replacement != nil || runner.AppliedSequence < s.Deployment.Spec.Sequence || runner.Engine == nil || !runner.Engine.Ready.OK {
 		return nil
 	}
 	spec, size := s.Deployment.Spec, s.Deployment.Spec.Configuration.Size

@@ -39,7 +39,7 @@ func (j *revisionJob) run(ctx context.Context) (err error) {
 }
 
 func (j *revisionJob) firstRevision(ctx context.Context) (*refusal.Refusal, error) {
-	entries := catalogOf(j.Cache, j.Disposition.Spec.Plan)
+	entries := catalogOf(j.Cache, j.Disposition.Spec.Plan).For(j.Service.Spec)
 	if refused := entries.Usable(j.Disposition.Spec.Plan); refused != nil {
 		return refused, nil
 	}
@@ -50,7 +50,7 @@ func (j *revisionJob) firstRevision(ctx context.Context) (*refusal.Refusal, erro
 
 func (j *revisionJob) nextRevision(ctx context.Context) (*refusal.Refusal, error) {
 	j.decided.CatalogMoved = j.catalogMoved()
-	if wantsAdoption(j.Service) {
+	if wantsCatalog(j.Service) {
 		if err := j.adoptBackupMethod(ctx); err != nil {
 			return nil, err
 		}
@@ -124,7 +124,7 @@ func (j *revisionJob) revise(ctx context.Context, current deployment.Spec, pinne
 	return nil, nil
 }
 
-func wantsAdoption(service *v1alpha1.ManagedService) bool {
+func wantsCatalog(service *v1alpha1.ManagedService) bool {
 	return metav1.HasAnnotation(service.ObjectMeta, v1alpha1.AnnotationAdoptCatalog)
 }
 

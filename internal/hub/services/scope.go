@@ -8,6 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/program/apiresult"
@@ -64,7 +65,11 @@ func (s *scope) plan() *v1alpha1.ManagedServicePlanSpec {
 	case s.Disposition != nil:
 		name = s.Disposition.Spec.Plan
 	}
-	if plan := s.Cache.Plans.Get("", name); plan != nil {
+	return planNamed(s.Cache, name)
+}
+
+func planNamed(cache *controller.Cache, name string) *v1alpha1.ManagedServicePlanSpec {
+	if plan := cache.Plans.Get("", name); plan != nil {
 		return &plan.Spec
 	}
 	return nil
@@ -72,7 +77,25 @@ func (s *scope) plan() *v1alpha1.ManagedServicePlanSpec {
 
 // catalogMoved reports whether the plan or class differs from the deployment's pinned copy.
 func (s *scope) catalogMoved() bool {
-	return s.Deployment != nil && !catalogOf(s.Cache, s.Disposition.Spec.Plan).Is(s.Deployment.Spec.Catalog)
+	return s.Deployment != nil && !s.Disposition.Spec.Scratch && !catalogOf(s.Cache, s.Disposition.Spec.Plan).Is(s.Deployment.Spec.Catalog)
+}
+
+// instanceUID is what the connector and the backup records know the placement's instance by.
+func (s *scope) instanceUID() types.UID {
+	if s.Disposition != nil {
+		return s.Disposition.Spec.InstanceUID()
+	}
+	return s.ID.UID
+}
+
+// placementOf returns the cached disposition that has a Project's instance now, or had it last. It is nil during an adoption.
+func (r *reconciler) placementOf(namespace string, instance types.UID) *v1alpha1.ServiceDisposition {
+	for _, d := range r.Cache.Dispositions.By(controller.ByInstance, string(instance)) {
+		if d.Status.Outcome != v1alpha1.OutcomeAdopted && d.Spec.Project.Name == namespace {
+			return d
+		}
+	}
+	return nil
 }
 
 func (s *scope) updateService(ctx context.Context, edit func(*v1alpha1.ManagedService)) error {

@@ -2,6 +2,7 @@ package services
 
 import (
 	"context"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -10,7 +11,8 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller"
-	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
+	"github.com/servicehub/servicehub/internal/hub/services/adoption"
+	"github.com/servicehub/servicehub/internal/hub/services/operation"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -22,6 +24,11 @@ func (r *reconciler) watchPlacements(ctx context.Context) {
 		if source := s.Spec.RestoreFrom; source != nil {
 			r.loop.Add(key{s.Namespace, source.Service})
 		}
+		if name, asked := adoption.Asked(s); asked {
+			if d := r.Cache.Dispositions.Get(r.HubNamespace, name); d != nil && d.Spec.Project.Name == s.Namespace {
+				r.loop.Add(keyOfPlacement(d))
+			}
+		}
 		for _, b := range r.Cache.Bindings.By(controller.ByNamespace, s.Namespace) {
 			if b.Spec.ServiceRef.Name == s.Name {
 				r.enqueueBinding(b)
@@ -30,6 +37,9 @@ func (r *reconciler) watchPlacements(ctx context.Context) {
 	})
 	r.Cache.Dispositions.OnChange(ctx, func(d *v1alpha1.ServiceDisposition) {
 		r.loop.Add(keyOfPlacement(d))
+		if successor := d.Status.Successor; successor != nil {
+			r.enqueue(d.Spec.Project.Name, v1alpha1.NameReference{Name: d.Spec.Service.Name}, successor.ServiceUID)
+		}
 		if !d.Status.Held() {
 			// Collecting it may bring the Project under its limit of dispositions.
 			r.enqueueWaiting(d.Spec.Project.Name)
@@ -78,9 +88,7 @@ func (r *reconciler) watchPlanes(ctx context.Context) {
 			r.enqueueHeld(placements...)
 		}
 		delete(seen, plane.Name)
-		if !exists {
-			r.enqueueEndedWithBackups(plane.Spec.Source.Namespace)
-		} else if len(placements) > 0 {
+		if exists && len(placements) > 0 {
 			seen[plane.Name] = status
 		}
 	})
@@ -89,8 +97,12 @@ func (r *reconciler) watchPlanes(ctx context.Context) {
 			if r.connectionChanged(change.Plane) {
 				r.enqueueHeld(r.Cache.Dispositions.By(controller.ByPlane, change.Plane)...)
 			}
-		} else if d := r.Cache.Dispositions.Get(r.HubNamespace, disposition.Name(change.Instance)); d != nil {
-			r.loop.Add(keyOfPlacement(d))
+			return
+		}
+		for _, d := range r.Cache.Dispositions.By(controller.ByInstance, string(change.Instance)) {
+			if d.Status.Outcome != v1alpha1.OutcomeAdopted {
+				r.loop.Add(keyOfPlacement(d))
+			}
 		}
 	})
 }
@@ -109,8 +121,24 @@ func (r *reconciler) connectionChanged(plane string) bool {
 // watchDependents enqueues the placement of the service that a binding, operation or backup record names.
 func (r *reconciler) watchDependents(ctx context.Context) {
 	r.Cache.Bindings.OnChange(ctx, r.enqueueBinding)
-	r.Cache.Operations.OnChange(ctx, func(o *v1alpha1.ServiceOperation) { r.enqueue(o.Namespace, o.Spec.ServiceRef, o.Spec.ServiceUID) })
-	r.Cache.Backups.OnChange(ctx, func(b *v1alpha1.ServiceBackup) { r.enqueue(b.Namespace, b.Spec.ServiceRef, b.Spec.ServiceUID) })
+	r.Cache.Operations.OnChange(ctx, func(o *v1alpha1.ServiceOperation) {
+		r.enqueue(o.Namespace, o.Spec.ServiceRef, o.Spec.ServiceUID)
+		if o.Spec.Type == v1alpha1.OperationVerifyBackup {
+			if scratch := r.Cache.Services.Get(o.Namespace, operation.AskedTarget(o).Name); scratch != nil {
+				r.loop.Add(keyOf(scratch))
+			}
+		}
+	})
+	r.Cache.Backups.OnChange(ctx, r.enqueueBackup)
+}
+
+// enqueueBackup enqueues the placement that looks after the record.
+func (r *reconciler) enqueueBackup(b *v1alpha1.ServiceBackup) {
+	if d := r.placementOf(b.Namespace, b.Spec.InstanceUID()); d != nil {
+		r.loop.Add(keyOfPlacement(d))
+	} else {
+		r.enqueue(b.Namespace, b.Spec.ServiceRef, b.Spec.InstanceUID())
+	}
 }
 
 func (r *reconciler) enqueue(namespace string, service v1alpha1.NameReference, uid types.UID) {
@@ -123,13 +151,23 @@ func (r *reconciler) enqueueBinding(b *v1alpha1.ServiceBinding) {
 	if service := r.Cache.Services.Get(b.Namespace, b.Spec.ServiceRef.Name); service != nil {
 		current = service.UID
 	}
-	r.enqueue(b.Namespace, b.Spec.ServiceRef, boundService(b, current))
+	r.enqueue(b.Namespace, b.Spec.ServiceRef, r.boundService(b, current))
+	if b.Status.RetargetedGeneration == 0 {
+		return
+	}
+	// The service that it was for before keeps the Secret until the new one has filled it.
+	for _, d := range r.Cache.Dispositions.By(controller.ByProject, b.Namespace) {
+		deployed := r.Cache.Deployments.Get(r.HubNamespace, d.Name)
+		if deployed != nil && slices.ContainsFunc(deployed.Spec.Bindings, func(delivered v1alpha1.DeployedBinding) bool { return delivered.UID == b.UID }) {
+			r.loop.Add(keyOfPlacement(d))
+		}
+	}
 }
 
 // enqueueWaiting enqueues the Project's services that may be waiting for a plane or for room.
 func (r *reconciler) enqueueWaiting(namespace string) {
 	for _, service := range r.Cache.Services.By(controller.ByNamespace, namespace) {
-		if !meta.IsStatusConditionTrue(service.Status.Conditions, v1alpha1.ConditionReconciled) || wantsAdoption(service) {
+		if !meta.IsStatusConditionTrue(service.Status.Conditions, v1alpha1.ConditionReconciled) || wantsCatalog(service) {
 			r.loop.Add(keyOf(service))
 		}
 	}
@@ -146,7 +184,7 @@ func (r *reconciler) enqueueHeld(dispositions ...*v1alpha1.ServiceDisposition) {
 // enqueueEndedWithBackups is for changes that can make the backups of a destroyed service unrestorable.
 func (r *reconciler) enqueueEndedWithBackups(namespace string) {
 	for _, d := range r.Cache.Dispositions.By(controller.ByProject, namespace) {
-		if !d.Status.Held() && len(r.Cache.Backups.By(controller.ByService, string(d.Spec.Service.UID))) > 0 {
+		if !d.Status.Held() && len(r.Cache.Backups.By(controller.ByInstance, string(d.Spec.InstanceUID()))) > 0 {
 			r.loop.Add(keyOfPlacement(d))
 		}
 	}

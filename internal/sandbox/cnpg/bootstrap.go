@@ -70,7 +70,8 @@ func (o *Operator) restore(ctx context.Context, cluster *kube.Object, spec clust
 	if archive == nil {
 		return errors.Join(errors.New("the recovery's source has no archive"), err)
 	}
-	return db.Restore(ctx, postgres.Recovery{Archive: archive, BackupID: recovery.Target.BackupID, Time: recovery.Target.Time.Time},
+	target := recovery.Target
+	return db.Restore(ctx, postgres.Recovery{Archive: archive, BackupID: target.BackupID, Time: target.Time.Time, Immediate: target.Immediate},
 		postgres.Config{Settings: spec.PostgreSQL.Parameters})
 }
 

@@ -2,15 +2,12 @@ package cnpg
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
@@ -19,7 +16,7 @@ import (
 	"github.com/servicehub/servicehub/internal/sandbox/postgres"
 )
 
-// This file gives each instance a real server. Its data belongs to the instance's volume claim, and goes with that.
+// This file gives each instance a real server. Its data belongs to the instance's volume, and goes with that.
 
 // Databases says where an operator runs PostgreSQL.
 type Databases struct {
@@ -120,29 +117,6 @@ func (o *Operator) Resumed(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// removeUnclaimed destroys the data of every claim that is gone.
-func (o *Operator) removeUnclaimed(ctx context.Context) error {
-	// The folders are read before the claims. The other way round, a new claim's folder could be taken for that of a deleted one.
-	volumes, err := o.databases.Host.List(o.databases.Dir)
-	if err != nil || len(volumes) == 0 {
-		return err
-	}
-	claims, err := o.client.In(claimKind, metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return err
-	}
-	for _, volume := range volumes {
-		uid := types.UID(volume)
-		if slices.ContainsFunc(claims.Items, func(claim kube.Object) bool { return claim.GetUID() == uid }) {
-			continue
-		}
-		klog.FromContext(ctx).Info("Removing the data of a deleted volume claim", "uid", uid)
-		o.closeDatabases(func(claim types.UID) bool { return claim == uid })
-		err = errors.Join(err, o.databases.Host.Remove(filepath.Join(o.databases.Dir, volume)))
-	}
-	return err
 }
 
 // closeDatabases ends the servers of the claims that match.

@@ -160,23 +160,6 @@ func (o *Operator) runInstance(ctx context.Context, cluster *kube.Object, name s
 	return i, o.client.SetStatus(ctx, i.pod, status)
 }
 
-// provideVolume also plays the storage driver, which binds and grows the claim.
-func (o *Operator) provideVolume(ctx context.Context, cluster *kube.Object, name string) (*kube.Object, error) {
-	claim, err := o.client.Get(ctx, claimKind, cluster.GetNamespace(), name)
-	if apierrors.IsNotFound(err) {
-		claim = childOf(cluster, claimKind, name, kube.Fields{"spec": kube.Fields{
-			"accessModes":      []string{"ReadWriteOnce"},
-			"storageClassName": storageField(cluster, "storageClass", "standard"),
-			"resources":        kube.Fields{"requests": kube.Fields{"storage": storageField(cluster, "size", "1Gi")}},
-		}})
-		claim, err = o.client.Of(claim).Create(ctx, claim, metav1.CreateOptions{})
-	}
-	if err != nil || kube.String(claim, "status", "capacity", "storage") == requestOf(claim) {
-		return claim, err
-	}
-	return claim, o.client.SetStatus(ctx, claim, kube.Fields{"phase": "Bound", "capacity": kube.Fields{"storage": requestOf(claim)}})
-}
-
 // providePod replaces a pod of an earlier run of the sandbox, or of an earlier volume, since nothing listens on its ports.
 func (o *Operator) providePod(ctx context.Context, cluster *kube.Object, name string, db *database) (*kube.Object, error) {
 	key := cache.NewObjectName(cluster.GetNamespace(), name)

@@ -85,8 +85,8 @@ func (o *Operator) Run(ctx context.Context) {
 	if o.databases != nil {
 		// One service's restore or backup must not hold up the others.
 		workers = 4
-		o.claims.Enqueue(anyClaim)
 	}
+	o.claims.Enqueue(anyClaim)
 	var running sync.WaitGroup
 	for _, loop := range o.loops {
 		running.Go(func() { loop.Run(ctx, workers) })
@@ -107,10 +107,11 @@ func (o *Operator) instanceChanged(_ context.Context, name cache.ObjectName, _ *
 var anyClaim = cache.ObjectName{Name: "*"}
 
 func (o *Operator) claimChanged(ctx context.Context, name cache.ObjectName, claim *kube.Object) error {
-	switch {
-	case name == anyClaim:
+	if name == anyClaim {
 		return o.removeUnclaimed(ctx)
-	case o.databases != nil:
+	}
+	// With real databases, a claim that was deleted and made again leaves a folder, and need not have been seen as missing.
+	if claim == nil || o.databases != nil {
 		o.claims.Enqueue(anyClaim)
 	}
 	if claim == nil {

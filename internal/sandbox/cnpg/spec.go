@@ -22,8 +22,9 @@ type clusterSpec struct {
 			application `json:",inline"`
 			Source      string `json:"source"`
 			Target      struct {
-				BackupID string      `json:"backupID"`
-				Time     metav1.Time `json:"targetTime"`
+				BackupID  string      `json:"backupID"`
+				Time      metav1.Time `json:"targetTime"`
+				Immediate bool        `json:"targetImmediate"`
 			} `json:"recoveryTarget"`
 		} `json:"recovery"`
 	} `json:"bootstrap"`

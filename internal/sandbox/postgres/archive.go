@@ -88,11 +88,12 @@ func (s *Server) BackUp(ctx context.Context, to *Archive) (b Backup, err error) 
 	return b, nil
 }
 
-// Recovery is a point in an archive: the end of a backup, or a time after it.
+// Recovery is a point in an archive: the end of a backup if Immediate is set, a time after it, or else the end of the archive.
 type Recovery struct {
-	Archive  *Archive
-	BackupID string
-	Time     time.Time
+	Archive   *Archive
+	BackupID  string
+	Time      time.Time
+	Immediate bool
 }
 
 // simulated reports whether the point is from before the sandbox ran databases, and so has no rows.
@@ -152,9 +153,9 @@ func (s *Server) recoverySettings(ctx context.Context, data string, r Recovery, 
 	settings := s.settingsFor(Config{Settings: c.Settings})
 	settings["restore_command"] = "cp " + s.fromData(r.Archive.wal()) + "/%f %p"
 	settings["recovery_target_action"] = "promote"
-	if r.Time.IsZero() {
+	if r.Immediate {
 		settings["recovery_target"] = "immediate"
-	} else {
+	} else if !r.Time.IsZero() {
 		settings["recovery_target_time"] = r.Time.UTC().Format("2006-01-02 15:04:05.999999+00")
 	}
 	control, err := s.host.program(s.host.Programs.Path("pg_controldata"), s.host.path(data)).Output(ctx)

@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/servicehub/servicehub/internal/sandbox/process"
@@ -93,8 +95,31 @@ func (h *Host) List(dir string) ([]string, error) {
 	return names, err
 }
 
+// Files returns the paths of all the files below a folder, relative to it and in order. The folder need not exist.
+func (h *Host) Files(dir string) (files []string, err error) {
+	err = fs.WalkDir(h.root.FS(), dir, func(path string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			files = append(files, strings.TrimPrefix(path, dir+"/"))
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
+		return err
+	})
+	slices.Sort(files)
+	return files, err
+}
+
 // Remove deletes a folder with all that is in it.
 func (h *Host) Remove(dir string) error { return h.root.RemoveAll(dir) }
+
+// RemoveFile deletes a file, if it exists.
+func (h *Host) RemoveFile(name string) error {
+	if err := h.root.Remove(name); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
 
 func (h *Host) exists(name string) bool {
 	_, err := h.root.Stat(name)

@@ -16,6 +16,8 @@ import (
 func ForKind(kind schema.GroupVersionKind) interface{} {
 	switch kind {
 	// Group=services.kube-dc.com, Version=v1alpha1
+	case v1alpha1.SchemeGroupVersion.WithKind("Adoption"):
+		return &servicesv1alpha1.AdoptionApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ArchiveBreak"):
 		return &servicesv1alpha1.ArchiveBreakApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("AutoGrow"):
@@ -24,10 +26,14 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.BackupProgressApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BackupRecovery"):
 		return &servicesv1alpha1.BackupRecoveryApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("BackupReference"):
+		return &servicesv1alpha1.BackupReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BackupSchedule"):
 		return &servicesv1alpha1.BackupScheduleApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BackupSummary"):
 		return &servicesv1alpha1.BackupSummaryApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("BackupVerification"):
+		return &servicesv1alpha1.BackupVerificationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BindingConsumer"):
 		return &servicesv1alpha1.BindingConsumerApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("BindingDelivery"):
@@ -66,6 +72,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.EndpointApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("EndpointAddress"):
 		return &servicesv1alpha1.EndpointAddressApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("EngineReplacement"):
+		return &servicesv1alpha1.EngineReplacementApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Incarnation"):
 		return &servicesv1alpha1.IncarnationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("KubernetesAccess"):
@@ -112,6 +120,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.PlanSupportApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PlanTopology"):
 		return &servicesv1alpha1.PlanTopologyApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Predecessor"):
+		return &servicesv1alpha1.PredecessorApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ProviderLoadBalancer"):
 		return &servicesv1alpha1.ProviderLoadBalancerApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ProviderProfile"):
@@ -120,6 +130,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.ProviderProfileSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ProviderStorageClass"):
 		return &servicesv1alpha1.ProviderStorageClassApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RecoveryWindow"):
+		return &servicesv1alpha1.RecoveryWindowApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Registration"):
 		return &servicesv1alpha1.RegistrationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("RemoteRelease"):
@@ -190,6 +202,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.ServiceOperationSpecApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ServiceOperationStatus"):
 		return &servicesv1alpha1.ServiceOperationStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("ServiceRecovery"):
+		return &servicesv1alpha1.ServiceRecoveryApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ServiceSize"):
 		return &servicesv1alpha1.ServiceSizeApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("SizeOverrides"):
@@ -200,6 +214,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.StorageAmountApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("StorageUsage"):
 		return &servicesv1alpha1.StorageUsageApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Successor"):
+		return &servicesv1alpha1.SuccessorApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Topology"):
 		return &servicesv1alpha1.TopologyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Usage"):

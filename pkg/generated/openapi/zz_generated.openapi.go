@@ -17,12 +17,15 @@ import (
 
 func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenAPIDefinition {
 	return map[string]common.OpenAPIDefinition{
+		v1alpha1.Adoption{}.OpenAPIModelName():                     schema_pkg_apis_services_v1alpha1_Adoption(ref),
 		v1alpha1.ArchiveBreak{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_ArchiveBreak(ref),
 		v1alpha1.AutoGrow{}.OpenAPIModelName():                     schema_pkg_apis_services_v1alpha1_AutoGrow(ref),
 		v1alpha1.BackupProgress{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_BackupProgress(ref),
 		v1alpha1.BackupRecovery{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_BackupRecovery(ref),
+		v1alpha1.BackupReference{}.OpenAPIModelName():              schema_pkg_apis_services_v1alpha1_BackupReference(ref),
 		v1alpha1.BackupSchedule{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_BackupSchedule(ref),
 		v1alpha1.BackupSummary{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_BackupSummary(ref),
+		v1alpha1.BackupVerification{}.OpenAPIModelName():           schema_pkg_apis_services_v1alpha1_BackupVerification(ref),
 		v1alpha1.BindingConsumer{}.OpenAPIModelName():              schema_pkg_apis_services_v1alpha1_BindingConsumer(ref),
 		v1alpha1.BindingDelivery{}.OpenAPIModelName():              schema_pkg_apis_services_v1alpha1_BindingDelivery(ref),
 		v1alpha1.Blocker{}.OpenAPIModelName():                      schema_pkg_apis_services_v1alpha1_Blocker(ref),
@@ -53,6 +56,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.EffectiveConfiguration{}.OpenAPIModelName():       schema_pkg_apis_services_v1alpha1_EffectiveConfiguration(ref),
 		v1alpha1.Endpoint{}.OpenAPIModelName():                     schema_pkg_apis_services_v1alpha1_Endpoint(ref),
 		v1alpha1.EndpointAddress{}.OpenAPIModelName():              schema_pkg_apis_services_v1alpha1_EndpointAddress(ref),
+		v1alpha1.EngineReplacement{}.OpenAPIModelName():            schema_pkg_apis_services_v1alpha1_EngineReplacement(ref),
 		v1alpha1.Incarnation{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_Incarnation(ref),
 		v1alpha1.KubernetesAccess{}.OpenAPIModelName():             schema_pkg_apis_services_v1alpha1_KubernetesAccess(ref),
 		v1alpha1.MaintenanceWindow{}.OpenAPIModelName():            schema_pkg_apis_services_v1alpha1_MaintenanceWindow(ref),
@@ -80,11 +84,13 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.PlanOperations{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_PlanOperations(ref),
 		v1alpha1.PlanSupport{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_PlanSupport(ref),
 		v1alpha1.PlanTopology{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_PlanTopology(ref),
+		v1alpha1.Predecessor{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_Predecessor(ref),
 		v1alpha1.ProviderLoadBalancer{}.OpenAPIModelName():         schema_pkg_apis_services_v1alpha1_ProviderLoadBalancer(ref),
 		v1alpha1.ProviderProfile{}.OpenAPIModelName():              schema_pkg_apis_services_v1alpha1_ProviderProfile(ref),
 		v1alpha1.ProviderProfileList{}.OpenAPIModelName():          schema_pkg_apis_services_v1alpha1_ProviderProfileList(ref),
 		v1alpha1.ProviderProfileSpec{}.OpenAPIModelName():          schema_pkg_apis_services_v1alpha1_ProviderProfileSpec(ref),
 		v1alpha1.ProviderStorageClass{}.OpenAPIModelName():         schema_pkg_apis_services_v1alpha1_ProviderStorageClass(ref),
+		v1alpha1.RecoveryWindow{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_RecoveryWindow(ref),
 		v1alpha1.Registration{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_Registration(ref),
 		v1alpha1.RemoteRelease{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_RemoteRelease(ref),
 		v1alpha1.ReportEntry{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_ReportEntry(ref),
@@ -132,11 +138,13 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.ServiceOperationList{}.OpenAPIModelName():         schema_pkg_apis_services_v1alpha1_ServiceOperationList(ref),
 		v1alpha1.ServiceOperationSpec{}.OpenAPIModelName():         schema_pkg_apis_services_v1alpha1_ServiceOperationSpec(ref),
 		v1alpha1.ServiceOperationStatus{}.OpenAPIModelName():       schema_pkg_apis_services_v1alpha1_ServiceOperationStatus(ref),
+		v1alpha1.ServiceRecovery{}.OpenAPIModelName():              schema_pkg_apis_services_v1alpha1_ServiceRecovery(ref),
 		v1alpha1.ServiceSize{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_ServiceSize(ref),
 		v1alpha1.SizeOverrides{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_SizeOverrides(ref),
 		v1alpha1.Storage{}.OpenAPIModelName():                      schema_pkg_apis_services_v1alpha1_Storage(ref),
 		v1alpha1.StorageAmount{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_StorageAmount(ref),
 		v1alpha1.StorageUsage{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_StorageUsage(ref),
+		v1alpha1.Successor{}.OpenAPIModelName():                    schema_pkg_apis_services_v1alpha1_Successor(ref),
 		v1alpha1.Topology{}.OpenAPIModelName():                     schema_pkg_apis_services_v1alpha1_Topology(ref),
 		v1alpha1.Usage{}.OpenAPIModelName():                        schema_pkg_apis_services_v1alpha1_Usage(ref),
 		resource.Quantity{}.OpenAPIModelName():                     schema_apimachinery_pkg_api_resource_Quantity(ref),
@@ -194,6 +202,36 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		runtime.TypeMeta{}.OpenAPIModelName():                      schema_k8sio_apimachinery_pkg_runtime_TypeMeta(ref),
 		runtime.Unknown{}.OpenAPIModelName():                       schema_k8sio_apimachinery_pkg_runtime_Unknown(ref),
 		version.Info{}.OpenAPIModelName():                          schema_k8sio_apimachinery_pkg_version_Info(ref),
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_Adoption(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Adoption is how a deployment continues that of an earlier service.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"instanceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "instanceUID is the service that the instance was first made for.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"sequence": {
+						SchemaProps: spec.SchemaProps{
+							Description: "sequence is that of the instruction that lifts the fence.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"instanceUID", "sequence"},
+			},
+		},
 	}
 }
 
@@ -290,6 +328,12 @@ func schema_pkg_apis_services_v1alpha1_BackupProgress(ref common.ReferenceCallba
 							Ref:         ref(v1.Time{}.OpenAPIModelName()),
 						},
 					},
+					"recoveryWindow": {
+						SchemaProps: spec.SchemaProps{
+							Description: "recoveryWindow is the times that it can be restored to. On all but a service's two newest backups, latest may lag by a day.",
+							Ref:         ref(v1alpha1.RecoveryWindow{}.OpenAPIModelName()),
+						},
+					},
 					"message": {
 						SchemaProps: spec.SchemaProps{
 							Description: "message says where to look when it failed. The hub writes it.",
@@ -301,7 +345,7 @@ func schema_pkg_apis_services_v1alpha1_BackupProgress(ref common.ReferenceCallba
 			},
 		},
 		Dependencies: []string{
-			v1.Time{}.OpenAPIModelName()},
+			v1alpha1.RecoveryWindow{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -346,6 +390,12 @@ func schema_pkg_apis_services_v1alpha1_BackupRecovery(ref common.ReferenceCallba
 							Format:      "",
 						},
 					},
+					"bucketClaim": {
+						SchemaProps: spec.SchemaProps{
+							Description: "bucketClaim is the Project's ObjectBucketClaim for that bucket.",
+							Ref:         ref(v1alpha1.Incarnation{}.OpenAPIModelName()),
+						},
+					},
 					"engineVersion": {
 						SchemaProps: spec.SchemaProps{
 							Description: "engineVersion is the full release, such as \"17.6\".",
@@ -382,6 +432,30 @@ func schema_pkg_apis_services_v1alpha1_BackupRecovery(ref common.ReferenceCallba
 							},
 						},
 					},
+					"size": {
+						SchemaProps: spec.SchemaProps{
+							Description: "size is the service's, as of the end of this backup's archive. A restore's target inherits it.",
+							Ref:         ref(v1alpha1.ServiceSize{}.OpenAPIModelName()),
+						},
+					},
+					"autoGrow": {
+						SchemaProps: spec.SchemaProps{
+							Description: "autoGrow is the service's too.",
+							Ref:         ref(v1alpha1.AutoGrow{}.OpenAPIModelName()),
+						},
+					},
+					"parameters": {
+						SchemaProps: spec.SchemaProps{
+							Description: "parameters are the service's too.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+					"usedStorage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "usedStorage is how much of a volume the engine's files took when the backup was recorded.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
 					"archiveEndedAt": {
 						SchemaProps: spec.SchemaProps{
 							Description: "archiveEndedAt is when the archive after this backup was broken off. It cannot be restored to a later time.",
@@ -392,7 +466,36 @@ func schema_pkg_apis_services_v1alpha1_BackupRecovery(ref common.ReferenceCallba
 			},
 		},
 		Dependencies: []string{
-			v1.Time{}.OpenAPIModelName()},
+			v1alpha1.AutoGrow{}.OpenAPIModelName(), v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.ServiceSize{}.OpenAPIModelName(), resource.Quantity{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_BackupReference(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "BackupReference names a ServiceBackup.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name of the ServiceBackup.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"uid": {
+						SchemaProps: spec.SchemaProps{
+							Description: "uid, if set, must be its metadata.uid.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"name"},
+			},
+		},
 	}
 }
 
@@ -449,6 +552,53 @@ func schema_pkg_apis_services_v1alpha1_BackupSummary(ref common.ReferenceCallbac
 					},
 				},
 				Required: []string{"name", "completedAt"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_BackupVerification(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "BackupVerification is what a trial restore of a backup showed.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"result": {
+						SchemaProps: spec.SchemaProps{
+							Description: "result says whether the restored instance opened.\n\nPossible enum values:\n - `\"Failed\"` means that the restore failed again and again.\n - `\"Succeeded\"` means that the restored instance took connections.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Failed", "Succeeded"},
+						},
+					},
+					"at": {
+						SchemaProps: spec.SchemaProps{
+							Description: "at is when that was seen.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"restoreSeconds": {
+						SchemaProps: spec.SchemaProps{
+							Description: "restoreSeconds is the time from the start of the restore until then.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+					"operation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "operation is the name of the VerifyBackup.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"result", "at", "restoreSeconds", "operation"},
 			},
 		},
 		Dependencies: []string{
@@ -1314,6 +1464,13 @@ func schema_pkg_apis_services_v1alpha1_DeployedBinding(ref common.ReferenceCallb
 							Ref:         ref(v1alpha1.SecretReference{}.OpenAPIModelName()),
 						},
 					},
+					"retargetedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "retargetedGeneration repeats the binding's. The instance with the higher one takes the Secret over.",
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
 				},
 				Required: []string{"uid", "role", "endpoint", "secret"},
 			},
@@ -1403,6 +1560,13 @@ func schema_pkg_apis_services_v1alpha1_DeploymentDeletion(ref common.ReferenceCa
 						SchemaProps: spec.SchemaProps{
 							Description: "finalBackup names the ServiceBackup of a SnapshotAndDelete, once that is recorded and restorable. The runner destroys nothing before.",
 							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"removesArchive": {
+						SchemaProps: spec.SchemaProps{
+							Description: "removesArchive says that the instance's archives are to be removed from the bucket once its last backup has expired.",
+							Type:        []string{"boolean"},
 							Format:      "",
 						},
 					},
@@ -1609,10 +1773,10 @@ func schema_pkg_apis_services_v1alpha1_DispositionStatus(ref common.ReferenceCal
 				Properties: map[string]spec.Schema{
 					"outcome": {
 						SchemaProps: spec.SchemaProps{
-							Description: "outcome of the placement.\n\nPossible enum values:\n - `\"Active\"` is running or about to be dispatched. It is held.\n - `\"Destroyed\"` was seen by the hub to be gone from the bound cluster. It is released.\n - `\"RemoteOutcomeUnknown\"` lost its plane before a receipt came. It is held until resolved.\n - `\"Retained\"` is detached and may still run. It is held until resolved.\n - `\"SourceDestroyed\"` went with its cluster. It is released.\n - `\"Withdrawn\"` was never applied. It is released.",
+							Description: "outcome of the placement.\n\nPossible enum values:\n - `\"Active\"` is running or about to be dispatched. It is held.\n - `\"Adopted\"` is managed again, by a later service. All that it held has moved to that one's disposition.\n - `\"Destroyed\"` was seen by the hub to be gone from the bound cluster. It is released.\n - `\"RemoteOutcomeUnknown\"` lost its plane before a receipt came. It is held until resolved.\n - `\"Retained\"` is detached and may still run. It is held until resolved.\n - `\"SourceDestroyed\"` went with its cluster. It is released.\n - `\"Withdrawn\"` was never applied. It is released.",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"Active", "Destroyed", "RemoteOutcomeUnknown", "Retained", "SourceDestroyed", "Withdrawn"},
+							Enum:        []interface{}{"Active", "Adopted", "Destroyed", "RemoteOutcomeUnknown", "Retained", "SourceDestroyed", "Withdrawn"},
 						},
 					},
 					"outcomeAt": {
@@ -1797,6 +1961,51 @@ func schema_pkg_apis_services_v1alpha1_EndpointAddress(ref common.ReferenceCallb
 				Required: []string{"host", "port"},
 			},
 		},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_EngineReplacement(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "EngineReplacement grants the destruction of one engine, and names the backup that its successor starts from.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"engineUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "engineUID is the only engine that may be destroyed.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"source": {
+						SchemaProps: spec.SchemaProps{
+							Description: "source is the backup to restore.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.RestoreSource{}.OpenAPIModelName()),
+						},
+					},
+					"keepVolumes": {
+						SchemaProps: spec.SchemaProps{
+							Description: "keepVolumes keeps the engine's volumes until the new engine has opened, because it could not be backed up.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"withdrawn": {
+						SchemaProps: spec.SchemaProps{
+							Description: "withdrawn forbids the runner to begin. It finishes a replacement that it has begun.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"engineUID", "source"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.RestoreSource{}.OpenAPIModelName()},
 	}
 }
 
@@ -2634,7 +2843,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceSpec(ref common.ReferenceCa
 					},
 					"restoreFrom": {
 						SchemaProps: spec.SchemaProps{
-							Description: "restoreFrom is the backup that the service starts from. Only the hub sets it, for a RestoreToNew.",
+							Description: "restoreFrom is the backup that the service starts from. Only the hub sets it, for a RestoreToNew or a VerifyBackup.",
 							Ref:         ref(v1alpha1.RestoreSource{}.OpenAPIModelName()),
 						},
 					},
@@ -2779,6 +2988,12 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceStatus(ref common.Reference
 							Ref:         ref(v1alpha1.BackupSummary{}.OpenAPIModelName()),
 						},
 					},
+					"backup": {
+						SchemaProps: spec.SchemaProps{
+							Description: "backup says what the service can be restored to.",
+							Ref:         ref(v1alpha1.ServiceRecovery{}.OpenAPIModelName()),
+						},
+					},
 					"usage": {
 						SchemaProps: spec.SchemaProps{
 							Description: "usage is how much of its size the service uses, as last measured.",
@@ -2827,7 +3042,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceStatus(ref common.Reference
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.BackupSummary{}.OpenAPIModelName(), v1alpha1.CredentialStatus{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1alpha1.Usage{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.BackupSummary{}.OpenAPIModelName(), v1alpha1.CredentialStatus{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1alpha1.ServiceRecovery{}.OpenAPIModelName(), v1alpha1.Usage{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -3019,11 +3234,38 @@ func schema_pkg_apis_services_v1alpha1_OperationParameters(ref common.ReferenceC
 							Format:      "",
 						},
 					},
+					"engineUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "engineUID is for RestoreInPlace: the service's status.engineDetails.engineUID. No other engine is replaced.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"acknowledgeDataLoss": {
+						SchemaProps: spec.SchemaProps{
+							Description: "acknowledgeDataLoss is for RestoreInPlace, and must be true.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"backupID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "backupID is a ServiceBackup's status.backup.id, or its name. RestoreInPlace takes it or targetTime. For VerifyBackup it defaults to the newest backup.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"targetTime": {
+						SchemaProps: spec.SchemaProps{
+							Description: "targetTime is for RestoreInPlace: a second in the service's recovery window.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			resource.Quantity{}.OpenAPIModelName()},
+			resource.Quantity{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -3314,7 +3556,7 @@ func schema_pkg_apis_services_v1alpha1_PlanOperations(ref common.ReferenceCallba
 									SchemaProps: spec.SchemaProps{
 										Type:   []string{"string"},
 										Format: "",
-										Enum:   []interface{}{"Backup", "ExpandStorage", "MinorUpgrade", "Resize", "RestoreToNew", "RotateCredentials", "Scale"},
+										Enum:   []interface{}{"Backup", "ExpandStorage", "MinorUpgrade", "Resize", "RestoreInPlace", "RestoreToNew", "RotateCredentials", "Scale", "VerifyBackup"},
 									},
 								},
 							},
@@ -3334,7 +3576,7 @@ func schema_pkg_apis_services_v1alpha1_PlanOperations(ref common.ReferenceCallba
 									SchemaProps: spec.SchemaProps{
 										Type:   []string{"string"},
 										Format: "",
-										Enum:   []interface{}{"Backup", "ExpandStorage", "MinorUpgrade", "Resize", "RestoreToNew", "RotateCredentials", "Scale"},
+										Enum:   []interface{}{"Backup", "ExpandStorage", "MinorUpgrade", "Resize", "RestoreInPlace", "RestoreToNew", "RotateCredentials", "Scale", "VerifyBackup"},
 									},
 								},
 							},
@@ -3419,6 +3661,36 @@ func schema_pkg_apis_services_v1alpha1_PlanTopology(ref common.ReferenceCallback
 						},
 					},
 				},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_Predecessor(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Predecessor is the placement that an instance was adopted from.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"serviceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "serviceUID is that placement's service.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"instanceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "instanceUID is the service that the instance was first made for. The cluster and the bucket know the instance by it.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"serviceUID", "instanceUID"},
 			},
 		},
 	}
@@ -3751,6 +4023,34 @@ func schema_pkg_apis_services_v1alpha1_ProviderStorageClass(ref common.Reference
 	}
 }
 
+func schema_pkg_apis_services_v1alpha1_RecoveryWindow(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RecoveryWindow is the times that a restore can stop at, both ends included.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"earliest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "earliest is the completion of the first backup.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"latest": {
+						SchemaProps: spec.SchemaProps{
+							Description: "latest is just before the last transaction that is known to be archived. It is absent until the runner has measured it.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"earliest"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_services_v1alpha1_Registration(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -4056,14 +4356,14 @@ func schema_pkg_apis_services_v1alpha1_RestoreRequest(ref common.ReferenceCallba
 				Properties: map[string]spec.Schema{
 					"backupRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "backupRef is a ServiceBackup of the source.",
+							Description: "backupRef is a ServiceBackup of the source. Defaults to the newest one before targetTime.",
 							Default:     map[string]interface{}{},
-							Ref:         ref(v1alpha1.Incarnation{}.OpenAPIModelName()),
+							Ref:         ref(v1alpha1.BackupReference{}.OpenAPIModelName()),
 						},
 					},
 					"targetTime": {
 						SchemaProps: spec.SchemaProps{
-							Description: "targetTime replays the archive up to this second. Without it, the restore ends where the backup does.",
+							Description: "targetTime replays the archive up to this second, which must be in the recovery window. Without it, the restore ends where the backup in backupRef does. With neither, it replays all that was archived after the newest backup.",
 							Ref:         ref(v1.Time{}.OpenAPIModelName()),
 						},
 					},
@@ -4075,11 +4375,11 @@ func schema_pkg_apis_services_v1alpha1_RestoreRequest(ref common.ReferenceCallba
 						},
 					},
 				},
-				Required: []string{"backupRef", "target"},
+				Required: []string{"target"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.RestoreTarget{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.BackupReference{}.OpenAPIModelName(), v1alpha1.RestoreTarget{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -4092,7 +4392,7 @@ func schema_pkg_apis_services_v1alpha1_RestoreSource(ref common.ReferenceCallbac
 				Properties: map[string]spec.Schema{
 					"operation": {
 						SchemaProps: spec.SchemaProps{
-							Description: "operation is the RestoreToNew that made the service.",
+							Description: "operation is the ServiceOperation that asked for the restore.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.Incarnation{}.OpenAPIModelName()),
 						},
@@ -4113,7 +4413,7 @@ func schema_pkg_apis_services_v1alpha1_RestoreSource(ref common.ReferenceCallbac
 					},
 					"dataPlane": {
 						SchemaProps: spec.SchemaProps{
-							Description: "dataPlane is where that service ran. Its runner holds the recovery credential.",
+							Description: "dataPlane is where that service ran.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -4135,9 +4435,16 @@ func schema_pkg_apis_services_v1alpha1_RestoreSource(ref common.ReferenceCallbac
 							Format:      "",
 						},
 					},
+					"bucketClaimName": {
+						SchemaProps: spec.SchemaProps{
+							Description: "bucketClaimName is the Project's ObjectBucketClaim whose keys open it. Defaults to the plan's.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 					"backupID": {
 						SchemaProps: spec.SchemaProps{
-							Description: "backupID is the backup's ID in it.",
+							Description: "backupID is the backup's ID in the archive.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -4149,11 +4456,25 @@ func schema_pkg_apis_services_v1alpha1_RestoreSource(ref common.ReferenceCallbac
 							Ref:         ref(v1.Time{}.OpenAPIModelName()),
 						},
 					},
+					"toEnd": {
+						SchemaProps: spec.SchemaProps{
+							Description: "toEnd replays all of the archive. With neither this nor targetTime, the restore ends where the backup does.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 					"image": {
 						SchemaProps: spec.SchemaProps{
 							Description: "image is the engine image that the service starts with.",
 							Default:     "",
 							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"scratch": {
+						SchemaProps: spec.SchemaProps{
+							Description: "scratch marks the service of a VerifyBackup. The hub destroys it when that has its result.",
+							Type:        []string{"boolean"},
 							Format:      "",
 						},
 					},
@@ -4170,12 +4491,12 @@ func schema_pkg_apis_services_v1alpha1_RestoreTarget(ref common.ReferenceCallbac
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "RestoreTarget is a new service. It inherits nothing from the source but the data, the database's name and its owner.",
+				Description: "RestoreTarget is a new service. The plan, sizes and parameters that it leaves out are the source's.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"name": {
 						SchemaProps: spec.SchemaProps{
-							Description: "name of the new service. It differs from the source's.",
+							Description: "name of the new service. It may be the source's, once that name is free.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -4183,7 +4504,7 @@ func schema_pkg_apis_services_v1alpha1_RestoreTarget(ref common.ReferenceCallbac
 					},
 					"planRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "planRef is the name of a ServiceOffering.",
+							Description: "planRef is the name of a ServiceOffering. That plan's approval and maintenance window apply to the restore.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.NameReference{}.OpenAPIModelName()),
 						},
@@ -4197,7 +4518,7 @@ func schema_pkg_apis_services_v1alpha1_RestoreTarget(ref common.ReferenceCallbac
 					},
 					"placement": {
 						SchemaProps: spec.SchemaProps{
-							Description: "placement chooses the cluster.",
+							Description: "placement chooses the cluster. Where several could run the service, it defaults to the source's.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.Placement{}.OpenAPIModelName()),
 						},
@@ -4227,14 +4548,21 @@ func schema_pkg_apis_services_v1alpha1_RestoreTarget(ref common.ReferenceCallbac
 							Ref:         ref(v1alpha1.Storage{}.OpenAPIModelName()),
 						},
 					},
+					"shrinkStorage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "shrinkStorage allows a volume that is smaller than the source's. It must still hold the data.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 					"parameters": {
 						SchemaProps: spec.SchemaProps{
-							Description: "parameters are settings of the engine. A database or owner other than the backup's is refused.",
+							Description: "parameters are laid over the source's. A database or owner other than the backup's is refused.",
 							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
 						},
 					},
 				},
-				Required: []string{"name", "planRef"},
+				Required: []string{"name"},
 			},
 		},
 		Dependencies: []string{
@@ -4425,6 +4753,13 @@ func schema_pkg_apis_services_v1alpha1_ServiceBackupSpec(ref common.ReferenceCal
 							Format:      "",
 						},
 					},
+					"adoptedInstanceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "adoptedInstanceUID is set if that service had adopted its instance. It is the serviceUID of the instance's first backups.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 					"origin": {
 						SchemaProps: spec.SchemaProps{
 							Description: "origin says what started the backup.\n\nPossible enum values:\n - `\"Final\"` was taken for a SnapshotAndDelete.\n - `\"Manual\"` was asked for by a ServiceOperation.\n - `\"Other\"` was started by somebody in the tenant cluster.\n - `\"Scheduled\"` follows the service's schedule.",
@@ -4487,6 +4822,12 @@ func schema_pkg_apis_services_v1alpha1_ServiceBackupStatus(ref common.ReferenceC
 							Ref:         ref(v1alpha1.BackupRecovery{}.OpenAPIModelName()),
 						},
 					},
+					"verification": {
+						SchemaProps: spec.SchemaProps{
+							Description: "verification is the result of the last VerifyBackup that came to one.",
+							Ref:         ref(v1alpha1.BackupVerification{}.OpenAPIModelName()),
+						},
+					},
 					"conditions": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{
@@ -4499,7 +4840,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceBackupStatus(ref common.ReferenceC
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "conditions hold Restorable, which says whether RestoreToNew can use the backup.",
+							Description: "conditions hold Restorable, which says whether a restore can use the backup.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -4514,7 +4855,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceBackupStatus(ref common.ReferenceC
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.BackupProgress{}.OpenAPIModelName(), v1alpha1.BackupRecovery{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			v1alpha1.BackupProgress{}.OpenAPIModelName(), v1alpha1.BackupRecovery{}.OpenAPIModelName(), v1alpha1.BackupVerification{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -4628,14 +4969,14 @@ func schema_pkg_apis_services_v1alpha1_ServiceBindingSpec(ref common.ReferenceCa
 				Properties: map[string]spec.Schema{
 					"serviceRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "serviceRef names a ManagedService in this namespace. It cannot be changed.",
+							Description: "serviceRef names a ManagedService in this namespace. When it is changed, the Secret stays until the new service can fill it.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.NameReference{}.OpenAPIModelName()),
 						},
 					},
 					"serviceUID": {
 						SchemaProps: spec.SchemaProps{
-							Description: "serviceUID pins one incarnation of the service. Without it, the first that the hub finds is pinned. It cannot be changed.",
+							Description: "serviceUID pins one incarnation of the service. Without it, the first that the hub finds is pinned. The pin passes to a service that adopts the instance.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -4690,6 +5031,13 @@ func schema_pkg_apis_services_v1alpha1_ServiceBindingStatus(ref common.Reference
 						SchemaProps: spec.SchemaProps{
 							Description: "serviceRef is the service that the binding is pinned to.",
 							Ref:         ref(v1alpha1.Incarnation{}.OpenAPIModelName()),
+						},
+					},
+					"retargetedGeneration": {
+						SchemaProps: spec.SchemaProps{
+							Description: "retargetedGeneration is the last generation that changed spec.serviceRef or spec.serviceUID.",
+							Type:        []string{"integer"},
+							Format:      "int64",
 						},
 					},
 					"secretRef": {
@@ -5593,6 +5941,12 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 							Format:      "",
 						},
 					},
+					"adoption": {
+						SchemaProps: spec.SchemaProps{
+							Description: "adoption is set once the instance has been adopted.",
+							Ref:         ref(v1alpha1.Adoption{}.OpenAPIModelName()),
+						},
+					},
 					"sequence": {
 						SchemaProps: spec.SchemaProps{
 							Description: "sequence rises with every change of the instruction. The runner refuses a lower one.",
@@ -5676,6 +6030,19 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 							Ref:         ref(v1alpha1.RestoreSource{}.OpenAPIModelName()),
 						},
 					},
+					"replacements": {
+						SchemaProps: spec.SchemaProps{
+							Description: "replacements counts the engines that RestoreInPlace has replaced. Each new engine has an archive of its own.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"replacement": {
+						SchemaProps: spec.SchemaProps{
+							Description: "replacement is the grant of a RestoreInPlace, until the runner has made the new engine.",
+							Ref:         ref(v1alpha1.EngineReplacement{}.OpenAPIModelName()),
+						},
+					},
 					"credentials": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{
@@ -5719,7 +6086,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "forgottenBindings are Secrets that the cluster held after a restore of the hub's etcd, and that no ServiceBinding asks for. Each is delivered until a ServiceBinding takes it over.",
+							Description: "forgottenBindings are Secrets that the cluster held after an adoption or a restore of the hub's etcd, and that no ServiceBinding asks for. Each is delivered until a ServiceBinding takes it over.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -5767,7 +6134,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ArchiveBreak{}.OpenAPIModelName(), v1alpha1.DeployedBinding{}.OpenAPIModelName(), v1alpha1.DeployedCredential{}.OpenAPIModelName(), v1alpha1.DeploymentDeletion{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.PinnedCatalog{}.OpenAPIModelName(), v1alpha1.RestoreSource{}.OpenAPIModelName(), v1alpha1.SizeOverrides{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1alpha1.Adoption{}.OpenAPIModelName(), v1alpha1.ArchiveBreak{}.OpenAPIModelName(), v1alpha1.DeployedBinding{}.OpenAPIModelName(), v1alpha1.DeployedCredential{}.OpenAPIModelName(), v1alpha1.DeploymentDeletion{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.EngineReplacement{}.OpenAPIModelName(), v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.PinnedCatalog{}.OpenAPIModelName(), v1alpha1.RestoreSource{}.OpenAPIModelName(), v1alpha1.SizeOverrides{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -5804,9 +6171,17 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentStatus(ref common.Refere
 							},
 						},
 					},
+					"verificationScheduledAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "verificationScheduledAt is when the hub last asked for a VerifyBackup on the service's schedule.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -5985,12 +6360,25 @@ func schema_pkg_apis_services_v1alpha1_ServiceDispositionSpec(ref common.Referen
 							Ref:         ref(v1alpha1.ServiceSize{}.OpenAPIModelName()),
 						},
 					},
+					"predecessor": {
+						SchemaProps: spec.SchemaProps{
+							Description: "predecessor is set if the service adopted its instance from an earlier one.",
+							Ref:         ref(v1alpha1.Predecessor{}.OpenAPIModelName()),
+						},
+					},
+					"scratch": {
+						SchemaProps: spec.SchemaProps{
+							Description: "scratch marks the placement of a VerifyBackup's scratch service. It is charged capacity, and takes no plan slot.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
 				},
 				Required: []string{"project", "service", "plan", "dataPlane", "cluster", "generation", "binding", "instanceNamespace", "reserved"},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.ClusterBinding{}.OpenAPIModelName(), v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.ServiceSize{}.OpenAPIModelName()},
+			v1alpha1.ClusterBinding{}.OpenAPIModelName(), v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.Predecessor{}.OpenAPIModelName(), v1alpha1.ServiceSize{}.OpenAPIModelName()},
 	}
 }
 
@@ -6003,10 +6391,10 @@ func schema_pkg_apis_services_v1alpha1_ServiceDispositionStatus(ref common.Refer
 				Properties: map[string]spec.Schema{
 					"outcome": {
 						SchemaProps: spec.SchemaProps{
-							Description: "outcome of the placement.\n\nPossible enum values:\n - `\"Active\"` is running or about to be dispatched. It is held.\n - `\"Destroyed\"` was seen by the hub to be gone from the bound cluster. It is released.\n - `\"RemoteOutcomeUnknown\"` lost its plane before a receipt came. It is held until resolved.\n - `\"Retained\"` is detached and may still run. It is held until resolved.\n - `\"SourceDestroyed\"` went with its cluster. It is released.\n - `\"Withdrawn\"` was never applied. It is released.",
+							Description: "outcome of the placement.\n\nPossible enum values:\n - `\"Active\"` is running or about to be dispatched. It is held.\n - `\"Adopted\"` is managed again, by a later service. All that it held has moved to that one's disposition.\n - `\"Destroyed\"` was seen by the hub to be gone from the bound cluster. It is released.\n - `\"RemoteOutcomeUnknown\"` lost its plane before a receipt came. It is held until resolved.\n - `\"Retained\"` is detached and may still run. It is held until resolved.\n - `\"SourceDestroyed\"` went with its cluster. It is released.\n - `\"Withdrawn\"` was never applied. It is released.",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"Active", "Destroyed", "RemoteOutcomeUnknown", "Retained", "SourceDestroyed", "Withdrawn"},
+							Enum:        []interface{}{"Active", "Adopted", "Destroyed", "RemoteOutcomeUnknown", "Retained", "SourceDestroyed", "Withdrawn"},
 						},
 					},
 					"outcomeAt": {
@@ -6047,11 +6435,23 @@ func schema_pkg_apis_services_v1alpha1_ServiceDispositionStatus(ref common.Refer
 							Ref:         ref(v1alpha1.Resolution{}.OpenAPIModelName()),
 						},
 					},
+					"lastDeployment": {
+						SchemaProps: spec.SchemaProps{
+							Description: "lastDeployment is what an adoption continues from. It is kept for as long as the instance can be adopted, or is being.",
+							Ref:         ref(v1alpha1.ServiceDeploymentSpec{}.OpenAPIModelName()),
+						},
+					},
+					"successor": {
+						SchemaProps: spec.SchemaProps{
+							Description: "successor is set with the outcome Adopted.",
+							Ref:         ref(v1alpha1.Successor{}.OpenAPIModelName()),
+						},
+					},
 				},
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.NamespaceRelease{}.OpenAPIModelName(), v1alpha1.Resolution{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.NamespaceRelease{}.OpenAPIModelName(), v1alpha1.Resolution{}.OpenAPIModelName(), v1alpha1.ServiceDeploymentSpec{}.OpenAPIModelName(), v1alpha1.Successor{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -6564,7 +6964,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceOperationSpec(ref common.Reference
 				Properties: map[string]spec.Schema{
 					"serviceRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "serviceRef names a ManagedService in this namespace. For RestoreToNew it is the source, which may be gone.",
+							Description: "serviceRef names a ManagedService in this namespace. For RestoreToNew and VerifyBackup it is the source, which may be gone.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.NameReference{}.OpenAPIModelName()),
 						},
@@ -6579,11 +6979,11 @@ func schema_pkg_apis_services_v1alpha1_ServiceOperationSpec(ref common.Reference
 					},
 					"type": {
 						SchemaProps: spec.SchemaProps{
-							Description: "type of the operation.\n\nPossible enum values:\n - `\"Backup\"` takes a backup now.\n - `\"ExpandStorage\"` grows the volumes.\n - `\"MinorUpgrade\"` moves to another image of the same major version.\n - `\"Resize\"` changes CPU and memory.\n - `\"RestoreToNew\"` restores a backup into a new service.\n - `\"RotateCredentials\"` changes a role's password.\n - `\"Scale\"` changes the number of instances.",
+							Description: "type of the operation.\n\nPossible enum values:\n - `\"Backup\"` takes a backup now.\n - `\"ExpandStorage\"` grows the volumes.\n - `\"MinorUpgrade\"` moves to another image of the same major version.\n - `\"Resize\"` changes CPU and memory.\n - `\"RestoreInPlace\"` replaces a service's data with that of one of its backups.\n - `\"RestoreToNew\"` restores a backup into a new service.\n - `\"RotateCredentials\"` changes a role's password.\n - `\"Scale\"` changes the number of instances.\n - `\"VerifyBackup\"` restores a backup into a scratch service, and records whether that opened.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"Backup", "ExpandStorage", "MinorUpgrade", "Resize", "RestoreToNew", "RotateCredentials", "Scale"},
+							Enum:        []interface{}{"Backup", "ExpandStorage", "MinorUpgrade", "Resize", "RestoreInPlace", "RestoreToNew", "RotateCredentials", "Scale", "VerifyBackup"},
 						},
 					},
 					"idempotencyKey": {
@@ -6639,7 +7039,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceOperationStatus(ref common.Referen
 					},
 					"phase": {
 						SchemaProps: spec.SchemaProps{
-							Description: "phase of the operation.\n\nPossible enum values:\n - `\"Accepted\"` has passed every check.\n - `\"AwaitingApproval\"` waits for an operator.\n - `\"Cancelled\"` was called off before it was accepted.\n - `\"Failed\"` was accepted and did not finish.\n - `\"Pending\"` waits for its service, another operation or its window.\n - `\"Preflight\"` waits for a restore's source cluster to give the recovery credential.\n - `\"Rejected\"` was refused, and changed nothing.\n - `\"Running\"` is being carried out.\n - `\"Succeeded\"` was seen to have its effect.",
+							Description: "phase of the operation.\n\nPossible enum values:\n - `\"Accepted\"` has passed every check.\n - `\"AwaitingApproval\"` waits for an operator.\n - `\"Cancelled\"` was called off before it was accepted.\n - `\"Failed\"` was accepted and did not finish.\n - `\"Pending\"` waits for its service, another operation or its window.\n - `\"Preflight\"` waits for the hub to read the keys of a restore's bucket.\n - `\"Rejected\"` was refused, and changed nothing.\n - `\"Running\"` is being carried out.\n - `\"Succeeded\"` was seen to have its effect.",
 							Type:        []string{"string"},
 							Format:      "",
 							Enum:        []interface{}{"Accepted", "AwaitingApproval", "Cancelled", "Failed", "Pending", "Preflight", "Rejected", "Running", "Succeeded"},
@@ -6685,7 +7085,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceOperationStatus(ref common.Referen
 					},
 					"result": {
 						SchemaProps: spec.SchemaProps{
-							Description: "result holds backupName for a Backup, and targetName, targetUID and targetDeletionPolicy for a RestoreToNew.",
+							Description: "result holds backupName, the backup that was taken or restored. A RestoreToNew adds targetName, targetUID and targetDeletionPolicy. A VerifyBackup adds those, and verification, verifiedAt and restoreSeconds. A RestoreInPlace adds safetyBackupName if it could take one.",
 							Type:        []string{"object"},
 							AdditionalProperties: &spec.SchemaOrBool{
 								Allows: true,
@@ -6726,6 +7126,29 @@ func schema_pkg_apis_services_v1alpha1_ServiceOperationStatus(ref common.Referen
 		},
 		Dependencies: []string{
 			v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_ServiceRecovery(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ServiceRecovery says what a service can be restored to.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"recoveryWindow": {
+						SchemaProps: spec.SchemaProps{
+							Description: "recoveryWindow covers the backups since the archive last began. Each ServiceBackup from before that has its own.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.RecoveryWindow{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"recoveryWindow"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.RecoveryWindow{}.OpenAPIModelName()},
 	}
 }
 
@@ -6916,6 +7339,36 @@ func schema_pkg_apis_services_v1alpha1_StorageUsage(ref common.ReferenceCallback
 		},
 		Dependencies: []string{
 			resource.Quantity{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_Successor(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Successor is the placement that has adopted an instance.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"serviceUID": {
+						SchemaProps: spec.SchemaProps{
+							Description: "serviceUID is the adopting service, which has the same name.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"generation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "generation is the plane's registration generation at the adoption.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int64",
+						},
+					},
+				},
+				Required: []string{"serviceUID", "generation"},
+			},
+		},
 	}
 }
 

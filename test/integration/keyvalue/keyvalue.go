@@ -6,6 +6,7 @@ package keyvalue
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"regexp"
 	"slices"
@@ -140,4 +141,13 @@ func (a adapter) Logins(ctx context.Context, instance protocol.Instance) (map[pr
 		Credential: protocol.Credential{Role: Role, Version: version},
 		ReadWrite:  map[string][]byte{"host": []byte(descriptor.Endpoints[0].Host(instance)), "password": fmt.Appendf(nil, "password-%d", version)},
 	}}, nil
+}
+
+// RemoveEngine is never called, because no plan of this family offers RestoreInPlace.
+func (adapter) RemoveEngine(context.Context, protocol.Instruction) error {
+	return errors.ErrUnsupported
+}
+
+func (adapter) DropKeptVolumes(context.Context, protocol.Instance) error {
+	return errors.ErrUnsupported
 }

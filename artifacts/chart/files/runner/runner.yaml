@@ -55,10 +55,10 @@ rules:
   resources: [endpointslices]
   resourceNames: [kubernetes]
   verbs: [get]
-# One namespace per instance.
+# One namespace per instance. An adoption puts the backup guard's label back on it.
 - apiGroups: [""]
   resources: [namespaces]
-  verbs: [get, create, delete]
+  verbs: [get, create, patch, delete]
 # Passwords and bucket keys in an instance's namespace, and a binding's Secret
 # in whichever namespace it names. The runner cannot list Secrets.
 - apiGroups: [""]
@@ -70,7 +70,7 @@ rules:
   verbs: [get]
 - apiGroups: [postgresql.cnpg.io]
   resources: [clusters]
-  verbs: [get, list, watch, create, patch]
+  verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [postgresql.cnpg.io]
   resources: [scheduledbackups]
   verbs: [get, create, patch, delete]
@@ -90,6 +90,13 @@ rules:
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [list, delete]
+# To keep a replaced engine's volumes, under other claims, until RestoreInPlace has succeeded.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, create]
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [patch]
 # To see who installed the operator.
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]

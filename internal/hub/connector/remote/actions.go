@@ -7,8 +7,8 @@ import "github.com/servicehub/servicehub/internal/program/observed"
 type Actions struct {
 	// ReleaseBackupGuard lifts the backup guard from a namespace, if it names one.
 	ReleaseBackupGuard BackupGuardRelease
-	// ReadRecovery reads the instance's recovery credential.
-	ReadRecovery bool
+	// FindNamespace reads, for an adoption, whether the namespace that it names exists.
+	FindNamespace string
 }
 
 // BackupGuardRelease asks for a namespace to become deletable.
@@ -33,7 +33,6 @@ const (
 // ActionResults answer the current Actions.
 type ActionResults struct {
 	Guard BackupGuardState
-	// RecoveryKeys is set when Recovery is Present. It is held in memory only.
-	Recovery     observed.Presence
-	RecoveryKeys BackupKeys
+	// Namespace is Absent too for one that is being deleted.
+	Namespace observed.Presence
 }

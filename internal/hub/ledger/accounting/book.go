@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -39,18 +40,42 @@ func (b Book) NameFree(service v1alpha1.Incarnation) *refusal.Refusal {
 	for uid, other := range b.Reservations {
 		if uid != service.UID && other.Service.Name == service.Name {
 			return refusal.New(v1alpha1.ReasonPredecessorUnresolved,
-				"An earlier service named %s may still have data, and holds the name. Choose another name, or follow status.blockers in: "+
-					"kubectl get dispositions -n %s --field-selector spec.service.name=%[1]s -o yaml", service.Name, other.Project.Name)
+				"An earlier service named %s may still have data, and holds the name. To take its instance back, a Project admin runs: "+
+					"kubectl annotate managedservice %[1]s -n %s %s=%s. If the name is freed instead, this service starts empty. "+
+					"The steps for that are in: kubectl get disposition %[4]s -n %[2]s -o yaml",
+				service.Name, other.Project.Name, v1alpha1.AnnotationAdopt, disposition.Name(uid))
 		}
 	}
 	return nil
+}
+
+// PredecessorOf returns the charge that an adopting placement has yet to take over.
+func (b Book) PredecessorOf(r Reservation) (Reservation, bool) {
+	if r.Predecessor == nil {
+		return Reservation{}, false
+	}
+	charge, exists := b.Reservations[r.Predecessor.ServiceUID]
+	return charge, exists
+}
+
+// Adopted reports whether a service's charge has moved to a successor.
+func (b Book) Adopted(service types.UID) bool {
+	if _, charged := b.Reservations[service]; charged {
+		return false
+	}
+	for _, other := range b.Reservations {
+		if other.Predecessor != nil && other.Predecessor.ServiceUID == service {
+			return true
+		}
+	}
+	return false
 }
 
 // SlotFree refuses a service beyond its plan's limit.
 func (b Book) SlotFree(service v1alpha1.Incarnation, plan string, limit int32) *refusal.Refusal {
 	var taken int32
 	for uid, other := range b.Reservations {
-		if uid != service.UID && other.Plan == plan {
+		if uid != service.UID && other.Plan == plan && !other.Scratch {
 			taken++
 		}
 	}

@@ -25,6 +25,7 @@ const (
 	CauseClusterDeleted    = "ClusterDeleted"
 	CauseOrphanReservation = "OrphanReservation"
 	CauseRecordLost        = "RecordLost"
+	CauseAdopted           = "Adopted"
 )
 
 // Event is something established about a placement.
@@ -45,6 +46,8 @@ const (
 	SourceGone
 	// Lost means that no receipt can come any more.
 	Lost
+	// Adopted means that a Project admin has asked for the instance back, and that the hub has read its namespace.
+	Adopted
 )
 
 // Next returns the outcome after an event, which is the current one if the event changes nothing.
@@ -58,6 +61,8 @@ func Next(status v1alpha1.ServiceDispositionStatus, event Event) v1alpha1.Outcom
 			return v1alpha1.OutcomeDestroyed
 		case SourceGone:
 			return v1alpha1.OutcomeSourceDestroyed
+		case Adopted:
+			return v1alpha1.OutcomeAdopted
 		default: // Only evidence that the data is gone frees an unresolved disposition.
 		}
 	case status.DispatchedAt == nil:
@@ -77,7 +82,7 @@ func Next(status v1alpha1.ServiceDispositionStatus, event Event) v1alpha1.Outcom
 			return v1alpha1.OutcomeSourceDestroyed
 		case Lost:
 			return v1alpha1.OutcomeRemoteOutcomeUnknown
-		case Cancelled, NamespaceGone: // A dispatched placement ends only with a receipt, or with its cluster.
+		case Cancelled, NamespaceGone, Adopted: // A dispatched placement ends only with a receipt, or with its cluster.
 		}
 	}
 	return status.Outcome
@@ -85,7 +90,7 @@ func Next(status v1alpha1.ServiceDispositionStatus, event Event) v1alpha1.Outcom
 
 // CollectableAt is when a released disposition may be deleted.
 func CollectableAt(status v1alpha1.ServiceDispositionStatus, retention time.Duration) (time.Time, bool) {
-	if status.Held() || status.OutcomeAt == nil {
+	if handingOver := status.LastDeployment != nil; status.Held() || handingOver || status.OutcomeAt == nil {
 		return time.Time{}, false
 	}
 	ended := status.OutcomeAt.Time
@@ -109,6 +114,26 @@ func New(placement v1alpha1.ServiceDispositionSpec, outcome v1alpha1.Outcome, ca
 		Spec:       placement,
 		Status:     v1alpha1.ServiceDispositionStatus{Outcome: outcome, Cause: cause, OutcomeAt: &metav1.Time{Time: now}},
 	}
+}
+
+// Adopt returns the status of an unresolved disposition whose instance passes to a successor, which continues with the deployment.
+func Adopt(status v1alpha1.ServiceDispositionStatus, successor v1alpha1.Successor, next v1alpha1.ServiceDeploymentSpec, now time.Time) v1alpha1.ServiceDispositionStatus {
+	if outcome := Next(status, Adopted); outcome != status.Outcome {
+		status.Outcome, status.Cause, status.OutcomeAt = outcome, CauseAdopted, &metav1.Time{Time: now}
+		status.Successor, status.LastDeployment, status.NamespaceRelease = &successor, &next, nil
+	}
+	return status
+}
+
+// Successor returns the disposition that follows an Adopted one. Its instance exists, so it counts as dispatched from the start.
+func Successor(adopted *v1alpha1.ServiceDisposition, reserved v1alpha1.ServiceSize, now time.Time) *v1alpha1.ServiceDisposition {
+	placement := adopted.Spec
+	placement.Predecessor = &v1alpha1.Predecessor{ServiceUID: placement.Service.UID, InstanceUID: placement.InstanceUID()}
+	placement.Service.UID, placement.Generation = adopted.Status.Successor.ServiceUID, adopted.Status.Successor.Generation
+	placement.Reserved, placement.Scratch = reserved, false
+	d := New(placement, v1alpha1.OutcomeActive, CauseAdopted, now)
+	d.Status.DispatchedAt = d.Status.OutcomeAt
+	return d
 }
 
 // Forgotten returns the disposition of an instance that may run, and whose records a restore has lost.

@@ -13,6 +13,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/admission"
+	"k8s.io/apiserver/pkg/authorization/authorizer"
 
 	"github.com/servicehub/servicehub/internal/hub/server/identity"
 	"github.com/servicehub/servicehub/internal/kubedc"
@@ -25,6 +26,8 @@ type Config struct {
 	Namespaces     Namespaces
 	// Client reads the hub's objects, uncached.
 	Client versioned.Interface
+	// Authorizer tells a Project's admins from its other members.
+	Authorizer authorizer.Authorizer
 	// Stored measures what a Project keeps in etcd.
 	Stored StoredSizes
 	// RevocationGrace is the time from a withdrawal to the retirement of its plane.
@@ -74,7 +77,7 @@ func (p *Plugin) Validate(ctx context.Context, a admission.Attributes, _ admissi
 
 	for _, check := range []rule{
 		p.protectRegistration, p.protectDisposition, p.protectHubRecords, p.protectStatus, p.protectFinalizers,
-		p.requireProject, p.protectService, p.reserveAdoption, p.reserveRestore, p.protectOperation,
+		p.requireProject, p.protectService, p.reserveCatalogAdoption, p.reserveAdoption, p.reserveRestore, p.protectScratch, p.protectOperation,
 		p.checkPlan, p.checkProfile, p.warnOfWithdrawal, p.checkContent, p.enforceLimits,
 	} {
 		var status apierrors.APIStatus

@@ -33,6 +33,10 @@ func (p *Plugin) dispositionWrite(w write) error {
 	same := equality.Semantic.DeepEqual
 	withOldResolution := disposition.Status
 	withOldResolution.Resolution = old.Status.Resolution
+	if disposition.Status.Resolution != nil && old.Status.Resolution == nil {
+		// The server drops this with a new resolution.
+		withOldResolution.LastDeployment = old.Status.LastDeployment
+	}
 	switch {
 	case !w.byOperator && !same(disposition.Status.Resolution, old.Status.Resolution):
 		return p.operatorsOnly("write status.resolution")

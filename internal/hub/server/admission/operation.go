@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apiserver/pkg/admission"
 	"k8s.io/apiserver/pkg/warning"
 
@@ -38,6 +39,19 @@ func (p *Plugin) reserveRestore(_ context.Context, w write) error {
 	service, _ := versions[*v1alpha1.ManagedService](w)
 	if service != nil && w.is(admission.Create) && service.Spec.RestoreFrom != nil && !w.byHub {
 		return errors.New("only the hub sets spec.restoreFrom; remove it, or create a ServiceOperation of type RestoreToNew")
+	}
+	return nil
+}
+
+// protectScratch keeps a scratch service from becoming one that stays, and takes no plan slot.
+func (p *Plugin) protectScratch(_ context.Context, w write) error {
+	const confirm = v1alpha1.AnnotationConfirmDelete
+	service, old := versions[*v1alpha1.ManagedService](w)
+	if service == nil || old == nil || !old.Spec.Scratch() || w.byHub || w.byOperator {
+		return nil
+	}
+	if !equality.Semantic.DeepEqual(service.Spec, old.Spec) || service.Annotations[confirm] != old.Annotations[confirm] {
+		return errors.New("this is the scratch service of a VerifyBackup, and goes with it; to keep a copy of the data, use RestoreToNew")
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ var (
 		v1alpha1.RegistrationRetiringHeld, v1alpha1.RegistrationRetired, v1alpha1.RegistrationPlaneLost,
 	}
 	unresolvedOutcomes = []v1alpha1.Outcome{v1alpha1.OutcomeRetained, v1alpha1.OutcomeRemoteOutcomeUnknown}
-	otherOutcomes      = []v1alpha1.Outcome{v1alpha1.OutcomeActive, v1alpha1.OutcomeWithdrawn, v1alpha1.OutcomeDestroyed, v1alpha1.OutcomeSourceDestroyed}
+	otherOutcomes      = []v1alpha1.Outcome{v1alpha1.OutcomeActive, v1alpha1.OutcomeWithdrawn, v1alpha1.OutcomeDestroyed, v1alpha1.OutcomeSourceDestroyed, v1alpha1.OutcomeAdopted}
 )
 
 func (c Collector) collectPlanes(out sink, now time.Time) {

@@ -16,7 +16,7 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// Name is the name of a backup's record. It includes the start of the service's UID, because a later
+// Name is the name of a backup's record, given the instance's deployment.Origin. It includes the start of that UID, because a later
 // service of the same name can have the same keys. The key of a manual backup is unique by itself.
 func Name(service v1alpha1.Incarnation, key protocol.BackupKey) string {
 	name := service.Name + "-" + string(key)
@@ -30,7 +30,7 @@ func Name(service v1alpha1.Incarnation, key protocol.BackupKey) string {
 func New(published protocol.PublishedBackup, spec deployment.Spec, placement v1alpha1.ServiceDispositionSpec, now time.Time) *v1alpha1.ServiceBackup {
 	f := deployment.Family(spec)
 	record := &v1alpha1.ServiceBackup{
-		ObjectMeta: metav1.ObjectMeta{Name: Name(placement.Service, published.Key), Namespace: placement.Project.Name},
+		ObjectMeta: metav1.ObjectMeta{Name: Name(deployment.Origin(spec), published.Key), Namespace: placement.Project.Name},
 		Spec: v1alpha1.ServiceBackupSpec{
 			ServiceRef: v1alpha1.NameReference{Name: placement.Service.Name}, ServiceUID: placement.Service.UID,
 			Origin: v1alpha1.BackupOrigin(published.Key.Origin()), PlanName: placement.Plan, DataPlane: placement.DataPlane,
@@ -44,6 +44,12 @@ func New(published protocol.PublishedBackup, spec deployment.Spec, placement v1a
 			},
 		},
 	}
+	if placement.Predecessor != nil {
+		record.Spec.AdoptedInstanceUID = placement.InstanceUID()
+	}
+	if spec.BucketClaimUID != "" {
+		record.Status.Recovery.BucketClaim = &v1alpha1.Incarnation{Name: spec.Catalog.Plan.Backup.ObjectBucketClaimName, UID: spec.BucketClaimUID}
+	}
 	Follow(record, spec)
 	if record.Spec.Origin != v1alpha1.BackupOther {
 		record.Spec.BackupName = deployment.Instance(spec, placement).BackupName(published.Key)
@@ -52,11 +58,17 @@ func New(published protocol.PublishedBackup, spec deployment.Spec, placement v1a
 	return record
 }
 
-// Follow records what the service has done since the backup that a restore to a later time must know of.
+// Follow records what the service has done since the backup that a restore inherits, or that one to a later time must know of.
 func Follow(record *v1alpha1.ServiceBackup, spec deployment.Spec) {
 	recovery, broken := &record.Status.Recovery, spec.ArchiveBreak
-	if recovery.ArchiveEndedAt != nil {
+	if !Continues(record, spec) {
 		return
+	}
+	if spec.Configuration.Backup != nil {
+		recovery.Size = spec.Configuration.Size.DeepCopy()
+		if !parameters.Equal(recovery.Parameters, spec.Parameters) {
+			recovery.Parameters = spec.Parameters.DeepCopy()
+		}
 	}
 	if keep := deployment.Family(spec).Backups.Record; keep != nil {
 		values, _ := parameters.Parse(spec.Parameters)
@@ -70,6 +82,12 @@ func Follow(record *v1alpha1.ServiceBackup, spec deployment.Spec) {
 		// Release 0.1.0 did not record when backups were turned off.
 		recovery.ArchiveEndedAt = record.Status.Backup.CompletedAt
 	}
+}
+
+// Continues reports whether the deployment's engine is the one that took the backup, with no gap in its archive since.
+func Continues(record *v1alpha1.ServiceBackup, spec deployment.Spec) bool {
+	_, archive := deployment.SplitArchivePath(record.Status.Recovery.ArchivePath)
+	return record.Status.Recovery.ArchiveEndedAt == nil && archive == deployment.ArchiveName(spec)
 }
 
 // Retention is how long the service's backups are kept: its own setting, or else the plan's.
@@ -99,6 +117,7 @@ func Advance(status *v1alpha1.ServiceBackupStatus, published protocol.PublishedB
 	switch published.Phase {
 	case protocol.BackupCompleted:
 		progress.CompletedAt = &metav1.Time{Time: published.CompletedAt}
+		progress.RecoveryWindow = &v1alpha1.RecoveryWindow{Earliest: *progress.CompletedAt}
 		status.Recovery.RetainUntil = &metav1.Time{Time: slices.MinFunc([]time.Time{published.CompletedAt, now}, time.Time.Compare).Add(retention)}
 	case protocol.BackupFailed:
 		problem := "The backup failed."
@@ -124,13 +143,46 @@ func Expired(status v1alpha1.ServiceBackupStatus, now time.Time) bool {
 	return status.Recovery.RetainUntil != nil && !now.Before(status.Recovery.RetainUntil.Time)
 }
 
-// Newest summarises the backup that completed last, if one has.
-func Newest(records []*v1alpha1.ServiceBackup) (newest *v1alpha1.BackupSummary) {
-	for _, record := range records {
-		at := record.Status.Backup.CompletedAt
-		if at != nil && (newest == nil || cmp.Or(at.Compare(newest.CompletedAt.Time), cmp.Compare(record.Name, newest.Name)) > 0) {
-			newest = &v1alpha1.BackupSummary{Name: record.Name, CompletedAt: *at}
+// NewestFirst returns the completed backups.
+func NewestFirst(records []*v1alpha1.ServiceBackup) []*v1alpha1.ServiceBackup {
+	completed := slices.DeleteFunc(slices.Clone(records), func(b *v1alpha1.ServiceBackup) bool { return b.Status.Backup.CompletedAt == nil })
+	slices.SortFunc(completed, func(a, b *v1alpha1.ServiceBackup) int {
+		return cmp.Or(completion(b).Compare(completion(a)), cmp.Compare(b.Name, a.Name))
+	})
+	return completed
+}
+
+func completion(record *v1alpha1.ServiceBackup) time.Time {
+	return record.Status.Backup.CompletedAt.Time
+}
+
+// Summary is what a service's status says of its backups. Each field is the zero value if there is nothing to say.
+type Summary struct {
+	Last   *v1alpha1.BackupSummary
+	Window *v1alpha1.RecoveryWindow
+	// FailedVerification names the backup that was verified last, if that did not open.
+	FailedVerification string
+}
+
+// Summarize takes the records of one instance.
+func Summarize(records []*v1alpha1.ServiceBackup) (summary Summary) {
+	completed := NewestFirst(records)
+	if len(completed) == 0 {
+		return summary
+	}
+	summary.Last = &v1alpha1.BackupSummary{Name: completed[0].Name, CompletedAt: *completed[0].Status.Backup.CompletedAt}
+	summary.Window = serviceWindow(completed)
+	var verifiedAt time.Time
+	for _, record := range completed {
+		if v := record.Status.Verification; v != nil && v.At.After(verifiedAt) {
+			if verifiedAt, summary.FailedVerification = v.At.Time, ""; failedVerification(record) {
+				summary.FailedVerification = record.Name
+			}
 		}
 	}
-	return newest
+	return summary
+}
+
+func failedVerification(record *v1alpha1.ServiceBackup) bool {
+	return record.Status.Verification != nil && record.Status.Verification.Result == v1alpha1.VerificationFailed
 }

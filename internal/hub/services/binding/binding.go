@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
@@ -27,6 +28,8 @@ type Inputs struct {
 	Deployment *deployment.Spec
 	// Runner is nil while its record cannot be read.
 	Runner *protocol.InstanceStatus
+	// Leaving are the Project's bindings that were pointed at another service, which has yet to fill their Secret.
+	Leaving []types.UID
 	// Incomplete means that some of the Project's bindings are unreadable, and so may be missing from those to decide on.
 	Incomplete bool
 	Now        time.Time
@@ -50,7 +53,7 @@ func InputsOf(s placement.State, replaced bool) Inputs {
 // Secrets are those that the runner should keep.
 type Secrets struct {
 	Bound []v1alpha1.DeployedBinding
-	// Forgotten lost their ServiceBindings in a restore of the hub's etcd.
+	// Forgotten were in the cluster at an adoption or a restore of the hub's etcd, and no ServiceBinding has taken them over.
 	Forgotten []v1alpha1.DeployedBinding
 }
 
@@ -61,11 +64,17 @@ func (in Inputs) kept(bindings []*v1alpha1.ServiceBinding) (secrets Secrets) {
 	}
 	secrets.Forgotten = slices.Clone(in.Deployment.ForgottenBindings)
 	for _, delivered := range in.Deployment.Bindings {
-		if in.Incomplete && !slices.ContainsFunc(bindings, func(b *v1alpha1.ServiceBinding) bool { return b.UID == delivered.UID }) {
+		asked := slices.ContainsFunc(bindings, func(b *v1alpha1.ServiceBinding) bool { return b.UID == delivered.UID })
+		if !asked && (in.Incomplete || slices.Contains(in.Leaving, delivered.UID)) {
 			secrets.Bound = append(secrets.Bound, delivered)
 		}
 	}
 	return secrets
+}
+
+// Moving reports whether a binding has been pointed at another service, and has no Secret from that one yet.
+func Moving(b *v1alpha1.ServiceBinding) bool {
+	return b.Status.RetargetedGeneration > 0 && (b.Status.ObservedGeneration < b.Status.RetargetedGeneration || b.Status.SecretRef == nil)
 }
 
 // Decision is what becomes of one binding.
@@ -87,10 +96,11 @@ func Decide(bindings []*v1alpha1.ServiceBinding, in Inputs) (secrets Secrets, de
 	for _, b := range slices.SortedFunc(slices.Values(bindings), func(a, b *v1alpha1.ServiceBinding) int {
 		return cmp.Or(newcomer(a)-newcomer(b), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	}) {
-		// A binding takes over a forgotten Secret that has the content which it asks for.
+		// A binding takes over a forgotten Secret that was its own, or has the content which it asks for.
 		others := slices.DeleteFunc(slices.Clone(secrets.Forgotten), func(forgotten v1alpha1.DeployedBinding) bool {
-			forgotten.UID = b.UID
-			return forgotten == deployed(b)
+			own := forgotten.UID == b.UID
+			forgotten.UID, forgotten.RetargetedGeneration = b.UID, b.Status.RetargetedGeneration
+			return own || forgotten == deployed(b)
 		})
 		refused := in.check(b, Secrets{Bound: secrets.Bound, Forgotten: others})
 		if refused == nil {
@@ -104,7 +114,7 @@ func Decide(bindings []*v1alpha1.ServiceBinding, in Inputs) (secrets Secrets, de
 
 func deployed(b *v1alpha1.ServiceBinding) v1alpha1.DeployedBinding {
 	return v1alpha1.DeployedBinding{
-		UID: b.UID, Role: b.Spec.Role, Endpoint: b.Spec.Delivery.EndpointName,
+		UID: b.UID, Role: b.Spec.Role, Endpoint: b.Spec.Delivery.EndpointName, RetargetedGeneration: b.Status.RetargetedGeneration,
 		Secret: v1alpha1.SecretReference{Namespace: b.Spec.Consumer.Namespace, Name: cmp.Or(b.Spec.Delivery.SecretName, b.Name)},
 	}
 }
@@ -114,7 +124,8 @@ func (in Inputs) check(b *v1alpha1.ServiceBinding, others Secrets) *refusal.Refu
 	hasSecret := func(other v1alpha1.DeployedBinding) bool { return other.Secret == secret }
 	switch {
 	case in.Replaced:
-		return refusal.New(v1alpha1.ReasonServiceIdentityChanged, "The binding is pinned to another service named %s than the one that exists. Create the binding anew.", service)
+		return refusal.New(v1alpha1.ReasonServiceIdentityChanged, "The binding is pinned to another service named %s than the one that exists. "+
+			"Set spec.serviceUID to that one's UID, or create the binding anew.", service)
 	case in.Service.UID == "":
 		return refusal.New(v1alpha1.ReasonCredentialPending, "The service %s does not exist.", service)
 	case in.Deployment == nil:
@@ -129,7 +140,7 @@ func (in Inputs) check(b *v1alpha1.ServiceBinding, others Secrets) *refusal.Refu
 		return conflict(secret)
 	case slices.ContainsFunc(others.Forgotten, hasSecret):
 		forgotten := others.Forgotten[slices.IndexFunc(others.Forgotten, hasSecret)]
-		return refusal.New(v1alpha1.ReasonSecretConflict, "The Secret %s/%s belongs to a binding that a restore of the hub has lost. "+
+		return refusal.New(v1alpha1.ReasonSecretConflict, "The Secret %s/%s belongs to a binding from before an adoption or a restore of the hub. "+
 			"Create that binding again, with the role %s and the endpoint %s, or set spec.delivery.secretName.", secret.Namespace, secret.Name, forgotten.Role, forgotten.Endpoint)
 	case len(others.Bound)+len(others.Forgotten) >= protocol.MaxBindings:
 		return refusal.New(v1alpha1.ReasonBindingLimitReached, "A service takes at most %d bindings. Delete one.", protocol.MaxBindings)

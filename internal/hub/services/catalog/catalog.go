@@ -52,6 +52,19 @@ func (e Entries) Pinned() v1alpha1.PinnedCatalog {
 	return pinned
 }
 
+// For returns the entries as they apply to a service. A scratch service has one instance, takes no slot, and is
+// destroyed in the end, whatever the plan offers, and even if it is no longer on offer.
+func (e Entries) For(service v1alpha1.ManagedServiceSpec) Entries {
+	if e.Plan != nil && service.Scratch() {
+		e.Plan = e.Plan.DeepCopy()
+		plan := &e.Plan.Spec
+		plan.Disabled, plan.MaxInstancesPerProject, plan.Topology.MinInstances = false, 0, 1
+		plan.AllowedDeletionPolicies = []v1alpha1.DeletionPolicy{v1alpha1.DeletionDelete}
+		plan.Operations = v1alpha1.PlanOperations{}
+	}
+	return e
+}
+
 // Is reports whether the entries still equal the pinned copy.
 func (e Entries) Is(pinned v1alpha1.PinnedCatalog) bool {
 	if e.Plan == nil || e.Class == nil {

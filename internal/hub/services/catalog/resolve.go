@@ -22,7 +22,7 @@ func Resolve(spec v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog) (v
 	config := v1alpha1.EffectiveConfiguration{
 		EngineVersion: plan.EngineVersion,
 		Image:         plan.AllowedImages[0],
-		Size:          sizeOf(spec, plan),
+		Size:          SizeOf(spec, plan),
 		Backup:        backupOf(values.Backup, plan.Backup),
 	}
 	return config, cmp.Or(
@@ -32,6 +32,8 @@ func Resolve(spec v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog) (v
 		refused,
 		CheckFit(values, config, pinned.Class),
 		checkBackup(spec, config.Backup, plan.Backup),
+		entitled(values.Backup.VerifyEveryDays == 0 || config.Backup == nil || slices.Contains(plan.Operations.Allowed, v1alpha1.OperationVerifyBackup),
+			"spec.parameters.backup.verifyEveryDays needs a plan that offers VerifyBackup. Remove it, or set it to 0."),
 		entitled(values.Expose.Type == "" || values.Expose.Type == "internal",
 			"spec.parameters.expose.type must be internal: tenant clusters expose no service in public."),
 	)
@@ -69,7 +71,8 @@ func checkChoices(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedService
 	)
 }
 
-func sizeOf(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServicePlanSpec) v1alpha1.ServiceSize {
+// SizeOf completes a service's size from its plan.
+func SizeOf(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServicePlanSpec) v1alpha1.ServiceSize {
 	topology := ptr.Deref(spec.Topology, v1alpha1.Topology{})
 	compute := ptr.Deref(spec.Compute, v1alpha1.Compute{})
 	storage := ptr.Deref(spec.Storage, v1alpha1.Storage{})

@@ -34,16 +34,63 @@ func CatchUp(current Spec, inCluster protocol.Instruction, generation int64, now
 	}
 	keepSize(&next, inCluster.Size)
 	keepCredentials(&next, inCluster.CredentialVersions, now)
+	keepEngine(&next, inCluster)
+	if inCluster.AdoptedAt > 0 {
+		next.Adoption = &v1alpha1.Adoption{InstanceUID: inCluster.Instance.UID, Sequence: inCluster.AdoptedAt}
+	}
 	if inCluster.Action != protocol.ActionRevision {
 		return detached(next, now)
 	}
 	keepBindings(&next, inCluster.Bindings)
-	if backup := inCluster.Backup; backup != nil && !backup.BrokenAt.IsZero() {
-		next.ArchiveBreak = &v1alpha1.ArchiveBreak{At: metav1.NewTime(backup.BrokenAt), Revision: next.Revision}
-	}
+	keepArchiveBreak(&next, inCluster.Backup)
 	keepParameters(&next, inCluster, generation)
 	next.Revision++
 	return next
+}
+
+// FromInstruction rebuilds the deployment of an instance from the hub's own signed instruction, under a plan and class.
+func FromInstruction(placement v1alpha1.ServiceDispositionSpec, pinned v1alpha1.PinnedCatalog, i protocol.Instruction, now time.Time) Spec {
+	spec := Unrevised(placement)
+	spec.Sequence, spec.Revision, spec.Catalog = i.Sequence, i.Revision, pinned
+	spec.Configuration = v1alpha1.EffectiveConfiguration{EngineVersion: i.EngineVersion, Image: i.Image, Size: v1alpha1.ServiceSize(i.Size)}
+	if i.BackupPlugin {
+		spec.BackupMethod = v1alpha1.BackupMethodPlugin
+	}
+	if i.Backup != nil {
+		spec.Catalog.Plan.Backup.ObjectStoreEndpoint = i.Backup.Endpoint
+	}
+	takeParameters(&spec, i)
+	keepCredentials(&spec, i.CredentialVersions, now)
+	keepEngine(&spec, i)
+	keepBindings(&spec, i.Bindings)
+	keepArchiveBreak(&spec, i.Backup)
+	return spec
+}
+
+// keepEngine keeps the hub from pointing a restored engine at its predecessor's archive. The operation behind a grant is forgotten or has failed.
+func keepEngine(spec *Spec, inCluster protocol.Instruction) {
+	if inCluster.Restore != nil && (spec.Restore == nil || spec.Replacements != inCluster.Replacements) {
+		spec.Restore = new(restoreSource(*inCluster.Restore))
+	}
+	spec.Replacements, spec.Replacement = inCluster.Replacements, nil
+	if grant := inCluster.Replace; grant != nil {
+		spec.Replacement = &v1alpha1.EngineReplacement{EngineUID: grant.EngineUID, Source: restoreSource(grant.Restore), KeepVolumes: grant.KeepVolumes, Withdrawn: true}
+		spec.Replacement.Source.Operation.UID = grant.Operation
+	}
+}
+
+func restoreSource(r protocol.Restore) v1alpha1.RestoreSource {
+	source := v1alpha1.RestoreSource{Endpoint: r.Source.Endpoint, ArchivePath: archivePath(r.Source.Bucket, r.Source.ArchiveName), BackupID: r.BackupID, ToEnd: r.ToEnd}
+	if !r.TargetTime.IsZero() {
+		source.TargetTime = &metav1.Time{Time: r.TargetTime}
+	}
+	return source
+}
+
+func keepArchiveBreak(spec *Spec, inCluster *protocol.Backup) {
+	if inCluster != nil && !inCluster.BrokenAt.IsZero() {
+		spec.ArchiveBreak = &v1alpha1.ArchiveBreak{At: metav1.NewTime(inCluster.BrokenAt), Revision: spec.Revision}
+	}
 }
 
 // keepBindings lists exactly the Secrets that the cluster holds. A restored ServiceBinding that is not among them is delivered afterwards.
@@ -53,6 +100,7 @@ func keepBindings(spec *Spec, inCluster []protocol.Binding) {
 	for _, b := range inCluster {
 		deployed := v1alpha1.DeployedBinding{
 			UID: b.UID, Role: string(b.Role), Endpoint: v1alpha1.EndpointReadWrite, Secret: v1alpha1.SecretReference{Namespace: b.Namespace, Name: b.Secret},
+			RetargetedGeneration: b.Retargeted,
 		}
 		if b.ReadOnly {
 			deployed.Endpoint = v1alpha1.EndpointReadOnly
@@ -67,13 +115,16 @@ func keepBindings(spec *Spec, inCluster []protocol.Binding) {
 
 // keepParameters keeps the snapshot from taking back an edit, which may have turned on backups or a setting that applications need.
 func keepParameters(spec *Spec, inCluster protocol.Instruction, generation int64) {
-	running := &runtime.RawExtension{Raw: inCluster.Parameters}
-	if parameters.Equal(running, spec.Parameters) {
-		return
+	if !parameters.Equal(&runtime.RawExtension{Raw: inCluster.Parameters}, spec.Parameters) {
+		spec.OutdatedGeneration = generation
+		takeParameters(spec, inCluster)
 	}
-	spec.Parameters, spec.Configuration.Backup, spec.OutdatedGeneration = nil, nil, generation
-	if len(running.Raw) > 0 {
-		spec.Parameters = running
+}
+
+func takeParameters(spec *Spec, inCluster protocol.Instruction) {
+	spec.Parameters, spec.Configuration.Backup = nil, nil
+	if len(inCluster.Parameters) > 0 {
+		spec.Parameters = &runtime.RawExtension{Raw: inCluster.Parameters}
 	}
 	if backup := inCluster.Backup; backup != nil {
 		spec.Bucket, spec.Configuration.Backup = backup.Bucket, &v1alpha1.BackupSchedule{Schedule: backup.Schedule, RetentionDays: backup.RetentionDays}

@@ -71,6 +71,8 @@ func End(current Spec, in EndInputs, now time.Time) (Spec, *refusal.Refusal) {
 		}
 	}
 	current.Deletion = &v1alpha1.DeploymentDeletion{Policy: policy, Cause: cause, At: metav1.Time{Time: now}}
+	hasArchived := current.Bucket != "" && (current.Configuration.Backup != nil || current.ArchiveBreak != nil)
+	current.Deletion.RemovesArchive = policy != v1alpha1.DeletionRetain && hasArchived
 	current.Sequence++
 	return current, nil
 }

@@ -2,7 +2,6 @@ package deployment
 
 import (
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -14,7 +13,7 @@ import (
 // Instance is how the runner knows the placement.
 func Instance(spec Spec, placement v1alpha1.ServiceDispositionSpec) protocol.Instance {
 	return protocol.Instance{
-		UID:       placement.Service.UID,
+		UID:       placement.InstanceUID(),
 		Name:      placement.Service.Name,
 		Namespace: placement.InstanceNamespace,
 		Family:    spec.Catalog.Class.Family,
@@ -45,7 +44,7 @@ func Instruction(spec Spec, placement v1alpha1.ServiceDispositionSpec, active bo
 		instruction.Backup = &protocol.Backup{
 			Endpoint:      spec.Catalog.Plan.Backup.ObjectStoreEndpoint,
 			Bucket:        spec.Bucket,
-			ArchiveName:   ArchiveName(placement.Service),
+			ArchiveName:   ArchiveName(spec),
 			Schedule:      config.Backup.Schedule,
 			RetentionDays: config.Backup.RetentionDays,
 		}
@@ -83,27 +82,15 @@ func Replication(spec Spec) protocol.Replication {
 	return protocol.Replication{SynchronousStandbys: synchronous, Required: required}
 }
 
-// ArchiveName is the instance's folder in the bucket. No two incarnations of a name share one.
-func ArchiveName(service v1alpha1.Incarnation) string {
-	return service.Name + "-" + string(service.UID)
-}
-
-// ArchivePath is the whole address of that folder.
-func ArchivePath(spec Spec) string {
-	return archiveScheme + spec.Bucket + "/" + ArchiveName(spec.Service)
-}
-
-const archiveScheme = "s3://"
-
 // Binding is how the runner knows a binding.
 func Binding(b v1alpha1.DeployedBinding) protocol.Binding {
 	return protocol.Binding{
 		UID: b.UID, Role: protocol.Role(b.Role), ReadOnly: b.Endpoint == v1alpha1.EndpointReadOnly,
-		Namespace: b.Secret.Namespace, Secret: b.Secret.Name,
+		Namespace: b.Secret.Namespace, Secret: b.Secret.Name, Retargeted: b.RetargetedGeneration,
 	}
 }
 
-// addChanges adds what bindings, operations and a restore have asked for.
+// addChanges adds what bindings, operations, a restore and an adoption have asked for.
 func addChanges(instruction *protocol.Instruction, spec Spec) {
 	instruction.BackupPlugin = spec.BackupMethod == v1alpha1.BackupMethodPlugin
 	instruction.BackupRequests = spec.BackupRequests
@@ -116,12 +103,35 @@ func addChanges(instruction *protocol.Instruction, spec Spec) {
 		}
 		instruction.CredentialVersions[protocol.Role(c.Role)] = c.Version
 	}
-	if source := spec.Restore; source != nil {
-		bucket, archive, _ := strings.Cut(strings.TrimPrefix(source.ArchivePath, archiveScheme), "/")
-		instruction.Restore = &protocol.Restore{
-			Source:     protocol.Backup{Endpoint: source.Endpoint, Bucket: bucket, ArchiveName: archive},
-			BackupID:   source.BackupID,
-			TargetTime: ptr.Deref(source.TargetTime, metav1.Time{}).UTC(),
+	if spec.Adoption != nil {
+		instruction.AdoptedAt = spec.Adoption.Sequence
+	}
+	if spec.Restore != nil {
+		instruction.Restore = new(restore(*spec.Restore))
+	}
+	instruction.Replacements = spec.Replacements
+	if grant := spec.Replacement; grant != nil {
+		instruction.Replace = &protocol.Replace{
+			Operation: grant.Source.Operation.UID, EngineUID: grant.EngineUID, Restore: restore(grant.Source),
+			ArchiveName: archiveName(spec, spec.Replacements+1), KeepVolumes: grant.KeepVolumes, Withdrawn: grant.Withdrawn,
 		}
 	}
+}
+
+func restore(source v1alpha1.RestoreSource) protocol.Restore {
+	bucket, archive := SplitArchivePath(source.ArchivePath)
+	return protocol.Restore{
+		Source:     protocol.Backup{Endpoint: source.Endpoint, Bucket: bucket, ArchiveName: archive},
+		BackupID:   source.BackupID,
+		TargetTime: ptr.Deref(source.TargetTime, metav1.Time{}).UTC(),
+		ToEnd:      source.ToEnd,
+	}
+}
+
+// SinceAdoption returns the runner's record without what it says of an earlier placement. That one's receipt must not end this one.
+func SinceAdoption(spec Spec, runner protocol.InstanceStatus) protocol.InstanceStatus {
+	if spec.Adoption != nil && runner.AcceptedSequence < spec.Adoption.Sequence {
+		return protocol.InstanceStatus{Refused: runner.Refused}
+	}
+	return runner
 }

@@ -19,11 +19,15 @@ func applyBackup(spec *deployment.Spec, o *Operation, _ time.Time) {
 	}
 }
 
-// WithoutFinishedBackups returns the deployment without the backup requests whose operation has finished or is gone.
-func WithoutFinishedBackups(spec deployment.Spec, operations []*Operation) deployment.Spec {
-	spec.BackupRequests = slices.DeleteFunc(slices.Clone(spec.BackupRequests), func(uid types.UID) bool {
+// WithoutFinishedRequests returns the deployment without the backups, and the replacement, whose operation has finished or is gone.
+func WithoutFinishedRequests(spec deployment.Spec, operations []*Operation) deployment.Spec {
+	finished := func(uid types.UID) bool {
 		return !slices.ContainsFunc(operations, func(o *Operation) bool { return o.UID == uid && underWay(o) })
-	})
+	}
+	spec.BackupRequests = slices.DeleteFunc(slices.Clone(spec.BackupRequests), finished)
+	if grant := spec.Replacement; grant != nil && finished(grant.Source.Operation.UID) {
+		deployment.WithdrawReplacement(&spec)
+	}
 	return spec
 }
 
@@ -53,8 +57,11 @@ func backupOutcome(in Inputs, o *Operation) *transition {
 	case protocol.BackupFailed:
 		t = fail(v1alpha1.ReasonAdapterFailed, "The backup failed. Its ServiceBackup says where to look.")
 	default:
+		if !slices.Contains(in.Deployment.BackupRequests, o.UID) {
+			return fail(v1alpha1.ReasonSuperseded, "A RestoreInPlace has replaced the engine before the backup had finished.")
+		}
 		return nil
 	}
-	t.result = map[string]string{v1alpha1.ResultBackupName: backup.Name(in.Deployment.Service, key)}
+	t.result = map[string]string{v1alpha1.ResultBackupName: backup.Name(deployment.Origin(*in.Deployment), key)}
 	return t
 }

@@ -35,8 +35,8 @@ func notCancelled(o *Operation) *transition {
 }
 
 func (in Inputs) entitled(o *Operation) *transition {
-	switch restore := o.Spec.Restore; {
-	case in.Plan == nil && restore != nil:
+	switch {
+	case in.Plan == nil && !definitions[o.Spec.Type].changesService():
 		return reject(cmp.Or(in.Restore.Refused, refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan is not on offer.")))
 	case in.Plan == nil:
 		return nil // available makes it wait, after keyFree has run.
@@ -44,7 +44,7 @@ func (in Inputs) entitled(o *Operation) *transition {
 		return reject(refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan does not offer %s. It offers %v.", o.Spec.Type, in.Plan.Operations.Allowed))
 	case o.Spec.Execution.Window == v1alpha1.WindowNextPlanWindow && in.Plan.Maintenance == nil:
 		return reject(refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan has no maintenance window. Use Immediate."))
-	case restore != nil && restore.TargetTime != nil && !in.Plan.Backup.PITR:
+	case Restores(o) && RequestOf(o).Time != nil && !in.Plan.Backup.PITR:
 		return reject(refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan does not offer restores to a point in time. Leave targetTime out."))
 	default:
 		return nil
@@ -176,7 +176,7 @@ var standbyTrouble = []protocol.Reason{
 // engineReady comes after the approval and the window, because it is about the moment at which the operation would start.
 func (in Inputs) engineReady(o *Operation) *transition {
 	switch d, engine := definitions[o.Spec.Type], in.Runner.Engine; {
-	case !d.changesService():
+	case !d.changesService() || d.needsNoEngine:
 		return nil
 	case d.needsAcceptedSettings && in.Runner.Waiting == protocol.ReasonAdmissionDenied:
 		return reject(refusal.New(v1alpha1.ReasonClusterNotHealthy, "The cluster refuses the service's settings. See its condition Reconciled."))

@@ -35,10 +35,14 @@ type definition struct {
 	cures []protocol.Reason
 	// supersedes lets it start, for one of those problems, while another operation of its group is under way.
 	supersedes bool
+	// needsNoEngine lets it start whatever state the engine is in.
+	needsNoEngine bool
 	// needsOnlyPrimary lets it start while a standby is down.
 	needsOnlyPrimary bool
 	// needsAcceptedSettings is for a type that cannot undo settings which the cluster has refused, and would only queue behind them.
 	needsAcceptedSettings bool
+	// restores is for a type that reads a backup. Its Inputs have a Restore.
+	restores bool
 	// ready, if set, is the last check before acceptance. It returns nil when the operation may start.
 	ready func(Inputs, *Operation) *transition
 	// outcome returns nil until the operation's effect, or its failure, has been observed.
@@ -95,8 +99,27 @@ var definitions = map[v1alpha1.OperationType]definition{
 		needsAcceptedSettings: true, needsOnlyPrimary: true,
 	},
 	v1alpha1.OperationRestoreToNew: {
-		timeout: 6 * time.Hour,
-		check:   checkRestore, ready: restoreReady, outcome: restoreOutcome,
+		timeout: 6 * time.Hour, restores: true,
+		check: checkRestore, ready: restoreReady, outcome: restoreOutcome,
+	},
+	v1alpha1.OperationVerifyBackup: {
+		timeout: 6 * time.Hour, restores: true, group: "VerifyBackup",
+		overdue: "The scratch service did not open in time, and is destroyed. That says nothing about the backup.",
+		pick:    func(p parameterSet) parameterSet { return parameterSet{BackupID: p.BackupID} },
+		takes:   "spec.parameters.backupID or nothing", parametersOptional: true,
+		check: checkRestore, ready: restoreReady, outcome: verificationOutcome,
+	},
+	v1alpha1.OperationRestoreInPlace: {
+		timeout: 6 * time.Hour, restores: true, group: "RestoreInPlace",
+		overdue: "The restore did not finish in time. It goes on if the runner has begun it, and never starts otherwise; see the service's condition EngineReady.",
+		pick: func(p parameterSet) parameterSet {
+			return parameterSet{EngineUID: p.EngineUID, AcknowledgeDataLoss: p.AcknowledgeDataLoss, BackupID: p.BackupID, TargetTime: p.TargetTime}
+		},
+		takes: "spec.parameters.engineUID, acknowledgeDataLoss, and one of backupID and targetTime",
+		// Its changes depend on how its backup goes, so NextInPlace makes them while it runs.
+		apply: func(*deployment.Spec, *Operation, time.Time) {},
+		check: checkInPlace, ready: inPlaceReady, outcome: inPlaceOutcome,
+		needsNoEngine: true,
 	},
 }
 
@@ -108,6 +131,9 @@ func Apply(current deployment.Spec, o *Operation, now time.Time) deployment.Spec
 	}
 	return deployment.Numbered(current, next)
 }
+
+// Restores reports whether the operation reads a backup.
+func Restores(o *Operation) bool { return definitions[o.Spec.Type].restores }
 
 func parametersOf(o *Operation) parameterSet {
 	return ptr.Deref(o.Spec.Parameters, parameterSet{})

@@ -18,8 +18,10 @@ type Inputs struct {
 	Gone *refusal.Refusal
 	// Unavailable says why it takes none for now.
 	Unavailable *refusal.Refusal
-	// Plan is the one that the service is pinned to, or else the current one. It is nil if there is none.
+	// Plan is the one that the service is pinned to, or else the current one. For a RestoreToNew it is the target's. It is nil if there is none.
 	Plan *v1alpha1.ManagedServicePlanSpec
+	// Service is nil if it is gone.
+	Service *v1alpha1.ManagedService
 	// Deployment is nil unless the service is placed.
 	Deployment *deployment.Spec
 	// Runner is the zero value while its record cannot be read.
@@ -32,14 +34,14 @@ type Inputs struct {
 	Operations []*Operation
 	// Pruned are the deleted operations that had this one's idempotency key. They are read only for a new operation.
 	Pruned []accounting.PrunedOperation
-	// Restore is filled for a RestoreToNew.
+	// Restore is filled for an operation that Restores.
 	Restore Restore
 	Now     time.Time
 }
 
 // InputsOf describes a placement. bucketClaim is the Project's claim for backups.
 func InputsOf(s placement.State, plan *v1alpha1.ManagedServicePlanSpec, bucketClaim observed.Presence) Inputs {
-	in := Inputs{Plan: plan, Runner: s.Instance.Status, Now: s.Now}
+	in := Inputs{Plan: plan, Service: s.Service, Runner: s.Instance.Status, Now: s.Now}
 	switch {
 	case s.Service == nil || s.Service.DeletionTimestamp != nil || s.ProjectDeletedAt != nil:
 		in.Gone = refusal.New(v1alpha1.ReasonServiceIdentityChanged, "No service has this name and UID, or it is being deleted.")

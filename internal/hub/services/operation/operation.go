@@ -24,7 +24,8 @@ type Operation = v1alpha1.ServiceOperation
 type transition struct {
 	phase           v1alpha1.OperationPhase
 	reason, message string
-	result          map[string]string
+	// result is added to the operation's.
+	result map[string]string
 }
 
 func to(phase v1alpha1.OperationPhase, reason, format string, args ...any) *transition {
@@ -74,6 +75,11 @@ func Start(o *Operation, refused *refusal.Refusal, result map[string]string, now
 	return statusAfter(o, cmp.Or(reject(refused), running), now)
 }
 
+// Abort fails a Running operation whose next change could not be recorded.
+func Abort(o *Operation, refused *refusal.Refusal, now time.Time) v1alpha1.ServiceOperationStatus {
+	return statusAfter(o, because(refused, v1alpha1.OperationFailed), now)
+}
+
 func (in Inputs) outcome(o *Operation) *transition {
 	d := definitions[o.Spec.Type]
 	if d.changesService() && in.Deployment == nil {
@@ -116,7 +122,9 @@ func statusAfter(o *Operation, t *transition, now time.Time) v1alpha1.ServiceOpe
 	}
 	status.ObservedGeneration, status.Phase, status.Reason, status.Message = o.Generation, t.phase, t.reason, t.message
 	if t.result != nil {
-		status.Result = maps.Clone(t.result)
+		status.Result = map[string]string{}
+		maps.Copy(status.Result, o.Status.Result)
+		maps.Copy(status.Result, t.result)
 	}
 	meta.SetStatusCondition(&status.Conditions, readyCondition(status, now))
 	return status

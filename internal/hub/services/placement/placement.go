@@ -68,7 +68,7 @@ func Decide(in Input) (accounting.Reservation, *refusal.Refusal) {
 		in.Book.SlotFree(service, spec.PlanRef.Name, pinned.Plan.MaxInstancesPerProject),
 		noPlane,
 		knownFamily(pinned.Class.Family),
-		belowDispositionLimit(in.Dispositions),
+		BelowDispositionLimit(in.Dispositions),
 	); refused != nil {
 		return accounting.Reservation{}, refused
 	}
@@ -85,6 +85,7 @@ func Decide(in Input) (accounting.Reservation, *refusal.Refusal) {
 		Binding:           *plane.Status.Registration.Binding,
 		InstanceNamespace: instanceNamespace(service),
 		Reserved:          config.Size,
+		Scratch:           spec.Scratch(),
 	}
 	return reservation, in.Book.HasRoom(reservation)
 }
@@ -118,7 +119,8 @@ func knownFamily(name string) *refusal.Refusal {
 	return refusal.Unless(family.Known(name), v1alpha1.ReasonFamilyNotQualified, "This hub does not know the family %s. Ask an operator to upgrade it.", name)
 }
 
-func belowDispositionLimit(count int) *refusal.Refusal {
+// BelowDispositionLimit refuses another disposition in a Project that has so many.
+func BelowDispositionLimit(count int) *refusal.Refusal {
 	return refusal.Unless(count < MaxDispositions, v1alpha1.ReasonDispositionLimitReached,
 		"The Project has %d dispositions, the most that the hub keeps. Released ones are collected when their retention ends.", MaxDispositions)
 }

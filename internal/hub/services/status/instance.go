@@ -1,6 +1,7 @@
 package status
 
 import (
+	"cmp"
 	"strconv"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -35,7 +36,7 @@ func (b *builder) observeInstance() {
 	b.storage(engine)
 	b.drain(engine)
 	b.describeCredentials()
-	b.status.LastBackup = b.LastBackup
+	b.status.LastBackup = b.Backups.Last
 
 	if engine != nil && (b.status.LastObservedAt == nil || observationDiffers(before, b.status)) {
 		b.status.LastObservedAt = &metav1.Time{Time: b.Now}
@@ -83,6 +84,9 @@ func (b *builder) backup(engine *protocol.Engine) {
 	case engine != nil && engine.Backup.OK && spec.ArchiveBreak != nil && b.status.AppliedRevision < spec.ArchiveBreak.Revision:
 		// The runner has yet to learn of the break.
 		b.set(fails(name, b.explain(protocol.ReasonBaseBackupPending)))
+	case engine != nil && engine.Backup.OK && b.Backups.FailedVerification != "":
+		b.set(fails(name, refusal.New(v1alpha1.ReasonVerificationFailed,
+			"The backup %s did not open in a trial restore. Take a Backup, and ask for a VerifyBackup of that.", b.Backups.FailedVerification)))
 	case engine != nil:
 		b.set(b.check(name, engine.Backup, b.family().Advice.BackupsWork))
 	default:
@@ -100,9 +104,11 @@ func BucketClaimMissing(project, claim string) *refusal.Refusal {
 // describe derives every name itself; the runner contributes counts, a UID and a version.
 func (b *builder) describe(engine protocol.Engine) {
 	instance := deployment.Instance(b.Deployment.Spec, b.Disposition.Spec)
+	// The UID of an engine that is gone stays, because a RestoreInPlace must name it.
+	uid := cmp.Or(string(engine.UID), b.status.EngineDetails[v1alpha1.DetailEngineUID])
 	b.status.EngineDetails = map[string]string{"readyInstances": strconv.Itoa(int(engine.ReadyInstances))}
-	if engine.UID != "" {
-		b.status.EngineDetails["engineUID"] = string(engine.UID)
+	if uid != "" {
+		b.status.EngineDetails[v1alpha1.DetailEngineUID] = uid
 	}
 	if engine.Version != "" {
 		b.status.EngineDetails["version"] = engine.Version

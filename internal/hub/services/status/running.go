@@ -181,7 +181,8 @@ func phaseOf(notReady *refusal.Refusal) v1alpha1.ServicePhase {
 		return v1alpha1.ServiceReady
 	}
 	switch protocol.Reason(notReady.Reason) {
-	case reasonApplying, reasonNotObserved, protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonArchivingPending, protocol.ReasonBaseBackupPending:
+	case reasonApplying, reasonNotObserved, protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonArchivingPending, protocol.ReasonBaseBackupPending,
+		protocol.ReasonReplacingEngine:
 		return v1alpha1.ServiceProvisioning
 	case protocol.ReasonNamespaceMissing, protocol.ReasonEngineMissing:
 		return v1alpha1.ServiceFailed

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/backup"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/program/observed"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -35,7 +36,7 @@ type Input struct {
 	Decisions
 	// BucketClaim is the Project's claim for backups.
 	BucketClaim observed.Presence
-	LastBackup  *v1alpha1.BackupSummary
+	Backups     backup.Summary
 }
 
 // Decisions are what the controller has made of the service's spec.
@@ -123,14 +124,20 @@ func (b *builder) placed() {
 	spec := b.Disposition.Spec
 	b.status.DataPlane, b.status.Cluster, b.status.InstanceNamespace = spec.DataPlane, spec.Cluster.Name, spec.InstanceNamespace
 	b.set(isTrue(v1alpha1.ConditionPlaced, reasonPlaced, "Placed on cluster "+spec.Cluster.Name+"."))
+	if b.status.Backup = nil; b.Backups.Window != nil {
+		b.status.Backup = &v1alpha1.ServiceRecovery{RecoveryWindow: *b.Backups.Window}
+	}
 }
 
 // ended makes every condition about the instance Unknown, because the hub no longer watches it.
 func (b *builder) ended() {
 	outcome := b.Disposition.Status.Outcome
+	wayBack := "Restore one of its backups with the operation RestoreToNew, or create another"
+	if b.Disposition.Status.Unresolved() {
+		wayBack = "To manage its instance again, delete it, which destroys nothing, and create it anew with the annotation " + v1alpha1.AnnotationAdopt + "=" + b.Disposition.Name
+	}
 	why := refusal.New(v1alpha1.ReasonDataPlaneRetired,
-		"The placement has ended as %s, and the service is not placed again. Create another; see: kubectl get disposition %s -o yaml",
-		outcome, b.Disposition.Name)
+		"The placement has ended as %s, and the service is not placed again. %s; see: kubectl get disposition %s -o yaml", outcome, wayBack, b.Disposition.Name)
 	for _, name := range []string{v1alpha1.ConditionReconciled, v1alpha1.ConditionEngineReady, v1alpha1.ConditionConnectivityReady, v1alpha1.ConditionBackupReady} {
 		b.set(unknown(name, why.Reason, "The hub no longer manages the instance."))
 	}

@@ -2,6 +2,9 @@ package v1alpha1
 
 import "cmp"
 
+// DefaultBucketClaimName is the ObjectBucketClaim that Kube-DC makes for a Project's backups.
+const DefaultBucketClaimName = "db-backups"
+
 // SetDefaults_ManagedService leaves sizes alone: they come from the plan, and show in status.
 func SetDefaults_ManagedService(s *ManagedService) {
 	setDefault(&s.Spec.Placement.Mode, PlacementTenantCluster)
@@ -60,7 +63,7 @@ func SetDefaults_ManagedServicePlan(p *ManagedServicePlan) {
 	setDefault(&topology.MaxInstances, topology.DefaultInstances)
 
 	backup := &p.Spec.Backup
-	setDefault(&backup.ObjectBucketClaimName, "db-backups")
+	setDefault(&backup.ObjectBucketClaimName, DefaultBucketClaimName)
 	setDefault(&backup.Schedule, "0 2 * * *")
 	setDefault(&backup.RetentionDays, 7)
 	setDefault(&backup.MinRetentionDays, 1)

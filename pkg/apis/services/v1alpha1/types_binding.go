@@ -36,9 +36,10 @@ type ServiceBindingList struct {
 
 // ServiceBindingSpec says which credentials go where.
 type ServiceBindingSpec struct {
-	// serviceRef names a ManagedService in this namespace. It cannot be changed.
+	// serviceRef names a ManagedService in this namespace. When it is changed, the Secret stays until the new service can fill it.
 	ServiceRef NameReference `json:"serviceRef"`
-	// serviceUID pins one incarnation of the service. Without it, the first that the hub finds is pinned. It cannot be changed.
+	// serviceUID pins one incarnation of the service. Without it, the first that the hub finds is pinned.
+	// The pin passes to a service that adopts the instance.
 	// +optional
 	ServiceUID types.UID `json:"serviceUID,omitempty"`
 	// role is owner or readonly. Bindings of one role share one password. It cannot be changed.
@@ -83,6 +84,9 @@ type ServiceBindingStatus struct {
 	// serviceRef is the service that the binding is pinned to.
 	// +optional
 	ServiceRef *Incarnation `json:"serviceRef,omitempty"`
+	// retargetedGeneration is the last generation that changed spec.serviceRef or spec.serviceUID.
+	// +optional
+	RetargetedGeneration int64 `json:"retargetedGeneration,omitempty"`
 	// secretRef is the delivered Secret.
 	// +optional
 	SecretRef *SecretReference `json:"secretRef,omitempty"`

@@ -44,6 +44,9 @@ type ServiceDeploymentSpec struct {
 	Service Incarnation `json:"service"`
 	// dataPlane is the name of the ServiceDataPlane.
 	DataPlane string `json:"dataPlane"`
+	// adoption is set once the instance has been adopted.
+	// +optional
+	Adoption *Adoption `json:"adoption,omitempty"`
 	// sequence rises with every change of the instruction. The runner refuses a lower one.
 	Sequence int64 `json:"sequence"`
 	// revision counts the changes of configuration and parameters, from 1.
@@ -76,6 +79,12 @@ type ServiceDeploymentSpec struct {
 	// restore is the backup that the instance starts from.
 	// +optional
 	Restore *RestoreSource `json:"restore,omitempty"`
+	// replacements counts the engines that RestoreInPlace has replaced. Each new engine has an archive of its own.
+	// +optional
+	Replacements int32 `json:"replacements,omitempty"`
+	// replacement is the grant of a RestoreInPlace, until the runner has made the new engine.
+	// +optional
+	Replacement *EngineReplacement `json:"replacement,omitempty"`
 	// credentials are the passwords that have been rotated.
 	// +optional
 	// +listType=atomic
@@ -84,7 +93,7 @@ type ServiceDeploymentSpec struct {
 	// +optional
 	// +listType=atomic
 	Bindings []DeployedBinding `json:"bindings,omitempty"`
-	// forgottenBindings are Secrets that the cluster held after a restore of the hub's etcd, and that no
+	// forgottenBindings are Secrets that the cluster held after an adoption or a restore of the hub's etcd, and that no
 	// ServiceBinding asks for. Each is delivered until a ServiceBinding takes it over.
 	// +optional
 	// +listType=atomic
@@ -122,6 +131,9 @@ type DeploymentDeletion struct {
 	// The runner destroys nothing before.
 	// +optional
 	FinalBackup string `json:"finalBackup,omitempty"`
+	// removesArchive says that the instance's archives are to be removed from the bucket once its last backup has expired.
+	// +optional
+	RemovesArchive bool `json:"removesArchive,omitempty"`
 }
 
 // ServiceDeploymentStatus is the runner's progress.
@@ -133,4 +145,7 @@ type ServiceDeploymentStatus struct {
 	// +optional
 	// +listType=atomic
 	AcknowledgedBackups []string `json:"acknowledgedBackups,omitempty"`
+	// verificationScheduledAt is when the hub last asked for a VerifyBackup on the service's schedule.
+	// +optional
+	VerificationScheduledAt *metav1.Time `json:"verificationScheduledAt,omitempty"`
 }

@@ -52,29 +52,63 @@ type DeployedBinding struct {
 	Endpoint string `json:"endpoint"`
 	// secret is where the credentials go.
 	Secret SecretReference `json:"secret"`
+	// retargetedGeneration repeats the binding's. The instance with the higher one takes the Secret over.
+	// +optional
+	RetargetedGeneration int64 `json:"retargetedGeneration,omitempty"`
 }
 
 // RestoreSource is the backup that a service starts from.
 type RestoreSource struct {
-	// operation is the RestoreToNew that made the service.
+	// operation is the ServiceOperation that asked for the restore.
 	Operation Incarnation `json:"operation"`
 	// backup is the ServiceBackup.
 	Backup Incarnation `json:"backup"`
 	// service is the service that was backed up.
 	Service Incarnation `json:"service"`
-	// dataPlane is where that service ran. Its runner holds the recovery credential.
+	// dataPlane is where that service ran.
 	DataPlane string `json:"dataPlane"`
 	// endpoint is the HTTPS address of the object store.
 	Endpoint string `json:"endpoint"`
 	// archivePath is the source's archive.
 	ArchivePath string `json:"archivePath"`
-	// backupID is the backup's ID in it.
+	// bucketClaimName is the Project's ObjectBucketClaim whose keys open it. Defaults to the plan's.
+	// +optional
+	BucketClaimName string `json:"bucketClaimName,omitempty"`
+	// backupID is the backup's ID in the archive.
 	BackupID string `json:"backupID"`
 	// targetTime is the second that the archive is replayed to.
 	// +optional
 	TargetTime *metav1.Time `json:"targetTime,omitempty"`
+	// toEnd replays all of the archive. With neither this nor targetTime, the restore ends where the backup does.
+	// +optional
+	ToEnd bool `json:"toEnd,omitempty"`
 	// image is the engine image that the service starts with.
 	Image string `json:"image"`
+	// scratch marks the service of a VerifyBackup. The hub destroys it when that has its result.
+	// +optional
+	Scratch bool `json:"scratch,omitempty"`
+}
+
+// Adoption is how a deployment continues that of an earlier service.
+type Adoption struct {
+	// instanceUID is the service that the instance was first made for.
+	InstanceUID types.UID `json:"instanceUID"`
+	// sequence is that of the instruction that lifts the fence.
+	Sequence int64 `json:"sequence"`
+}
+
+// EngineReplacement grants the destruction of one engine, and names the backup that its successor starts from.
+type EngineReplacement struct {
+	// engineUID is the only engine that may be destroyed.
+	EngineUID types.UID `json:"engineUID"`
+	// source is the backup to restore.
+	Source RestoreSource `json:"source"`
+	// keepVolumes keeps the engine's volumes until the new engine has opened, because it could not be backed up.
+	// +optional
+	KeepVolumes bool `json:"keepVolumes,omitempty"`
+	// withdrawn forbids the runner to begin. It finishes a replacement that it has begun.
+	// +optional
+	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 
 // BackupMethod is how an engine reaches its archive.

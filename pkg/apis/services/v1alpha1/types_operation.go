@@ -37,7 +37,7 @@ type ServiceOperationList struct {
 
 // ServiceOperationSpec is a request.
 type ServiceOperationSpec struct {
-	// serviceRef names a ManagedService in this namespace. For RestoreToNew it is the source, which may be gone.
+	// serviceRef names a ManagedService in this namespace. For RestoreToNew and VerifyBackup it is the source, which may be gone.
 	ServiceRef NameReference `json:"serviceRef"`
 	// serviceUID is that service's metadata.uid.
 	ServiceUID types.UID `json:"serviceUID"`
@@ -77,6 +77,19 @@ type OperationParameters struct {
 	// imageName is for MinorUpgrade: one of the plan's allowedImages.
 	// +optional
 	ImageName string `json:"imageName,omitempty"`
+	// engineUID is for RestoreInPlace: the service's status.engineDetails.engineUID. No other engine is replaced.
+	// +optional
+	EngineUID types.UID `json:"engineUID,omitempty"`
+	// acknowledgeDataLoss is for RestoreInPlace, and must be true.
+	// +optional
+	AcknowledgeDataLoss bool `json:"acknowledgeDataLoss,omitempty"`
+	// backupID is a ServiceBackup's status.backup.id, or its name. RestoreInPlace takes it or targetTime.
+	// For VerifyBackup it defaults to the newest backup.
+	// +optional
+	BackupID string `json:"backupID,omitempty"`
+	// targetTime is for RestoreInPlace: a second in the service's recovery window.
+	// +optional
+	TargetTime *metav1.Time `json:"targetTime,omitempty"`
 }
 
 // OperationExecution says when an operation may start.
@@ -99,26 +112,38 @@ const (
 
 // RestoreRequest restores a backup into a new service.
 type RestoreRequest struct {
-	// backupRef is a ServiceBackup of the source.
-	BackupRef Incarnation `json:"backupRef"`
-	// targetTime replays the archive up to this second. Without it, the restore ends where the backup does.
+	// backupRef is a ServiceBackup of the source. Defaults to the newest one before targetTime.
+	// +optional
+	BackupRef BackupReference `json:"backupRef,omitzero"`
+	// targetTime replays the archive up to this second, which must be in the recovery window. Without it, the restore
+	// ends where the backup in backupRef does. With neither, it replays all that was archived after the newest backup.
 	// +optional
 	TargetTime *metav1.Time `json:"targetTime,omitempty"`
 	// target is the new service.
 	Target RestoreTarget `json:"target"`
 }
 
-// RestoreTarget is a new service. It inherits nothing from the source but the data, the database's name and its owner.
-type RestoreTarget struct {
-	// name of the new service. It differs from the source's.
+// BackupReference names a ServiceBackup.
+type BackupReference struct {
+	// name of the ServiceBackup.
 	Name string `json:"name"`
-	// planRef is the name of a ServiceOffering.
-	PlanRef NameReference `json:"planRef"`
+	// uid, if set, must be its metadata.uid.
+	// +optional
+	UID types.UID `json:"uid,omitempty"`
+}
+
+// RestoreTarget is a new service. The plan, sizes and parameters that it leaves out are the source's.
+type RestoreTarget struct {
+	// name of the new service. It may be the source's, once that name is free.
+	Name string `json:"name"`
+	// planRef is the name of a ServiceOffering. That plan's approval and maintenance window apply to the restore.
+	// +optional
+	PlanRef NameReference `json:"planRef,omitzero"`
 	// engineVersion is a full release that the plan has an image of, such as "17.6".
 	// Defaults to the backup's if the plan has that, and else to the plan's first.
 	// +optional
 	EngineVersion string `json:"engineVersion,omitempty"`
-	// placement chooses the cluster.
+	// placement chooses the cluster. Where several could run the service, it defaults to the source's.
 	// +optional
 	Placement Placement `json:"placement,omitempty"`
 	// connectivity chooses how the service is reached.
@@ -133,7 +158,10 @@ type RestoreTarget struct {
 	// storage is the volume of each instance.
 	// +optional
 	Storage *Storage `json:"storage,omitempty"`
-	// parameters are settings of the engine. A database or owner other than the backup's is refused.
+	// shrinkStorage allows a volume that is smaller than the source's. It must still hold the data.
+	// +optional
+	ShrinkStorage bool `json:"shrinkStorage,omitempty"`
+	// parameters are laid over the source's. A database or owner other than the backup's is refused.
 	// +optional
 	Parameters *runtime.RawExtension `json:"parameters,omitempty"`
 }
@@ -164,7 +192,8 @@ type ServiceOperationStatus struct {
 	// completedAt is when it reached its final phase.
 	// +optional
 	CompletedAt *metav1.Time `json:"completedAt,omitempty"`
-	// result holds backupName for a Backup, and targetName, targetUID and targetDeletionPolicy for a RestoreToNew.
+	// result holds backupName, the backup that was taken or restored. A RestoreToNew adds targetName, targetUID and targetDeletionPolicy.
+	// A VerifyBackup adds those, and verification, verifiedAt and restoreSeconds. A RestoreInPlace adds safetyBackupName if it could take one.
 	// +optional
 	Result map[string]string `json:"result,omitempty"`
 	// conditions hold Ready, which is True once the operation has succeeded.
@@ -185,7 +214,7 @@ const (
 	OperationPending OperationPhase = "Pending"
 	// OperationAwaitingApproval waits for an operator.
 	OperationAwaitingApproval OperationPhase = "AwaitingApproval"
-	// OperationPreflight waits for a restore's source cluster to give the recovery credential.
+	// OperationPreflight waits for the hub to read the keys of a restore's bucket.
 	OperationPreflight OperationPhase = "Preflight"
 	// OperationAccepted has passed every check.
 	OperationAccepted OperationPhase = "Accepted"
@@ -239,10 +268,8 @@ const (
 	ResultTargetName           = "targetName"
 	ResultTargetUID            = "targetUID"
 	ResultTargetDeletionPolicy = "targetDeletionPolicy"
+	ResultSafetyBackupName     = "safetyBackupName"
+	ResultVerification         = "verification"
+	ResultVerifiedAt           = "verifiedAt"
+	ResultRestoreSeconds       = "restoreSeconds"
 )
-
-// ReadsSource reports whether the operation is a restore that needs its source's recovery credential now.
-func (o *ServiceOperation) ReadsSource() bool {
-	phase := o.Status.Phase
-	return o.Spec.Type == OperationRestoreToNew && (phase == OperationPreflight || phase == OperationAccepted || phase == OperationRunning)
-}

@@ -221,6 +221,10 @@ const (
 	OperationBackup OperationType = "Backup"
 	// OperationRestoreToNew restores a backup into a new service.
 	OperationRestoreToNew OperationType = "RestoreToNew"
+	// OperationRestoreInPlace replaces a service's data with that of one of its backups.
+	OperationRestoreInPlace OperationType = "RestoreInPlace"
+	// OperationVerifyBackup restores a backup into a scratch service, and records whether that opened.
+	OperationVerifyBackup OperationType = "VerifyBackup"
 	// OperationExpandStorage grows the volumes.
 	OperationExpandStorage OperationType = "ExpandStorage"
 	// OperationScale changes the number of instances.
@@ -236,8 +240,8 @@ const (
 // OperationTypes returns every OperationType.
 func OperationTypes() []OperationType {
 	return []OperationType{
-		OperationBackup, OperationRestoreToNew, OperationExpandStorage, OperationScale, OperationResize,
-		OperationRotateCredentials, OperationMinorUpgrade,
+		OperationBackup, OperationRestoreToNew, OperationRestoreInPlace, OperationVerifyBackup, OperationExpandStorage,
+		OperationScale, OperationResize, OperationRotateCredentials, OperationMinorUpgrade,
 	}
 }
 

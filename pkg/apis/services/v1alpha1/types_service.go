@@ -67,9 +67,14 @@ type ManagedServiceSpec struct {
 	// deletionProtection refuses to delete this object until an earlier update has cleared it.
 	// +optional
 	DeletionProtection bool `json:"deletionProtection,omitempty"`
-	// restoreFrom is the backup that the service starts from. Only the hub sets it, for a RestoreToNew.
+	// restoreFrom is the backup that the service starts from. Only the hub sets it, for a RestoreToNew or a VerifyBackup.
 	// +optional
 	RestoreFrom *RestoreSource `json:"restoreFrom,omitempty"`
+}
+
+// Scratch reports whether the service exists only for a VerifyBackup.
+func (s ManagedServiceSpec) Scratch() bool {
+	return s.RestoreFrom != nil && s.RestoreFrom.Scratch
 }
 
 // Placement chooses the cluster of a service. With no reference, the Project's only eligible cluster is taken.

@@ -53,6 +53,9 @@ type ManagedServiceStatus struct {
 	// lastBackup is the newest backup that completed.
 	// +optional
 	LastBackup *BackupSummary `json:"lastBackup,omitempty"`
+	// backup says what the service can be restored to.
+	// +optional
+	Backup *ServiceRecovery `json:"backup,omitempty"`
 	// usage is how much of its size the service uses, as last measured.
 	// +optional
 	Usage *Usage `json:"usage,omitempty"`
@@ -67,6 +70,9 @@ type ManagedServiceStatus struct {
 	// +patchMergeKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
 }
+
+// DetailEngineUID is the key of engineDetails that a RestoreInPlace must repeat.
+const DetailEngineUID = "engineUID"
 
 // EffectiveConfiguration is a service's spec, completed from its plan.
 type EffectiveConfiguration struct {
@@ -119,6 +125,12 @@ type CredentialStatus struct {
 	// rotatedAt is when the last rotation started.
 	// +optional
 	RotatedAt *metav1.Time `json:"rotatedAt,omitempty"`
+}
+
+// ServiceRecovery says what a service can be restored to.
+type ServiceRecovery struct {
+	// recoveryWindow covers the backups since the archive last began. Each ServiceBackup from before that has its own.
+	RecoveryWindow RecoveryWindow `json:"recoveryWindow"`
 }
 
 // BackupSummary points to a completed backup.
@@ -221,6 +233,8 @@ const (
 	ReasonNoQualifiedDataPlane      = "NoQualifiedDataPlane"
 	ReasonReservationRejected       = "ReservationRejected"
 	ReasonDispositionLimitReached   = "DispositionLimitReached"
+	ReasonAdoptionRefused           = "AdoptionRefused"
+	ReasonAdoptionPending           = "AdoptionPending"
 )
 
 // Reasons of a placed service's conditions and Events.
@@ -240,5 +254,7 @@ const (
 	ReasonNotReplicated              = "NotReplicated"
 	ReasonDiskFilling                = "DiskFilling"
 	ReasonStorageGrown               = "StorageGrown"
+	ReasonArchiveExpires             = "ArchiveExpires"
+	ReasonArchiveRemoved             = "ArchiveRemoved"
 	ReasonReconcileFailed            = "ReconcileFailed"
 )

@@ -2,6 +2,7 @@ package v1alpha1
 
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // +genclient
@@ -54,6 +55,28 @@ type ServiceDispositionSpec struct {
 	InstanceNamespace string `json:"instanceNamespace"`
 	// reserved is the capacity that the placement is charged.
 	Reserved ServiceSize `json:"reserved"`
+	// predecessor is set if the service adopted its instance from an earlier one.
+	// +optional
+	Predecessor *Predecessor `json:"predecessor,omitempty"`
+	// scratch marks the placement of a VerifyBackup's scratch service. It is charged capacity, and takes no plan slot.
+	// +optional
+	Scratch bool `json:"scratch,omitempty"`
+}
+
+// Predecessor is the placement that an instance was adopted from.
+type Predecessor struct {
+	// serviceUID is that placement's service.
+	ServiceUID types.UID `json:"serviceUID"`
+	// instanceUID is the service that the instance was first made for. The cluster and the bucket know the instance by it.
+	InstanceUID types.UID `json:"instanceUID"`
+}
+
+// InstanceUID identifies the placement's instance, which keeps its UID when it is adopted.
+func (s ServiceDispositionSpec) InstanceUID() types.UID {
+	if s.Predecessor != nil {
+		return s.Predecessor.InstanceUID
+	}
+	return s.Service.UID
 }
 
 // ServiceDispositionStatus is the outcome of a placement.
@@ -81,6 +104,20 @@ type ServiceDispositionStatus struct {
 	// outcome. It is set once, freezes the outcome and releases what is held.
 	// +optional
 	Resolution *Resolution `json:"resolution,omitempty"`
+	// lastDeployment is what an adoption continues from. It is kept for as long as the instance can be adopted, or is being.
+	// +optional
+	LastDeployment *ServiceDeploymentSpec `json:"lastDeployment,omitempty"`
+	// successor is set with the outcome Adopted.
+	// +optional
+	Successor *Successor `json:"successor,omitempty"`
+}
+
+// Successor is the placement that has adopted an instance.
+type Successor struct {
+	// serviceUID is the adopting service, which has the same name.
+	ServiceUID types.UID `json:"serviceUID"`
+	// generation is the plane's registration generation at the adoption.
+	Generation int64 `json:"generation"`
 }
 
 // Outcome is what became of a placement.
@@ -100,6 +137,8 @@ const (
 	OutcomeRetained Outcome = "Retained"
 	// OutcomeRemoteOutcomeUnknown lost its plane before a receipt came. It is held until resolved.
 	OutcomeRemoteOutcomeUnknown Outcome = "RemoteOutcomeUnknown"
+	// OutcomeAdopted is managed again, by a later service. All that it held has moved to that one's disposition.
+	OutcomeAdopted Outcome = "Adopted"
 )
 
 // Resolution is an operator's ruling on an outcome that the cluster cannot report.

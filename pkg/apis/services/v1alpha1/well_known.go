@@ -18,6 +18,8 @@ const (
 	// value is "true" or the plan's revision. Only operators set it, and the hub
 	// removes it when the adoption is recorded.
 	AnnotationAdoptCatalog = GroupName + "/adopt-catalog"
+	// AnnotationAdopt names the Disposition whose instance a new service takes back under management. Only Project admins set it.
+	AnnotationAdopt = GroupName + "/adopt"
 	// AnnotationCancel calls off an operation that has not been accepted, when its value is "true".
 	AnnotationCancel = GroupName + "/cancel"
 	// AnnotationApproved approves an operation when its value is "true". Only operators set it.

@@ -6,6 +6,11 @@
 package v1alpha1
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Adoption) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.Adoption"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ArchiveBreak) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.ArchiveBreak"
 }
@@ -26,6 +31,11 @@ func (in BackupRecovery) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in BackupReference) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.BackupReference"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in BackupSchedule) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.BackupSchedule"
 }
@@ -33,6 +43,11 @@ func (in BackupSchedule) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in BackupSummary) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.BackupSummary"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in BackupVerification) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.BackupVerification"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -186,6 +201,11 @@ func (in EndpointAddress) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in EngineReplacement) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.EngineReplacement"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Incarnation) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.Incarnation"
 }
@@ -321,6 +341,11 @@ func (in PlanTopology) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Predecessor) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.Predecessor"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ProviderLoadBalancer) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.ProviderLoadBalancer"
 }
@@ -343,6 +368,11 @@ func (in ProviderProfileSpec) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ProviderStorageClass) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.ProviderStorageClass"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RecoveryWindow) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.RecoveryWindow"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -581,6 +611,11 @@ func (in ServiceOperationStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ServiceRecovery) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.ServiceRecovery"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ServiceSize) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.ServiceSize"
 }
@@ -603,6 +638,11 @@ func (in StorageAmount) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in StorageUsage) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.StorageUsage"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Successor) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.Successor"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

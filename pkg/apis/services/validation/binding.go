@@ -25,12 +25,12 @@ func Binding(b *v1alpha1.ServiceBinding) field.ErrorList {
 	)
 }
 
-// BindingUpdate keeps a binding with its service and role.
+// BindingUpdate keeps a binding with its role.
 func BindingUpdate(b, old *v1alpha1.ServiceBinding) field.ErrorList {
-	const fix = "create another binding"
+	renamed := b.Spec.ServiceRef != old.Spec.ServiceRef
 	return slices.Concat(
-		unchanged(specPath.Child("serviceRef"), b.Spec.ServiceRef, old.Spec.ServiceRef, fix),
-		unchanged(specPath.Child("serviceUID"), b.Spec.ServiceUID, old.Spec.ServiceUID, fix),
-		unchanged(specPath.Child("role"), b.Spec.Role, old.Spec.Role, fix),
+		unchanged(specPath.Child("role"), b.Spec.Role, old.Spec.Role, "create another binding"),
+		require(!renamed || b.Spec.ServiceUID == "" || b.Spec.ServiceUID != old.Spec.ServiceUID,
+			field.Invalid(specPath.Child("serviceUID"), b.Spec.ServiceUID, "is that of the former service; change or remove it together with spec.serviceRef")),
 	)
 }

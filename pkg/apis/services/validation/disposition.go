@@ -25,7 +25,9 @@ func Disposition(d *v1alpha1.ServiceDisposition) field.ErrorList {
 		labelName(specPath.Child("instanceNamespace"), spec.InstanceNamespace),
 		serviceSize(specPath.Child("reserved"), spec.Reserved),
 		oneOf(v1alpha1.OutcomeActive, v1alpha1.OutcomeWithdrawn, v1alpha1.OutcomeDestroyed, v1alpha1.OutcomeSourceDestroyed,
-			v1alpha1.OutcomeRetained, v1alpha1.OutcomeRemoteOutcomeUnknown)(statusPath.Child("outcome"), d.Status.Outcome),
+			v1alpha1.OutcomeRetained, v1alpha1.OutcomeRemoteOutcomeUnknown, v1alpha1.OutcomeAdopted)(statusPath.Child("outcome"), d.Status.Outcome),
+		require((d.Status.Outcome == v1alpha1.OutcomeAdopted) == (d.Status.Successor != nil),
+			field.Invalid(statusPath.Child("successor"), field.OmitValueType{}, "is set exactly with the outcome Adopted")),
 		ifSet(statusPath.Child("cause"), d.Status.Cause, word),
 		ifPresent(statusPath.Child("resolution"), d.Status.Resolution, resolution),
 	)

@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
@@ -32,8 +33,8 @@ func Operation(o *v1alpha1.ServiceOperation) field.ErrorList {
 		require(spec.IdempotencyKey != "", field.Required(key, "choose a text that is unique to this request, such as its name")),
 		require(len(spec.IdempotencyKey) <= maxIdempotencyKey, field.TooLong(key, "", maxIdempotencyKey)),
 		ifPresent(specPath.Child("parameters"), spec.Parameters, operationParameters),
-		require(!restores || spec.Restore != nil, field.Required(restore, "name the backup and the new service")),
-		require(restores || spec.Restore == nil, field.Forbidden(restore, "is for RestoreToNew only")),
+		require(!restores || spec.Restore != nil, field.Required(restore, "name the new service in target.name")),
+		require(restores || spec.Restore == nil, field.Forbidden(restore, "is for RestoreToNew only; RestoreInPlace and VerifyBackup take spec.parameters")),
 		ifPresent(restore, spec.Restore, restoreRequest),
 		oneOf(v1alpha1.WindowImmediate, v1alpha1.WindowNextPlanWindow)(specPath.Child("execution", "window"), spec.Execution.Window),
 		conditions(o.Status.Conditions),
@@ -48,18 +49,28 @@ func operationParameters(path *field.Path, p v1alpha1.OperationParameters) field
 		ifPresent(path.Child("size"), p.Size, bytes),
 		ifSet(path.Child("role"), p.Role, labelName),
 		require(len(p.ImageName) <= maxImageName, field.TooLong(path.Child("imageName"), "", maxImageName)),
+		ifSet(path.Child("engineUID"), p.EngineUID, uid),
+		require(len(p.BackupID) <= utilvalidation.DNS1123SubdomainMaxLength, field.TooLong(path.Child("backupID"), "", utilvalidation.DNS1123SubdomainMaxLength)),
+		ifPresent(path.Child("targetTime"), p.TargetTime, wholeSeconds),
 	)
+}
+
+func backupReference(path *field.Path, ref v1alpha1.BackupReference) field.ErrorList {
+	return slices.Concat(objectName(path.Child("name"), ref.Name), ifSet(path.Child("uid"), ref.UID, uid))
+}
+
+func wholeSeconds(path *field.Path, t metav1.Time) field.ErrorList {
+	return require(t.Nanosecond() == 0, field.Invalid(path, field.OmitValueType{}, "must be in whole seconds"))
 }
 
 func restoreRequest(path *field.Path, r v1alpha1.RestoreRequest) field.ErrorList {
 	target, at := r.Target, path.Child("target")
 	return slices.Concat(
-		incarnation(path.Child("backupRef"), r.BackupRef),
-		require(r.TargetTime == nil || r.TargetTime.Nanosecond() == 0,
-			field.Invalid(path.Child("targetTime"), field.OmitValueType{}, "must be in whole seconds")),
+		ifSet(path.Child("backupRef"), r.BackupRef, backupReference),
+		ifPresent(path.Child("targetTime"), r.TargetTime, wholeSeconds),
 		named(at.Child("name"), target.Name, utilvalidation.IsDNS1035Label),
 		require(len(target.Name) <= maxServiceName, field.TooLong(at.Child("name"), "", maxServiceName)),
-		reference(at.Child("planRef"), target.PlanRef),
+		ifSet(at.Child("planRef"), target.PlanRef, reference),
 		require(target.EngineVersion == "" || fullVersionPattern.MatchString(target.EngineVersion),
 			field.Invalid(at.Child("engineVersion"), target.EngineVersion, `must be a full release, such as "17.6"`)),
 		placement(at.Child("placement"), target.Placement),

@@ -22,6 +22,8 @@ type BackupProgressApplyConfiguration struct {
 	StartedAt *v1.Time `json:"startedAt,omitempty"`
 	// completedAt is when it completed, and the earliest time that it can be restored to.
 	CompletedAt *v1.Time `json:"completedAt,omitempty"`
+	// recoveryWindow is the times that it can be restored to. On all but a service's two newest backups, latest may lag by a day.
+	RecoveryWindow *RecoveryWindowApplyConfiguration `json:"recoveryWindow,omitempty"`
 	// message says where to look when it failed. The hub writes it.
 	Message *string `json:"message,omitempty"`
 }
@@ -69,6 +71,14 @@ func (b *BackupProgressApplyConfiguration) WithStartedAt(value v1.Time) *BackupP
 // If called multiple times, the CompletedAt field is set to the value of the last call.
 func (b *BackupProgressApplyConfiguration) WithCompletedAt(value v1.Time) *BackupProgressApplyConfiguration {
 	b.CompletedAt = &value
+	return b
+}
+
+// WithRecoveryWindow sets the RecoveryWindow field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RecoveryWindow field is set to the value of the last call.
+func (b *BackupProgressApplyConfiguration) WithRecoveryWindow(value *RecoveryWindowApplyConfiguration) *BackupProgressApplyConfiguration {
+	b.RecoveryWindow = value
 	return b
 }
 

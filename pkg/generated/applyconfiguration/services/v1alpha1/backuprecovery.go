@@ -3,7 +3,9 @@
 package v1alpha1
 
 import (
+	resource "k8s.io/apimachinery/pkg/api/resource"
 	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	runtime "k8s.io/apimachinery/pkg/runtime"
 )
 
 // BackupRecoveryApplyConfiguration represents a declarative configuration of the BackupRecovery type for use
@@ -21,6 +23,8 @@ type BackupRecoveryApplyConfiguration struct {
 	Endpoint *string `json:"endpoint,omitempty"`
 	// archivePath is the archive, as s3://<bucket>/<server name>.
 	ArchivePath *string `json:"archivePath,omitempty"`
+	// bucketClaim is the Project's ObjectBucketClaim for that bucket.
+	BucketClaim *IncarnationApplyConfiguration `json:"bucketClaim,omitempty"`
 	// engineVersion is the full release, such as "17.6".
 	EngineVersion *string `json:"engineVersion,omitempty"`
 	// database is the application's database.
@@ -29,6 +33,14 @@ type BackupRecoveryApplyConfiguration struct {
 	Owner *string `json:"owner,omitempty"`
 	// settings are the highest values, since the backup, of the settings that a restore to a later time must match.
 	Settings map[string]string `json:"settings,omitempty"`
+	// size is the service's, as of the end of this backup's archive. A restore's target inherits it.
+	Size *ServiceSizeApplyConfiguration `json:"size,omitempty"`
+	// autoGrow is the service's too.
+	AutoGrow *AutoGrowApplyConfiguration `json:"autoGrow,omitempty"`
+	// parameters are the service's too.
+	Parameters *runtime.RawExtension `json:"parameters,omitempty"`
+	// usedStorage is how much of a volume the engine's files took when the backup was recorded.
+	UsedStorage *resource.Quantity `json:"usedStorage,omitempty"`
 	// archiveEndedAt is when the archive after this backup was broken off. It cannot be restored to a later time.
 	ArchiveEndedAt *v1.Time `json:"archiveEndedAt,omitempty"`
 }
@@ -79,6 +91,14 @@ func (b *BackupRecoveryApplyConfiguration) WithArchivePath(value string) *Backup
 	return b
 }
 
+// WithBucketClaim sets the BucketClaim field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the BucketClaim field is set to the value of the last call.
+func (b *BackupRecoveryApplyConfiguration) WithBucketClaim(value *IncarnationApplyConfiguration) *BackupRecoveryApplyConfiguration {
+	b.BucketClaim = value
+	return b
+}
+
 // WithEngineVersion sets the EngineVersion field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the EngineVersion field is set to the value of the last call.
@@ -114,6 +134,38 @@ func (b *BackupRecoveryApplyConfiguration) WithSettings(entries map[string]strin
 	for k, v := range entries {
 		b.Settings[k] = v
 	}
+	return b
+}
+
+// WithSize sets the Size field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Size field is set to the value of the last call.
+func (b *BackupRecoveryApplyConfiguration) WithSize(value *ServiceSizeApplyConfiguration) *BackupRecoveryApplyConfiguration {
+	b.Size = value
+	return b
+}
+
+// WithAutoGrow sets the AutoGrow field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the AutoGrow field is set to the value of the last call.
+func (b *BackupRecoveryApplyConfiguration) WithAutoGrow(value *AutoGrowApplyConfiguration) *BackupRecoveryApplyConfiguration {
+	b.AutoGrow = value
+	return b
+}
+
+// WithParameters sets the Parameters field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Parameters field is set to the value of the last call.
+func (b *BackupRecoveryApplyConfiguration) WithParameters(value runtime.RawExtension) *BackupRecoveryApplyConfiguration {
+	b.Parameters = &value
+	return b
+}
+
+// WithUsedStorage sets the UsedStorage field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the UsedStorage field is set to the value of the last call.
+func (b *BackupRecoveryApplyConfiguration) WithUsedStorage(value resource.Quantity) *BackupRecoveryApplyConfiguration {
+	b.UsedStorage = &value
 	return b
 }
 

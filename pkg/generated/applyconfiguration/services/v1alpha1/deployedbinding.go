@@ -19,6 +19,8 @@ type DeployedBindingApplyConfiguration struct {
 	Endpoint *string `json:"endpoint,omitempty"`
 	// secret is where the credentials go.
 	Secret *SecretReferenceApplyConfiguration `json:"secret,omitempty"`
+	// retargetedGeneration repeats the binding's. The instance with the higher one takes the Secret over.
+	RetargetedGeneration *int64 `json:"retargetedGeneration,omitempty"`
 }
 
 // DeployedBindingApplyConfiguration constructs a declarative configuration of the DeployedBinding type for use with
@@ -56,5 +58,13 @@ func (b *DeployedBindingApplyConfiguration) WithEndpoint(value string) *Deployed
 // If called multiple times, the Secret field is set to the value of the last call.
 func (b *DeployedBindingApplyConfiguration) WithSecret(value *SecretReferenceApplyConfiguration) *DeployedBindingApplyConfiguration {
 	b.Secret = value
+	return b
+}
+
+// WithRetargetedGeneration sets the RetargetedGeneration field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RetargetedGeneration field is set to the value of the last call.
+func (b *DeployedBindingApplyConfiguration) WithRetargetedGeneration(value int64) *DeployedBindingApplyConfiguration {
+	b.RetargetedGeneration = &value
 	return b
 }

@@ -21,6 +21,8 @@ type DeploymentDeletionApplyConfiguration struct {
 	// finalBackup names the ServiceBackup of a SnapshotAndDelete, once that is recorded and restorable.
 	// The runner destroys nothing before.
 	FinalBackup *string `json:"finalBackup,omitempty"`
+	// removesArchive says that the instance's archives are to be removed from the bucket once its last backup has expired.
+	RemovesArchive *bool `json:"removesArchive,omitempty"`
 }
 
 // DeploymentDeletionApplyConfiguration constructs a declarative configuration of the DeploymentDeletion type for use with
@@ -58,5 +60,13 @@ func (b *DeploymentDeletionApplyConfiguration) WithAt(value v1.Time) *Deployment
 // If called multiple times, the FinalBackup field is set to the value of the last call.
 func (b *DeploymentDeletionApplyConfiguration) WithFinalBackup(value string) *DeploymentDeletionApplyConfiguration {
 	b.FinalBackup = &value
+	return b
+}
+
+// WithRemovesArchive sets the RemovesArchive field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RemovesArchive field is set to the value of the last call.
+func (b *DeploymentDeletionApplyConfiguration) WithRemovesArchive(value bool) *DeploymentDeletionApplyConfiguration {
+	b.RemovesArchive = &value
 	return b
 }

@@ -34,7 +34,7 @@ type ManagedServiceSpecApplyConfiguration struct {
 	DeletionPolicy *servicesv1alpha1.DeletionPolicy `json:"deletionPolicy,omitempty"`
 	// deletionProtection refuses to delete this object until an earlier update has cleared it.
 	DeletionProtection *bool `json:"deletionProtection,omitempty"`
-	// restoreFrom is the backup that the service starts from. Only the hub sets it, for a RestoreToNew.
+	// restoreFrom is the backup that the service starts from. Only the hub sets it, for a RestoreToNew or a VerifyBackup.
 	RestoreFrom *RestoreSourceApplyConfiguration `json:"restoreFrom,omitempty"`
 }
 

@@ -41,6 +41,8 @@ type ManagedServiceStatusApplyConfiguration struct {
 	Credentials []CredentialStatusApplyConfiguration `json:"credentials,omitempty"`
 	// lastBackup is the newest backup that completed.
 	LastBackup *BackupSummaryApplyConfiguration `json:"lastBackup,omitempty"`
+	// backup says what the service can be restored to.
+	Backup *ServiceRecoveryApplyConfiguration `json:"backup,omitempty"`
 	// usage is how much of its size the service uses, as last measured.
 	Usage *UsageApplyConfiguration `json:"usage,omitempty"`
 	// engineDetails are facts about the engine, such as readyInstances.
@@ -174,6 +176,14 @@ func (b *ManagedServiceStatusApplyConfiguration) WithCredentials(values ...*Cred
 // If called multiple times, the LastBackup field is set to the value of the last call.
 func (b *ManagedServiceStatusApplyConfiguration) WithLastBackup(value *BackupSummaryApplyConfiguration) *ManagedServiceStatusApplyConfiguration {
 	b.LastBackup = value
+	return b
+}
+
+// WithBackup sets the Backup field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Backup field is set to the value of the last call.
+func (b *ManagedServiceStatusApplyConfiguration) WithBackup(value *ServiceRecoveryApplyConfiguration) *ManagedServiceStatusApplyConfiguration {
+	b.Backup = value
 	return b
 }
 

@@ -4,6 +4,8 @@ package v1alpha1
 
 import (
 	resource "k8s.io/apimachinery/pkg/api/resource"
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	types "k8s.io/apimachinery/pkg/types"
 )
 
 // OperationParametersApplyConfiguration represents a declarative configuration of the OperationParameters type for use
@@ -23,6 +25,15 @@ type OperationParametersApplyConfiguration struct {
 	Role *string `json:"role,omitempty"`
 	// imageName is for MinorUpgrade: one of the plan's allowedImages.
 	ImageName *string `json:"imageName,omitempty"`
+	// engineUID is for RestoreInPlace: the service's status.engineDetails.engineUID. No other engine is replaced.
+	EngineUID *types.UID `json:"engineUID,omitempty"`
+	// acknowledgeDataLoss is for RestoreInPlace, and must be true.
+	AcknowledgeDataLoss *bool `json:"acknowledgeDataLoss,omitempty"`
+	// backupID is a ServiceBackup's status.backup.id, or its name. RestoreInPlace takes it or targetTime.
+	// For VerifyBackup it defaults to the newest backup.
+	BackupID *string `json:"backupID,omitempty"`
+	// targetTime is for RestoreInPlace: a second in the service's recovery window.
+	TargetTime *v1.Time `json:"targetTime,omitempty"`
 }
 
 // OperationParametersApplyConfiguration constructs a declarative configuration of the OperationParameters type for use with
@@ -76,5 +87,37 @@ func (b *OperationParametersApplyConfiguration) WithRole(value string) *Operatio
 // If called multiple times, the ImageName field is set to the value of the last call.
 func (b *OperationParametersApplyConfiguration) WithImageName(value string) *OperationParametersApplyConfiguration {
 	b.ImageName = &value
+	return b
+}
+
+// WithEngineUID sets the EngineUID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the EngineUID field is set to the value of the last call.
+func (b *OperationParametersApplyConfiguration) WithEngineUID(value types.UID) *OperationParametersApplyConfiguration {
+	b.EngineUID = &value
+	return b
+}
+
+// WithAcknowledgeDataLoss sets the AcknowledgeDataLoss field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the AcknowledgeDataLoss field is set to the value of the last call.
+func (b *OperationParametersApplyConfiguration) WithAcknowledgeDataLoss(value bool) *OperationParametersApplyConfiguration {
+	b.AcknowledgeDataLoss = &value
+	return b
+}
+
+// WithBackupID sets the BackupID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the BackupID field is set to the value of the last call.
+func (b *OperationParametersApplyConfiguration) WithBackupID(value string) *OperationParametersApplyConfiguration {
+	b.BackupID = &value
+	return b
+}
+
+// WithTargetTime sets the TargetTime field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the TargetTime field is set to the value of the last call.
+func (b *OperationParametersApplyConfiguration) WithTargetTime(value v1.Time) *OperationParametersApplyConfiguration {
+	b.TargetTime = &value
 	return b
 }

@@ -11,9 +11,10 @@ import (
 //
 // RestoreRequest restores a backup into a new service.
 type RestoreRequestApplyConfiguration struct {
-	// backupRef is a ServiceBackup of the source.
-	BackupRef *IncarnationApplyConfiguration `json:"backupRef,omitempty"`
-	// targetTime replays the archive up to this second. Without it, the restore ends where the backup does.
+	// backupRef is a ServiceBackup of the source. Defaults to the newest one before targetTime.
+	BackupRef *BackupReferenceApplyConfiguration `json:"backupRef,omitempty"`
+	// targetTime replays the archive up to this second, which must be in the recovery window. Without it, the restore
+	// ends where the backup in backupRef does. With neither, it replays all that was archived after the newest backup.
 	TargetTime *v1.Time `json:"targetTime,omitempty"`
 	// target is the new service.
 	Target *RestoreTargetApplyConfiguration `json:"target,omitempty"`
@@ -28,7 +29,7 @@ func RestoreRequest() *RestoreRequestApplyConfiguration {
 // WithBackupRef sets the BackupRef field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the BackupRef field is set to the value of the last call.
-func (b *RestoreRequestApplyConfiguration) WithBackupRef(value *IncarnationApplyConfiguration) *RestoreRequestApplyConfiguration {
+func (b *RestoreRequestApplyConfiguration) WithBackupRef(value *BackupReferenceApplyConfiguration) *RestoreRequestApplyConfiguration {
 	b.BackupRef = value
 	return b
 }

@@ -11,24 +11,30 @@ import (
 //
 // RestoreSource is the backup that a service starts from.
 type RestoreSourceApplyConfiguration struct {
-	// operation is the RestoreToNew that made the service.
+	// operation is the ServiceOperation that asked for the restore.
 	Operation *IncarnationApplyConfiguration `json:"operation,omitempty"`
 	// backup is the ServiceBackup.
 	Backup *IncarnationApplyConfiguration `json:"backup,omitempty"`
 	// service is the service that was backed up.
 	Service *IncarnationApplyConfiguration `json:"service,omitempty"`
-	// dataPlane is where that service ran. Its runner holds the recovery credential.
+	// dataPlane is where that service ran.
 	DataPlane *string `json:"dataPlane,omitempty"`
 	// endpoint is the HTTPS address of the object store.
 	Endpoint *string `json:"endpoint,omitempty"`
 	// archivePath is the source's archive.
 	ArchivePath *string `json:"archivePath,omitempty"`
-	// backupID is the backup's ID in it.
+	// bucketClaimName is the Project's ObjectBucketClaim whose keys open it. Defaults to the plan's.
+	BucketClaimName *string `json:"bucketClaimName,omitempty"`
+	// backupID is the backup's ID in the archive.
 	BackupID *string `json:"backupID,omitempty"`
 	// targetTime is the second that the archive is replayed to.
 	TargetTime *v1.Time `json:"targetTime,omitempty"`
+	// toEnd replays all of the archive. With neither this nor targetTime, the restore ends where the backup does.
+	ToEnd *bool `json:"toEnd,omitempty"`
 	// image is the engine image that the service starts with.
 	Image *string `json:"image,omitempty"`
+	// scratch marks the service of a VerifyBackup. The hub destroys it when that has its result.
+	Scratch *bool `json:"scratch,omitempty"`
 }
 
 // RestoreSourceApplyConfiguration constructs a declarative configuration of the RestoreSource type for use with
@@ -85,6 +91,14 @@ func (b *RestoreSourceApplyConfiguration) WithArchivePath(value string) *Restore
 	return b
 }
 
+// WithBucketClaimName sets the BucketClaimName field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the BucketClaimName field is set to the value of the last call.
+func (b *RestoreSourceApplyConfiguration) WithBucketClaimName(value string) *RestoreSourceApplyConfiguration {
+	b.BucketClaimName = &value
+	return b
+}
+
 // WithBackupID sets the BackupID field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the BackupID field is set to the value of the last call.
@@ -101,10 +115,26 @@ func (b *RestoreSourceApplyConfiguration) WithTargetTime(value v1.Time) *Restore
 	return b
 }
 
+// WithToEnd sets the ToEnd field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ToEnd field is set to the value of the last call.
+func (b *RestoreSourceApplyConfiguration) WithToEnd(value bool) *RestoreSourceApplyConfiguration {
+	b.ToEnd = &value
+	return b
+}
+
 // WithImage sets the Image field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Image field is set to the value of the last call.
 func (b *RestoreSourceApplyConfiguration) WithImage(value string) *RestoreSourceApplyConfiguration {
 	b.Image = &value
+	return b
+}
+
+// WithScratch sets the Scratch field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Scratch field is set to the value of the last call.
+func (b *RestoreSourceApplyConfiguration) WithScratch(value bool) *RestoreSourceApplyConfiguration {
+	b.Scratch = &value
 	return b
 }

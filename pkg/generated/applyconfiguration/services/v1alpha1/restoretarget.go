@@ -9,16 +9,16 @@ import (
 // RestoreTargetApplyConfiguration represents a declarative configuration of the RestoreTarget type for use
 // with apply.
 //
-// RestoreTarget is a new service. It inherits nothing from the source but the data, the database's name and its owner.
+// RestoreTarget is a new service. The plan, sizes and parameters that it leaves out are the source's.
 type RestoreTargetApplyConfiguration struct {
-	// name of the new service. It differs from the source's.
+	// name of the new service. It may be the source's, once that name is free.
 	Name *string `json:"name,omitempty"`
-	// planRef is the name of a ServiceOffering.
+	// planRef is the name of a ServiceOffering. That plan's approval and maintenance window apply to the restore.
 	PlanRef *NameReferenceApplyConfiguration `json:"planRef,omitempty"`
 	// engineVersion is a full release that the plan has an image of, such as "17.6".
 	// Defaults to the backup's if the plan has that, and else to the plan's first.
 	EngineVersion *string `json:"engineVersion,omitempty"`
-	// placement chooses the cluster.
+	// placement chooses the cluster. Where several could run the service, it defaults to the source's.
 	Placement *PlacementApplyConfiguration `json:"placement,omitempty"`
 	// connectivity chooses how the service is reached.
 	Connectivity *ConnectivityApplyConfiguration `json:"connectivity,omitempty"`
@@ -28,7 +28,9 @@ type RestoreTargetApplyConfiguration struct {
 	Compute *ComputeApplyConfiguration `json:"compute,omitempty"`
 	// storage is the volume of each instance.
 	Storage *StorageApplyConfiguration `json:"storage,omitempty"`
-	// parameters are settings of the engine. A database or owner other than the backup's is refused.
+	// shrinkStorage allows a volume that is smaller than the source's. It must still hold the data.
+	ShrinkStorage *bool `json:"shrinkStorage,omitempty"`
+	// parameters are laid over the source's. A database or owner other than the backup's is refused.
 	Parameters *runtime.RawExtension `json:"parameters,omitempty"`
 }
 
@@ -99,6 +101,14 @@ func (b *RestoreTargetApplyConfiguration) WithCompute(value *ComputeApplyConfigu
 // If called multiple times, the Storage field is set to the value of the last call.
 func (b *RestoreTargetApplyConfiguration) WithStorage(value *StorageApplyConfiguration) *RestoreTargetApplyConfiguration {
 	b.Storage = value
+	return b
+}
+
+// WithShrinkStorage sets the ShrinkStorage field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ShrinkStorage field is set to the value of the last call.
+func (b *RestoreTargetApplyConfiguration) WithShrinkStorage(value bool) *RestoreTargetApplyConfiguration {
+	b.ShrinkStorage = &value
 	return b
 }
 

@@ -16,6 +16,8 @@ type ServiceBackupSpecApplyConfiguration struct {
 	ServiceRef *NameReferenceApplyConfiguration `json:"serviceRef,omitempty"`
 	// serviceUID is that service's metadata.uid.
 	ServiceUID *types.UID `json:"serviceUID,omitempty"`
+	// adoptedInstanceUID is set if that service had adopted its instance. It is the serviceUID of the instance's first backups.
+	AdoptedInstanceUID *types.UID `json:"adoptedInstanceUID,omitempty"`
 	// origin says what started the backup.
 	Origin *servicesv1alpha1.BackupOrigin `json:"origin,omitempty"`
 	// backupName is the engine's backup object in the instance's namespace. It is empty for the origin Other.
@@ -45,6 +47,14 @@ func (b *ServiceBackupSpecApplyConfiguration) WithServiceRef(value *NameReferenc
 // If called multiple times, the ServiceUID field is set to the value of the last call.
 func (b *ServiceBackupSpecApplyConfiguration) WithServiceUID(value types.UID) *ServiceBackupSpecApplyConfiguration {
 	b.ServiceUID = &value
+	return b
+}
+
+// WithAdoptedInstanceUID sets the AdoptedInstanceUID field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the AdoptedInstanceUID field is set to the value of the last call.
+func (b *ServiceBackupSpecApplyConfiguration) WithAdoptedInstanceUID(value types.UID) *ServiceBackupSpecApplyConfiguration {
+	b.AdoptedInstanceUID = &value
 	return b
 }
 

@@ -15,7 +15,9 @@ type ServiceBackupStatusApplyConfiguration struct {
 	Backup *BackupProgressApplyConfiguration `json:"backup,omitempty"`
 	// recovery is all that a restore needs, by hand too, beside the keys of the bucket.
 	Recovery *BackupRecoveryApplyConfiguration `json:"recovery,omitempty"`
-	// conditions hold Restorable, which says whether RestoreToNew can use the backup.
+	// verification is the result of the last VerifyBackup that came to one.
+	Verification *BackupVerificationApplyConfiguration `json:"verification,omitempty"`
+	// conditions hold Restorable, which says whether a restore can use the backup.
 	Conditions []v1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 }
 
@@ -38,6 +40,14 @@ func (b *ServiceBackupStatusApplyConfiguration) WithBackup(value *BackupProgress
 // If called multiple times, the Recovery field is set to the value of the last call.
 func (b *ServiceBackupStatusApplyConfiguration) WithRecovery(value *BackupRecoveryApplyConfiguration) *ServiceBackupStatusApplyConfiguration {
 	b.Recovery = value
+	return b
+}
+
+// WithVerification sets the Verification field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Verification field is set to the value of the last call.
+func (b *ServiceBackupStatusApplyConfiguration) WithVerification(value *BackupVerificationApplyConfiguration) *ServiceBackupStatusApplyConfiguration {
+	b.Verification = value
 	return b
 }
 

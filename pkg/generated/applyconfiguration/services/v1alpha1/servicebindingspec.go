@@ -11,9 +11,10 @@ import (
 //
 // ServiceBindingSpec says which credentials go where.
 type ServiceBindingSpecApplyConfiguration struct {
-	// serviceRef names a ManagedService in this namespace. It cannot be changed.
+	// serviceRef names a ManagedService in this namespace. When it is changed, the Secret stays until the new service can fill it.
 	ServiceRef *NameReferenceApplyConfiguration `json:"serviceRef,omitempty"`
-	// serviceUID pins one incarnation of the service. Without it, the first that the hub finds is pinned. It cannot be changed.
+	// serviceUID pins one incarnation of the service. Without it, the first that the hub finds is pinned.
+	// The pin passes to a service that adopts the instance.
 	ServiceUID *types.UID `json:"serviceUID,omitempty"`
 	// role is owner or readonly. Bindings of one role share one password. It cannot be changed.
 	Role *string `json:"role,omitempty"`

@@ -15,6 +15,8 @@ type ServiceBindingStatusApplyConfiguration struct {
 	ObservedGeneration *int64 `json:"observedGeneration,omitempty"`
 	// serviceRef is the service that the binding is pinned to.
 	ServiceRef *IncarnationApplyConfiguration `json:"serviceRef,omitempty"`
+	// retargetedGeneration is the last generation that changed spec.serviceRef or spec.serviceUID.
+	RetargetedGeneration *int64 `json:"retargetedGeneration,omitempty"`
 	// secretRef is the delivered Secret.
 	SecretRef *SecretReferenceApplyConfiguration `json:"secretRef,omitempty"`
 	// credentialVersion is the version of the password in that Secret.
@@ -42,6 +44,14 @@ func (b *ServiceBindingStatusApplyConfiguration) WithObservedGeneration(value in
 // If called multiple times, the ServiceRef field is set to the value of the last call.
 func (b *ServiceBindingStatusApplyConfiguration) WithServiceRef(value *IncarnationApplyConfiguration) *ServiceBindingStatusApplyConfiguration {
 	b.ServiceRef = value
+	return b
+}
+
+// WithRetargetedGeneration sets the RetargetedGeneration field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the RetargetedGeneration field is set to the value of the last call.
+func (b *ServiceBindingStatusApplyConfiguration) WithRetargetedGeneration(value int64) *ServiceBindingStatusApplyConfiguration {
+	b.RetargetedGeneration = &value
 	return b
 }
 

@@ -19,6 +19,8 @@ type ServiceDeploymentSpecApplyConfiguration struct {
 	Service *IncarnationApplyConfiguration `json:"service,omitempty"`
 	// dataPlane is the name of the ServiceDataPlane.
 	DataPlane *string `json:"dataPlane,omitempty"`
+	// adoption is set once the instance has been adopted.
+	Adoption *AdoptionApplyConfiguration `json:"adoption,omitempty"`
 	// sequence rises with every change of the instruction. The runner refuses a lower one.
 	Sequence *int64 `json:"sequence,omitempty"`
 	// revision counts the changes of configuration and parameters, from 1.
@@ -43,11 +45,15 @@ type ServiceDeploymentSpecApplyConfiguration struct {
 	Overrides *SizeOverridesApplyConfiguration `json:"overrides,omitempty"`
 	// restore is the backup that the instance starts from.
 	Restore *RestoreSourceApplyConfiguration `json:"restore,omitempty"`
+	// replacements counts the engines that RestoreInPlace has replaced. Each new engine has an archive of its own.
+	Replacements *int32 `json:"replacements,omitempty"`
+	// replacement is the grant of a RestoreInPlace, until the runner has made the new engine.
+	Replacement *EngineReplacementApplyConfiguration `json:"replacement,omitempty"`
 	// credentials are the passwords that have been rotated.
 	Credentials []DeployedCredentialApplyConfiguration `json:"credentials,omitempty"`
 	// bindings are the Secrets to deliver.
 	Bindings []DeployedBindingApplyConfiguration `json:"bindings,omitempty"`
-	// forgottenBindings are Secrets that the cluster held after a restore of the hub's etcd, and that no
+	// forgottenBindings are Secrets that the cluster held after an adoption or a restore of the hub's etcd, and that no
 	// ServiceBinding asks for. Each is delivered until a ServiceBinding takes it over.
 	ForgottenBindings []DeployedBindingApplyConfiguration `json:"forgottenBindings,omitempty"`
 	// outdatedGeneration is the service's generation at a restore of the hub's etcd that found newer parameters
@@ -86,6 +92,14 @@ func (b *ServiceDeploymentSpecApplyConfiguration) WithService(value *Incarnation
 // If called multiple times, the DataPlane field is set to the value of the last call.
 func (b *ServiceDeploymentSpecApplyConfiguration) WithDataPlane(value string) *ServiceDeploymentSpecApplyConfiguration {
 	b.DataPlane = &value
+	return b
+}
+
+// WithAdoption sets the Adoption field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Adoption field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithAdoption(value *AdoptionApplyConfiguration) *ServiceDeploymentSpecApplyConfiguration {
+	b.Adoption = value
 	return b
 }
 
@@ -182,6 +196,22 @@ func (b *ServiceDeploymentSpecApplyConfiguration) WithOverrides(value *SizeOverr
 // If called multiple times, the Restore field is set to the value of the last call.
 func (b *ServiceDeploymentSpecApplyConfiguration) WithRestore(value *RestoreSourceApplyConfiguration) *ServiceDeploymentSpecApplyConfiguration {
 	b.Restore = value
+	return b
+}
+
+// WithReplacements sets the Replacements field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Replacements field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithReplacements(value int32) *ServiceDeploymentSpecApplyConfiguration {
+	b.Replacements = &value
+	return b
+}
+
+// WithReplacement sets the Replacement field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Replacement field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithReplacement(value *EngineReplacementApplyConfiguration) *ServiceDeploymentSpecApplyConfiguration {
+	b.Replacement = value
 	return b
 }
 

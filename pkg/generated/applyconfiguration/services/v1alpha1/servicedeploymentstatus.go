@@ -2,6 +2,10 @@
 
 package v1alpha1
 
+import (
+	v1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
 // ServiceDeploymentStatusApplyConfiguration represents a declarative configuration of the ServiceDeploymentStatus type for use
 // with apply.
 //
@@ -11,6 +15,8 @@ type ServiceDeploymentStatusApplyConfiguration struct {
 	AppliedSequence *int64 `json:"appliedSequence,omitempty"`
 	// acknowledgedBackups are those in the runner's publication for which a ServiceBackup was written.
 	AcknowledgedBackups []string `json:"acknowledgedBackups,omitempty"`
+	// verificationScheduledAt is when the hub last asked for a VerifyBackup on the service's schedule.
+	VerificationScheduledAt *v1.Time `json:"verificationScheduledAt,omitempty"`
 }
 
 // ServiceDeploymentStatusApplyConfiguration constructs a declarative configuration of the ServiceDeploymentStatus type for use with
@@ -34,5 +40,13 @@ func (b *ServiceDeploymentStatusApplyConfiguration) WithAcknowledgedBackups(valu
 	for i := range values {
 		b.AcknowledgedBackups = append(b.AcknowledgedBackups, values[i])
 	}
+	return b
+}
+
+// WithVerificationScheduledAt sets the VerificationScheduledAt field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the VerificationScheduledAt field is set to the value of the last call.
+func (b *ServiceDeploymentStatusApplyConfiguration) WithVerificationScheduledAt(value v1.Time) *ServiceDeploymentStatusApplyConfiguration {
+	b.VerificationScheduledAt = &value
 	return b
 }

@@ -25,6 +25,10 @@ type ServiceDispositionSpecApplyConfiguration struct {
 	InstanceNamespace *string `json:"instanceNamespace,omitempty"`
 	// reserved is the capacity that the placement is charged.
 	Reserved *ServiceSizeApplyConfiguration `json:"reserved,omitempty"`
+	// predecessor is set if the service adopted its instance from an earlier one.
+	Predecessor *PredecessorApplyConfiguration `json:"predecessor,omitempty"`
+	// scratch marks the placement of a VerifyBackup's scratch service. It is charged capacity, and takes no plan slot.
+	Scratch *bool `json:"scratch,omitempty"`
 }
 
 // ServiceDispositionSpecApplyConfiguration constructs a declarative configuration of the ServiceDispositionSpec type for use with
@@ -102,5 +106,21 @@ func (b *ServiceDispositionSpecApplyConfiguration) WithInstanceNamespace(value s
 // If called multiple times, the Reserved field is set to the value of the last call.
 func (b *ServiceDispositionSpecApplyConfiguration) WithReserved(value *ServiceSizeApplyConfiguration) *ServiceDispositionSpecApplyConfiguration {
 	b.Reserved = value
+	return b
+}
+
+// WithPredecessor sets the Predecessor field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Predecessor field is set to the value of the last call.
+func (b *ServiceDispositionSpecApplyConfiguration) WithPredecessor(value *PredecessorApplyConfiguration) *ServiceDispositionSpecApplyConfiguration {
+	b.Predecessor = value
+	return b
+}
+
+// WithScratch sets the Scratch field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Scratch field is set to the value of the last call.
+func (b *ServiceDispositionSpecApplyConfiguration) WithScratch(value bool) *ServiceDispositionSpecApplyConfiguration {
+	b.Scratch = &value
 	return b
 }

@@ -28,6 +28,10 @@ type ServiceDispositionStatusApplyConfiguration struct {
 	// resolution is an operator's ruling on a Retained or RemoteOutcomeUnknown
 	// outcome. It is set once, freezes the outcome and releases what is held.
 	Resolution *ResolutionApplyConfiguration `json:"resolution,omitempty"`
+	// lastDeployment is what an adoption continues from. It is kept for as long as the instance can be adopted, or is being.
+	LastDeployment *ServiceDeploymentSpecApplyConfiguration `json:"lastDeployment,omitempty"`
+	// successor is set with the outcome Adopted.
+	Successor *SuccessorApplyConfiguration `json:"successor,omitempty"`
 }
 
 // ServiceDispositionStatusApplyConfiguration constructs a declarative configuration of the ServiceDispositionStatus type for use with
@@ -89,5 +93,21 @@ func (b *ServiceDispositionStatusApplyConfiguration) WithNamespaceRelease(value 
 // If called multiple times, the Resolution field is set to the value of the last call.
 func (b *ServiceDispositionStatusApplyConfiguration) WithResolution(value *ResolutionApplyConfiguration) *ServiceDispositionStatusApplyConfiguration {
 	b.Resolution = value
+	return b
+}
+
+// WithLastDeployment sets the LastDeployment field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the LastDeployment field is set to the value of the last call.
+func (b *ServiceDispositionStatusApplyConfiguration) WithLastDeployment(value *ServiceDeploymentSpecApplyConfiguration) *ServiceDispositionStatusApplyConfiguration {
+	b.LastDeployment = value
+	return b
+}
+
+// WithSuccessor sets the Successor field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Successor field is set to the value of the last call.
+func (b *ServiceDispositionStatusApplyConfiguration) WithSuccessor(value *SuccessorApplyConfiguration) *ServiceDispositionStatusApplyConfiguration {
+	b.Successor = value
 	return b
 }

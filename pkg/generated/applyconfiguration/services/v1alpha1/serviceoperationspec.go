@@ -12,7 +12,7 @@ import (
 //
 // ServiceOperationSpec is a request.
 type ServiceOperationSpecApplyConfiguration struct {
-	// serviceRef names a ManagedService in this namespace. For RestoreToNew it is the source, which may be gone.
+	// serviceRef names a ManagedService in this namespace. For RestoreToNew and VerifyBackup it is the source, which may be gone.
 	ServiceRef *NameReferenceApplyConfiguration `json:"serviceRef,omitempty"`
 	// serviceUID is that service's metadata.uid.
 	ServiceUID *types.UID `json:"serviceUID,omitempty"`

@@ -29,7 +29,8 @@ type ServiceOperationStatusApplyConfiguration struct {
 	Deadline *v1.Time `json:"deadline,omitempty"`
 	// completedAt is when it reached its final phase.
 	CompletedAt *v1.Time `json:"completedAt,omitempty"`
-	// result holds backupName for a Backup, and targetName, targetUID and targetDeletionPolicy for a RestoreToNew.
+	// result holds backupName, the backup that was taken or restored. A RestoreToNew adds targetName, targetUID and targetDeletionPolicy.
+	// A VerifyBackup adds those, and verification, verifiedAt and restoreSeconds. A RestoreInPlace adds safetyBackupName if it could take one.
 	Result map[string]string `json:"result,omitempty"`
 	// conditions hold Ready, which is True once the operation has succeeded.
 	Conditions []metav1.ConditionApplyConfiguration `json:"conditions,omitempty"`
