@@ -179,11 +179,11 @@ func TestARetainedInstanceThatVanishedIsCollectedInTime(t *testing.T) {
 	now := time.Now()
 	retained := record{
 		protocol.InstanceStatus{AcceptedSequence: 2, Fenced: true, Receipt: &protocol.Receipt{Sequence: 2, Outcome: protocol.OutcomeRetained}},
-		private{NamespaceUID: "ns", RetentionDays: 60},
+		private{NamespaceUID: "ns"},
 	}
 	gone := vanished(retained, now)
-	if !gone.Fenced || collectable(gone, now.Add(60*day)) || !collectable(gone, now.Add(62*day)) {
-		t.Errorf("the fence and the recovery credential must outlast the last backup, and then go: %+v", gone)
+	if !gone.Fenced || collectable(gone, now.Add(fenceRetention-day)) || !collectable(gone, now.Add(fenceRetention+day)) {
+		t.Errorf("the fence must stay for its retention, and then go: %+v", gone)
 	}
 	if _, outcome, _ := nextEnding(gone, protocol.Instruction{Action: protocol.ActionDetach}, namespaceAbsent); outcome != protocol.OutcomeDestroyed {
 		t.Errorf("a later detach is answered with %s", outcome)

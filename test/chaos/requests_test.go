@@ -13,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -39,6 +40,7 @@ func (t *tenant) request(ctx context.Context) {
 		{"expand a service", 10, t.expandService},
 		{"delete a service", 50, t.deleteService},
 		{"delete a retained namespace", 16, t.deleteRetainedNamespace},
+		{"adopt", 24, t.adopt},
 		{"resolve", 12, t.resolve},
 		{"grant", 24, t.consent},
 		{"withdraw", 3, t.withdraw},
@@ -54,22 +56,25 @@ func (t *tenant) request(ctx context.Context) {
 
 func (t *tenant) route() services.ServicesV1alpha1Interface { return pick(t.dice, t.routes...) }
 
+func (t *tenant) newService(name, plan string) *v1alpha1.ManagedService {
+	return &v1alpha1.ManagedService{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{v1alpha1.AnnotationConfirmDelete: name}},
+		Spec: v1alpha1.ManagedServiceSpec{
+			ClassRef:       v1alpha1.NameReference{Name: "postgresql"},
+			PlanRef:        v1alpha1.NameReference{Name: plan},
+			Placement:      v1alpha1.Placement{ClusterRef: &v1alpha1.NameReference{Name: clusterName}},
+			DeletionPolicy: pick(t.dice, v1alpha1.DeletionRetain, v1alpha1.DeletionDelete, v1alpha1.DeletionSnapshotAndDelete),
+		},
+	}
+}
+
 // createServices sends several at once, which then compete for the same room.
 func (t *tenant) createServices(ctx context.Context) error {
 	errs := make([]error, 1+t.dice.IntN(4))
 	var sending sync.WaitGroup
 	for i := range errs {
-		name, client := fmt.Sprint("db-", t.dice.IntN(serviceNames)), t.route().ManagedServices(t.project)
-		service := &v1alpha1.ManagedService{
-			ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{v1alpha1.AnnotationConfirmDelete: name}},
-			Spec: v1alpha1.ManagedServiceSpec{
-				ClassRef:       v1alpha1.NameReference{Name: "postgresql"},
-				PlanRef:        v1alpha1.NameReference{Name: pick(t.dice, devPlan, devPlan, haPlan)},
-				Placement:      v1alpha1.Placement{ClusterRef: &v1alpha1.NameReference{Name: clusterName}},
-				Compute:        &v1alpha1.Compute{CPU: resource.NewQuantity(pick[int64](t.dice, 1, 2, 4), resource.DecimalSI)},
-				DeletionPolicy: pick(t.dice, v1alpha1.DeletionRetain, v1alpha1.DeletionDelete, v1alpha1.DeletionSnapshotAndDelete),
-			},
-		}
+		client, service := t.route().ManagedServices(t.project), t.newService(fmt.Sprint("db-", t.dice.IntN(serviceNames)), pick(t.dice, devPlan, devPlan, haPlan))
+		service.Spec.Compute = &v1alpha1.Compute{CPU: resource.NewQuantity(pick[int64](t.dice, 1, 2, 4), resource.DecimalSI)}
 		sending.Go(func() {
 			if service, errs[i] = client.Create(ctx, service, metav1.CreateOptions{}); errs[i] == nil {
 				t.history.Created(service)
@@ -129,6 +134,10 @@ func (t *tenant) deleteService(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	return t.delete(ctx, service)
+}
+
+func (t *tenant) delete(ctx context.Context, service *v1alpha1.ManagedService) error {
 	t.history.Deleting(service.UID)
 	if service.Spec.DeletionPolicy != v1alpha1.DeletionRetain {
 		t.history.Allow(history.Destruction, service.UID)
@@ -153,8 +162,33 @@ func (t *tenant) deleteRetainedNamespace(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	t.history.Allow(history.NamespaceDeletion, d.Spec.Service.UID)
+	namespace, err := t.inside.CoreV1().Namespaces().Get(ctx, d.Spec.InstanceNamespace, metav1.GetOptions{})
+	if err != nil {
+		return err
+	}
+	t.history.Allow(history.NamespaceDeletion, types.UID(namespace.Labels[protocol.InstanceLabel]))
 	return t.inside.CoreV1().Namespaces().Delete(ctx, d.Spec.InstanceNamespace, metav1.DeleteOptions{})
+}
+
+// adopt creates a service that asks for a retained instance. It first deletes any other that has the name.
+func (t *tenant) adopt(ctx context.Context) error {
+	d, err := t.anyUnresolved(ctx)
+	if err != nil {
+		return err
+	}
+	name, client := d.Spec.Service.Name, t.route().ManagedServices(t.project)
+	if namesake, err := client.Get(ctx, name, metav1.GetOptions{}); err == nil {
+		if namesake.Annotations[v1alpha1.AnnotationAdopt] == d.Name || t.delete(ctx, namesake) != nil {
+			return errNothingToDo
+		}
+	}
+	t.history.Allow(history.Adoption, d.Spec.Service.UID)
+	service := t.newService(name, d.Spec.Plan)
+	service.Annotations[v1alpha1.AnnotationAdopt] = d.Name
+	if service, err = client.Create(ctx, service, metav1.CreateOptions{}); err == nil {
+		t.history.Created(service)
+	}
+	return err
 }
 
 func (t *tenant) resolve(ctx context.Context) error {

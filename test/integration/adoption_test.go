@@ -46,7 +46,12 @@ func (p *project) awaitRefusal(t *testing.T, name, reason, text string) {
 // unchanged is all that an adoption must leave as it is.
 func (r *databaseRig) unchanged(t *testing.T, first *v1alpha1.ManagedService) []string {
 	t.Helper()
-	return append(r.cluster.instanceObjects(t, first), r.psql("orders").run(t, "SELECT pg_postmaster_start_time()", allOrders))
+	var rows string
+	eventually(t, "the binding leads to the database", func() (err error) {
+		rows, err = r.psql("orders").try(t, "SELECT pg_postmaster_start_time()", allOrders)
+		return err
+	})
+	return append(r.cluster.instanceObjects(t, first), rows)
 }
 
 func (r *databaseRig) adoptsAfterAMistakenDelete(t *testing.T) {
@@ -104,6 +109,7 @@ func (r *databaseRig) adoptsInALaterGeneration(t *testing.T) {
 	r.service = r.adopt(t, earlier)
 	r.awaitBinding(t, "orders", v1alpha1.ReasonCredentialDelivered, 2)
 	check(t, expectEqual(before, r.unchanged(t, first)))
+	r.cluster.awaitCondition(t, v1alpha1.ConditionBackupAdmissionReady, metav1.ConditionTrue, "")
 	r.cluster.expectBackupGuard(t, first, true)
 	r.cluster.awaitCPU(t, "24", "1")
 }

@@ -20,7 +20,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
-	clientcmdapi "k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/servicehub/servicehub/internal/protocol"
 )
@@ -69,12 +68,15 @@ func killAfterEachWrite(t *testing.T, rig *cluster) (kills *atomic.Int32) {
 		server.Close()
 	})
 
+	config, err := clientcmd.LoadFromFile(strings.TrimPrefix(rig.Runner.Spec().Args[0], "--kubeconfig="))
+	check(t, err)
+	for _, cluster := range config.Clusters {
+		cluster.Server = server.URL
+	}
+	clear(config.AuthInfos) // The proxy logs in.
+	config.Contexts[config.CurrentContext].AuthInfo = ""
 	kubeconfig := filepath.Join(t.TempDir(), "kubeconfig")
-	check(t, clientcmd.WriteToFile(clientcmdapi.Config{
-		Clusters:       map[string]*clientcmdapi.Cluster{"proxy": {Server: server.URL, CertificateAuthorityData: upstream.CAData}},
-		Contexts:       map[string]*clientcmdapi.Context{"proxy": {Cluster: "proxy"}},
-		CurrentContext: "proxy",
-	}, kubeconfig))
+	check(t, clientcmd.WriteToFile(*config, kubeconfig))
 	rig.Runner.Stop()
 	rig.Runner.SetArgs(append(rig.Runner.Spec().Args, "--kubeconfig="+kubeconfig))
 	check(t, rig.Runner.Start())

@@ -113,6 +113,7 @@ postgresql:
     huge_pages: "false"
     max_connections: "200"
     shared_buffers: 256MB
+    track_commit_timestamp: "on"
     work_mem: 8MB
   synchronous:
     dataDurability: preferred

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/connector/tenanttest"
@@ -17,32 +18,37 @@ import (
 
 func (f *fixture) actionResults() remote.ActionResults { return f.instance().Actions }
 
-func TestTheRecoveryCredentialIsReadAsTheRunnerAndARefusalIsNoAbsence(t *testing.T) {
-	f := newFixture(t).enrol()
-	name := protocol.Ref{Kind: protocol.KindRecovery, Instance: instanceUID}.Name()
-	readableBy := func(user string) {
-		f.tenant.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
-			switch {
-			case r.URL.Path != secretsPath+"/"+name:
-				return false
-			case r.Header.Get("Impersonate-User") != user:
-				tenanttest.Refuse(w, apierrors.NewForbidden(corev1.Resource("secrets"), name, nil))
-			default:
-				keys := map[string][]byte{protocol.AccessKeyIDKey: []byte("id"), protocol.SecretAccessKeyKey: []byte("secret")}
-				_ = json.NewEncoder(w).Encode(corev1.Secret{Data: keys}) // the client may have gone
-			}
-			return true
+func TestOnlyALivingNamespaceIsFoundAndARefusalIsNoAbsence(t *testing.T) {
+	const name = "svc-db"
+	answer := func(meta metav1.ObjectMeta) func(http.ResponseWriter) {
+		return func(w http.ResponseWriter) { _ = json.NewEncoder(w).Encode(corev1.Namespace{ObjectMeta: meta}) } // the client may have gone
+	}
+	refuse := func(err *apierrors.StatusError) func(http.ResponseWriter) {
+		return func(w http.ResponseWriter) { tenanttest.Refuse(w, err) }
+	}
+	for title, c := range map[string]struct {
+		reply func(http.ResponseWriter)
+		want  observed.Presence
+	}{
+		"living":      {answer(metav1.ObjectMeta{Name: name}), observed.Present},
+		"terminating": {answer(metav1.ObjectMeta{Name: name, DeletionTimestamp: new(metav1.Now())}), observed.Absent},
+		"gone":        {refuse(apierrors.NewNotFound(corev1.Resource("namespaces"), name)), observed.Absent},
+		"forbidden":   {refuse(apierrors.NewForbidden(corev1.Resource("namespaces"), name, nil)), observed.Unreadable},
+	} {
+		t.Run(title, func(t *testing.T) {
+			f := newFixture(t).enrol()
+			f.tenant.Intercept(func(w http.ResponseWriter, r *http.Request) bool {
+				asked := r.URL.Path == namespacesPath+"/"+name
+				if asked {
+					c.reply(w)
+				}
+				return asked
+			})
+			f.SetInstance(planeName, instanceUID, remote.Intent{Binding: f.spec.Binding, Actions: remote.Actions{FindNamespace: name}})
+			f.awaitMorePolls()
+			await(t, "the answer", remote.ActionResults{Namespace: c.want}, f.actionResults)
 		})
 	}
-
-	readableBy("somebody else")
-	f.SetInstance(planeName, instanceUID, remote.Intent{Binding: f.spec.Binding, Actions: remote.Actions{ReadRecovery: true}})
-	f.awaitMorePolls()
-	expect(t, "the answer to a refusal", remote.ActionResults{Recovery: observed.Unreadable}, f.actionResults())
-	readableBy(protocol.RunnerUser)
-	await(t, "the credential", remote.ActionResults{Recovery: observed.Present, RecoveryKeys: remote.BackupKeys{AccessKeyID: "id", SecretAccessKey: "secret"}}, f.actionResults)
-	f.ForgetInstance(planeName, instanceUID)
-	expect(t, "what is kept afterwards", remote.ActionResults{}, f.actionResults())
 }
 
 func TestTheBackupGuardIsLiftedOnlyUnderAReadableFenceInTheBoundCluster(t *testing.T) {

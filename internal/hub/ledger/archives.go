@@ -20,13 +20,17 @@ type archivesRecord struct {
 	Archives accounting.ExpiringArchives `json:"archives"`
 }
 
-// RememberArchives stores that an instance's archives are to be removed.
+// RememberArchives stores that an instance's archives are to be removed, unless that is stored already.
 func (l *Ledger) RememberArchives(ctx context.Context, archives accounting.ExpiringArchives) error {
+	key := l.archivesRoot() + string(archives.Instance.UID)
+	if stored, err := l.etcd.Get(ctx, key, clientv3.WithCountOnly()); err != nil || stored.Count > 0 {
+		return err
+	}
 	value, err := json.Marshal(archivesRecord{Version: formatVersion, Archives: archives})
 	if err != nil {
 		return err
 	}
-	return l.leadership.Write(ctx, l.etcd, clientv3.OpPut(l.archivesRoot()+string(archives.Instance.UID), string(value)))
+	return l.leadership.Write(ctx, l.etcd, clientv3.OpPut(key, string(value)))
 }
 
 // ForgetArchives is for archives that are gone.

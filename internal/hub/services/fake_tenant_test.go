@@ -3,7 +3,9 @@ package services_test
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"maps"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -49,6 +51,12 @@ type instance struct {
 	status protocol.InstanceStatus
 	exists bool
 	plugin bool
+	// engines counts those that were made.
+	engines int
+}
+
+func (n *instance) engineUID() types.UID {
+	return types.UID(fmt.Sprintf("00000000-0000-0000-0000-%012d", n.engines))
 }
 
 func (c *tenant) get(uid types.UID) instance {
@@ -80,8 +88,11 @@ func (c *tenant) deliver(i protocol.Instruction) {
 	switch {
 	case i.Action == protocol.ActionRevision:
 		c.requireCharge(i)
+		if grant := i.Replace; grant != nil && !grant.KeepVolumes {
+			c.requireBackup(i, protocol.ManualBackup(grant.Operation))
+		}
 	case i.FinalBackup && !i.AwaitRecord:
-		c.requireFinalBackup(i)
+		c.requireBackup(i, protocol.FinalBackup(i.Sequence))
 	}
 	c.change(func() {
 		known := cmp.Or(c.instances[i.Instance.UID], &instance{})
@@ -123,20 +134,31 @@ func (n *instance) step() {
 		status.AcceptedSequence, status.Receipt = i.Sequence, nil
 		return
 	case i.Action == protocol.ActionRevision && status.AppliedSequence < i.Sequence:
+		replaces := i.Replace != nil && !i.Replace.Withdrawn && i.Replace.EngineUID == n.engineUID()
+		if replaces {
+			status.Replacement, status.Publication = protocol.Replacement{Operation: i.Replace.Operation, Done: true}, nil
+		}
+		if replaces || !n.exists {
+			n.engines++
+		}
 		n.exists, n.plugin, status.AppliedSequence, status.AppliedRevision = true, i.BackupPlugin, i.Sequence, i.Revision
 		updating := protocol.Failed(protocol.ReasonUpdating)
 		status.Engine = &protocol.Engine{Ready: updating, Connectivity: updating, Backup: updating}
 		return
 	case i.Action == protocol.ActionRevision:
 		status.Engine = &protocol.Engine{Ready: protocol.Passed(), Connectivity: protocol.Passed(), Backup: protocol.Passed(), StorageBytes: i.Size.Storage.Value()}
+		status.Engine.UID = n.engineUID()
+		for _, operation := range i.BackupRequests {
+			n.publish(protocol.ManualBackup(operation))
+		}
 		status.Credentials = []protocol.Credential{{Role: v1alpha1.RoleOwner, Version: max(i.CredentialVersions[v1alpha1.RoleOwner], 1)}}
 		receipt = nil
+	case i.Action == protocol.ActionRemoveArchives:
+		receipt.Outcome = protocol.OutcomeDestroyed
 	case !n.exists:
 		receipt.Outcome = protocol.OutcomeNothingApplied
 	case i.AwaitRecord:
-		status.Publication = protocol.NewPublication([]protocol.PublishedBackup{
-			{Key: protocol.FinalBackup(i.Sequence), Phase: protocol.BackupCompleted, ID: "20260102T030405", CompletedAt: time.Now()},
-		})
+		n.publish(protocol.FinalBackup(i.Sequence))
 		receipt = nil
 	case i.Action == protocol.ActionDelete:
 		n.exists, receipt.Outcome = false, protocol.OutcomeDestroyed
@@ -144,27 +166,41 @@ func (n *instance) step() {
 	status.Receipt, n.done = receipt, true
 }
 
+func (n *instance) publish(key protocol.BackupKey) {
+	earlier := cmp.Or(n.status.Publication, &protocol.Publication{}).Backups
+	n.status.Publication = protocol.NewPublication(slices.Concat(earlier,
+		[]protocol.PublishedBackup{{Key: key, Phase: protocol.BackupCompleted, ID: "20260102T030405", CompletedAt: time.Now()}}))
+}
+
 // requireCharge is the invariant of dispatch: no instance without a dispatched disposition and a charge that covers it.
 func (c *tenant) requireCharge(i protocol.Instruction) {
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	d, err := c.hub.Client.ServicesV1alpha1().ServiceDispositions(servertest.HubNamespace).Get(ctx, disposition.Name(i.Instance.UID), metav1.GetOptions{})
+	dispositions := c.hub.Client.ServicesV1alpha1().ServiceDispositions(servertest.HubNamespace)
+	d, err := dispositions.Get(ctx, disposition.Name(i.Instance.UID), metav1.GetOptions{})
+	for err == nil && d.Status.Successor != nil {
+		d, err = dispositions.Get(ctx, disposition.Name(d.Status.Successor.ServiceUID), metav1.GetOptions{})
+	}
 	if err != nil || !d.Status.Held() || d.Status.DispatchedAt == nil {
 		c.t.Errorf("%s was dispatched with the disposition %+v, %v", i.Instance.Name, d.Status, err)
 	}
 	book, err := c.books.Of(ctx, apitest.ProjectUID)
 	size := v1alpha1.ServiceSize(i.Size)
-	if charge := book.Reservations[i.Instance.UID].Reserved; err != nil || !accounting.Covers(charge, size) {
+	charged, moving := book.PredecessorOf(d.Spec)
+	if !moving {
+		charged = book.Reservations[d.Spec.Service.UID]
+	}
+	if charge := charged.Reserved; err != nil || !accounting.Covers(charge, size) {
 		c.t.Errorf("%s was dispatched at %v with the charge %v, %v", i.Instance.Name, size, charge, err)
 	}
 }
 
-// requireFinalBackup is the invariant of SnapshotAndDelete: no destruction before a restorable record.
-func (c *tenant) requireFinalBackup(i protocol.Instruction) {
-	name := backup.Name(v1alpha1.Incarnation{Name: i.Instance.Name, UID: i.Instance.UID}, protocol.FinalBackup(i.Sequence))
+// requireBackup is the invariant of SnapshotAndDelete and RestoreInPlace: no destruction before a restorable record.
+func (c *tenant) requireBackup(i protocol.Instruction, key protocol.BackupKey) {
+	name := backup.Name(v1alpha1.Incarnation{Name: i.Instance.Name, UID: i.Instance.UID}, key)
 	record, err := c.hub.Client.ServicesV1alpha1().ServiceBackups(apitest.Project).Get(context.Background(), name, metav1.GetOptions{})
 	if err != nil || !meta.IsStatusConditionTrue(record.Status.Conditions, v1alpha1.ConditionRestorable) {
-		c.t.Errorf("%s was destroyed with the final backup %+v, %v", i.Instance.Name, record.Status, err)
+		c.t.Errorf("%s was destroyed with the backup %+v, %v", i.Instance.Name, record.Status, err)
 	}
 }
 
@@ -173,9 +209,10 @@ type link struct {
 	tenant *tenant
 	fuse   *fuse
 
-	mu          sync.Mutex
-	verified    map[types.UID]bool
-	subscribers []func(remote.Change)
+	mu sync.Mutex
+	// verified has the instances whose namespace is read, and sought those for which an adoption reads it.
+	verified, sought map[types.UID]bool
+	subscribers      []func(remote.Change)
 }
 
 func (l *link) Subscribe(f func(remote.Change)) {
@@ -193,6 +230,7 @@ func (l *link) Plane(string) remote.PlaneObservation {
 		Mode: remote.Manage, Generation: 1, Connection: healthy, ReportHealth: healthy,
 		Binding: remote.Binding{ClusterUID: bound.Cluster.UID, ControlPlaneUID: bound.ControlPlane.UID, KubeSystemUID: bound.KubeSystemUID},
 		Report: &protocol.Report{
+			Recovers:  true,
 			Nodes:     &protocol.Nodes{Inventory: []protocol.WorkerShape{{Count: 3, CPUMillis: 64_000, MemoryBytes: 1 << 40}}},
 			Discovery: &protocol.Discovery{StorageClasses: []protocol.StorageClass{{Name: "standard", Expansion: true}}},
 		},
@@ -229,13 +267,16 @@ func (l *link) Instance(_ string, uid types.UID) remote.InstanceObservation {
 	if l.verified[uid] {
 		seen.Namespace = presenceUnless(!known.exists)
 	}
+	if l.sought[uid] {
+		seen.Actions.Namespace = presenceUnless(!known.exists)
+	}
 	return seen
 }
 
 func (l *link) SetInstance(_ string, uid types.UID, intent remote.Intent) {
 	l.mu.Lock()
-	changed := l.verified[uid] != (intent.VerifyNamespace != "")
-	l.verified[uid] = intent.VerifyNamespace != ""
+	changed := l.verified[uid] != (intent.VerifyNamespace != "") || l.sought[uid] != (intent.Actions.FindNamespace != "")
+	l.verified[uid], l.sought[uid] = intent.VerifyNamespace != "", intent.Actions.FindNamespace != ""
 	l.mu.Unlock()
 	held := l.tenant.get(uid).held
 	if i := intent.Instruction; i != nil && l.reaches() && (i.Sequence > held.Sequence || (i.Sequence == held.Sequence && held.AwaitRecord && !i.AwaitRecord)) {

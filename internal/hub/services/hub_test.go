@@ -197,7 +197,7 @@ func (h *hub) startTerm(ctx context.Context, t *testing.T, f *fuse) *sync.WaitGr
 	client, err := versioned.NewForConfig(config)
 	check(t, err)
 	books := ledger.New(ledger.NewBooks(fusedKV{h.Etcd, f}, "/ledger"), h.leadership)
-	cluster := &link{tenant: h.tenant, fuse: f, verified: map[types.UID]bool{}}
+	cluster := &link{tenant: h.tenant, fuse: f, verified: map[types.UID]bool{}, sought: map[types.UID]bool{}}
 	h.tenant.change(func() { h.tenant.link = cluster })
 
 	running := &sync.WaitGroup{}
@@ -244,7 +244,7 @@ func (h *hub) balanced(t *testing.T) error {
 			if held++; !accounting.Covers(charge, d.Spec.Reserved) || !accounting.Covers(d.Spec.Reserved, charge) {
 				return fmt.Errorf("%s holds %v and is charged %v", d.Spec.Service.Name, d.Spec.Reserved, charge)
 			}
-		} else if h.tenant.get(d.Spec.Service.UID).exists && d.Status.Resolution == nil {
+		} else if h.tenant.get(d.Spec.InstanceUID()).exists && d.Status.Resolution == nil && d.Status.Outcome != v1alpha1.OutcomeAdopted {
 			t.Fatalf("%s is %s, and its instance exists", d.Spec.Service.Name, d.Status.Outcome)
 		}
 	}

@@ -25,6 +25,7 @@ const (
 	LimitsHold          Rule = "no budget or plan limit is exceeded"
 	LedgerMatches       Rule = "the ledger equals the held dispositions"
 	InstancesAreHeld    Rule = "no instance is without a disposition"
+	AdoptionIsSingle    Rule = "an instance is adopted only on request, and managed and charged once"
 	DestructionIsSigned Rule = "nothing is destroyed without a signed grant"
 	ProjectsAreApart    Rule = "no view crosses a Project"
 	WatchesAreWhole     Rule = "a view's watch has no gap or repeat"
@@ -70,7 +71,11 @@ type History struct {
 	reservations map[types.UID]v1alpha1.ServiceDispositionSpec
 	dispositions map[types.UID]*v1alpha1.ServiceDisposition
 
-	// The tenant clusters, by the service's UID.
+	// moving is the predecessor whose charge an adoption must take away at the revision movingAt.
+	moving   types.UID
+	movingAt int64
+
+	// The tenant clusters, by the UID of the service that the instance was made for.
 	instances map[types.UID]*instance
 	granted   sets.Set[types.UID]
 

@@ -96,9 +96,35 @@ func (s *scene) outcome(service types.UID, outcome v1alpha1.Outcome, resolution 
 	return Event{watch.Modified, string(service), s.revision}
 }
 
-func (s *scene) grantDeletion(key ed25519.PrivateKey) {
+// handOver ends the first service as Adopted, by the second.
+func (s *scene) handOver() {
+	s.store(v1alpha1.GroupName+"/servicedispositions/hub/"+string(first), v1alpha1.ServiceDisposition{
+		Spec:   placement(first),
+		Status: v1alpha1.ServiceDispositionStatus{Outcome: v1alpha1.OutcomeAdopted, DispatchedAt: new(metav1.Now()), Successor: &v1alpha1.Successor{ServiceUID: second}},
+	})
+}
+
+// succeed writes the disposition of a service that has adopted the first one's instance.
+func (s *scene) succeed(service types.UID, outcome v1alpha1.Outcome) v1alpha1.ServiceDispositionSpec {
+	spec := placement(first)
+	spec.Service.UID, spec.Predecessor = service, &v1alpha1.Predecessor{ServiceUID: first, InstanceUID: first}
+	s.store(v1alpha1.GroupName+"/servicedispositions/hub/"+string(service), v1alpha1.ServiceDisposition{Spec: spec, Status: v1alpha1.ServiceDispositionStatus{Outcome: outcome}})
+	return spec
+}
+
+func (s *scene) adopt() {
+	s.Allow(Adoption, first)
+	s.handOver()
+	s.reserve(s.succeed(second, v1alpha1.OutcomeActive))
+	s.revision-- // The same transaction.
+	s.store(reservationKey(first), nil)
+}
+
+func (s *scene) grantDeletion(key ed25519.PrivateKey) { s.grantDeletionAfter(key, 0) }
+
+func (s *scene) grantDeletionAfter(key ed25519.PrivateKey, adoptedAt int64) {
 	payload, err := protocol.Sign(key, protocol.Audience{Plane: "dp", Generation: 1}, protocol.Instruction{
-		Action: protocol.ActionDelete, Sequence: 2, Instance: protocol.Instance{UID: first, Name: "db", Namespace: "db", Family: "postgresql"},
+		Action: protocol.ActionDelete, Sequence: 2, AdoptedAt: adoptedAt, Instance: protocol.Instance{UID: first, Name: "db", Namespace: "db", Family: "postgresql"},
 	})
 	if err != nil {
 		s.t.Fatal(err)
@@ -124,6 +150,20 @@ func TestAnOrderlyLifeBreaksNoRule(t *testing.T) {
 	s.NamespaceIs(cluster, first, Gone)
 	s.store(reservationKey(first), nil)
 	s.store(serviceKey, nil)
+	s.Audit(s.Mark())
+	if found := append(s.Violations(), s.Unfinished()...); len(found) > 0 {
+		t.Errorf("found %v", found)
+	}
+}
+
+func TestAnOrderlyAdoptionBreaksNoRule(t *testing.T) {
+	s := newScene(t)
+	s.adopt()
+	s.Allow(Destruction, second)
+	s.grantDeletionAfter(s.key, 1)
+	s.NamespaceIs(cluster, first, Gone)
+	s.succeed(second, v1alpha1.OutcomeDestroyed)
+	s.store(reservationKey(second), nil)
 	s.Audit(s.Mark())
 	if found := append(s.Violations(), s.Unfinished()...); len(found) > 0 {
 		t.Errorf("found %v", found)
@@ -164,6 +204,19 @@ func TestEachRuleCanBeBroken(t *testing.T) {
 			s.Allow(Destruction, first)
 			s.grantDeletion(ed25519.NewKeyFromSeed(slices.Repeat([]byte{1}, ed25519.SeedSize)))
 			s.NamespaceIs(cluster, first, Terminating)
+		}},
+		"an adoption unasked":          {AdoptionIsSingle, (*scene).handOver},
+		"an instance managed twice":    {AdoptionIsSingle, func(s *scene) { s.succeed(second, v1alpha1.OutcomeActive) }},
+		"an instance adopted twice":    {AdoptionIsSingle, func(s *scene) { s.Allow(Adoption, first); s.handOver(); s.succeed(third, v1alpha1.OutcomeActive) }},
+		"a fence lifted for nobody":    {AdoptionIsSingle, func(s *scene) { s.grantDeletionAfter(s.key, 1) }},
+		"a charge dropped on the way":  {AdoptionIsSingle, func(s *scene) { s.Allow(Adoption, first); s.handOver(); s.store(reservationKey(first), nil) }},
+		"adopted, Destroyed, running":  {InstancesAreHeld, func(s *scene) { s.adopt(); s.succeed(second, v1alpha1.OutcomeDestroyed) }},
+		"a predecessor's wish granted": {DestructionIsSigned, func(s *scene) { s.Allow(Destruction, first); s.adopt(); s.grantDeletionAfter(s.key, 1) }},
+		"a charge moved in two steps": {AdoptionIsSingle, func(s *scene) {
+			s.Allow(Adoption, first)
+			s.handOver()
+			s.reserve(s.succeed(second, v1alpha1.OutcomeActive))
+			s.store(reservationKey(first), nil)
 		}},
 		"another Project's item": {ProjectsAreApart, func(s *scene) { s.Listed(Dispositions, "other", s.revision, []string{string(first)}) }},
 		"another Project's event": {ProjectsAreApart, func(s *scene) {

@@ -40,12 +40,15 @@ func (h *History) Stored(revision int64, key string, value []byte) error {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.writes, h.lastWrite = h.writes+1, key
+	if h.moving != "" && revision > h.movingAt {
+		h.violate(AdoptionIsSingle, "%s stayed charged beside its successor", describe(h.reservations[h.moving]))
+	}
 	var err error
 	switch parts := strings.Split(key, "/"); {
 	case parts[0] == v1alpha1.GroupName:
 		err = h.storeObject(revision, parts[1], key, value)
 	case parts[0] == "ledger" && path.Base(path.Dir(key)) == "reservations":
-		err = h.storeReservation(types.UID(path.Base(key)), value)
+		err = h.storeReservation(revision, types.UID(path.Base(key)), value)
 	}
 	if err != nil {
 		return fmt.Errorf("key %s at revision %d: %w", key, revision, err)

@@ -10,10 +10,17 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-func (h *History) storeReservation(service types.UID, value []byte) error {
+func (h *History) storeReservation(revision int64, service types.UID, value []byte) error {
 	if value == nil {
-		if d := h.dispositions[service]; d == nil || holds(d) {
+		switch d := h.dispositions[service]; {
+		case d == nil || holds(d):
 			h.violate(LedgerMatches, "%s was released before an outcome said so", describe(h.reservations[service]))
+		case service == h.moving:
+			h.moving = ""
+		case adopted(d):
+			if successor := h.dispositions[d.Status.Successor.ServiceUID]; successor == nil || holds(successor) {
+				h.violate(AdoptionIsSingle, "%s was released, and not moved to its successor", describe(d.Spec))
+			}
 		}
 		delete(h.reservations, service)
 		return nil
@@ -25,6 +32,11 @@ func (h *History) storeReservation(service types.UID, value []byte) error {
 		return err
 	}
 	h.reservations[service] = record.Reservation
+	if predecessor := record.Reservation.Predecessor; predecessor != nil {
+		if _, charged := h.reservations[predecessor.ServiceUID]; charged {
+			h.moving, h.movingAt = predecessor.ServiceUID, revision
+		}
+	}
 	h.checkLimits(record.Reservation)
 	return nil
 }
@@ -33,7 +45,7 @@ func (h *History) checkLimits(r v1alpha1.ServiceDispositionSpec) {
 	var sameName, samePlan int
 	var cpu, storage int64
 	for _, other := range h.reservations {
-		if other.Project.UID != r.Project.UID {
+		if other.Project.UID != r.Project.UID || other.Service.UID == h.moving {
 			continue
 		}
 		if other.Service.Name == r.Service.Name {
@@ -73,13 +85,36 @@ func (h *History) storeDisposition(value []byte) error {
 	}
 	switch {
 	case holds(after):
-		if r, charged := h.reservations[service]; !charged || !covers(r.Reserved, after.Spec.Reserved) {
+		r, charged := h.reservations[service]
+		if predecessor := after.Spec.Predecessor; !charged && predecessor != nil {
+			r, charged = h.reservations[predecessor.ServiceUID]
+		}
+		if !charged || !covers(r.Reserved, after.Spec.Reserved) {
 			h.violate(LedgerMatches, "%s holds more than it is charged", describe(after.Spec))
+		}
+		if before == nil {
+			h.checkSuccession(after)
 		}
 	case before == nil || holds(before):
 		h.checkRelease(after)
 	}
 	return nil
+}
+
+// checkSuccession requires that a new disposition is the only one that holds its instance, and that any predecessor has named it.
+func (h *History) checkSuccession(d *v1alpha1.ServiceDisposition) {
+	if d.Spec.Predecessor != nil {
+		before := h.dispositions[d.Spec.Predecessor.ServiceUID]
+		if before == nil || !adopted(before) || before.Status.Successor.ServiceUID != d.Spec.Service.UID ||
+			before.Spec.Project != d.Spec.Project || before.Spec.Binding != d.Spec.Binding || instanceOf(before) != instanceOf(d) {
+			h.violate(AdoptionIsSingle, "%s took an instance that was not handed to it", describe(d.Spec))
+		}
+	}
+	for _, other := range h.dispositions {
+		if other != d && instanceOf(other) == instanceOf(d) && holds(other) {
+			h.violate(AdoptionIsSingle, "%s and %s hold the same instance", describe(d.Spec), describe(other.Spec))
+		}
+	}
 }
 
 // checkRelease requires that a released reservation has the evidence that its outcome claims.
@@ -88,6 +123,10 @@ func (h *History) checkRelease(d *v1alpha1.ServiceDisposition) {
 	case d.Status.Resolution != nil:
 		if !h.consents[Resolution].Has(d.Spec.Service.UID) {
 			h.violate(InstancesAreHeld, "%s has a resolution that no operator wrote", describe(d.Spec))
+		}
+	case adopted(d):
+		if !h.consents[Adoption].Has(d.Spec.Service.UID) {
+			h.violate(AdoptionIsSingle, "%s was adopted unasked", describe(d.Spec))
 		}
 	case d.Status.Outcome == v1alpha1.OutcomeSourceDestroyed:
 		if !h.consents[ClusterDeletion].Has(d.Spec.Cluster.UID) {
@@ -99,7 +138,16 @@ func (h *History) checkRelease(d *v1alpha1.ServiceDisposition) {
 }
 
 func holds(d *v1alpha1.ServiceDisposition) bool {
-	return d.Status.Resolution == nil && !claimsAbsence(d) && d.Status.Outcome != v1alpha1.OutcomeSourceDestroyed
+	return d.Status.Resolution == nil && !claimsAbsence(d) && !adopted(d) && d.Status.Outcome != v1alpha1.OutcomeSourceDestroyed
+}
+
+func adopted(d *v1alpha1.ServiceDisposition) bool { return d.Status.Outcome == v1alpha1.OutcomeAdopted }
+
+func instanceOf(d *v1alpha1.ServiceDisposition) types.UID {
+	if d.Spec.Predecessor != nil {
+		return d.Spec.Predecessor.InstanceUID
+	}
+	return d.Spec.Service.UID
 }
 
 func claimsAbsence(d *v1alpha1.ServiceDisposition) bool {

@@ -24,16 +24,32 @@ type instance struct {
 // Instructed takes an instruction that was stored in a tenant cluster, in order with NamespaceIs.
 func (h *History) Instructed(payload string) {
 	signed, err := protocol.Verify(payload, h.keys)
-	if err != nil || signed.Instruction.Action != protocol.ActionDelete {
+	if err != nil {
 		return
 	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	service := signed.Instruction.Instance.UID
-	h.granted.Insert(service)
-	if !h.consents[Destruction].Has(service) {
-		h.violate(DestructionIsSigned, "the hub granted the deletion of service %s, which its owner did not ask for", service)
+	instance, liftsFence := signed.Instruction.Instance.UID, signed.Instruction.AdoptedAt > 0
+	// The instruction comes from the service that the instance was made for, or else from one that has adopted it.
+	fromService := func(has func(types.UID) bool) bool {
+		for service, d := range h.dispositions {
+			if liftsFence && d.Spec.Predecessor != nil && instanceOf(d) == instance && has(service) {
+				return true
+			}
+		}
+		return !liftsFence && has(instance)
 	}
+	destroys := signed.Instruction.Action == protocol.ActionDelete
+	if destroys {
+		h.granted.Insert(instance)
+	}
+	h.atAudit(func() {
+		if !fromService(func(types.UID) bool { return true }) {
+			h.violate(AdoptionIsSingle, "the hub lifted the fence of instance %s, which no service has adopted", instance)
+		} else if destroys && !fromService(h.consents[Destruction].Has) {
+			h.violate(DestructionIsSigned, "the hub granted the deletion of instance %s, which its owner did not ask for", instance)
+		}
+	})
 }
 
 // NamespaceIs takes a change to the namespace of a service's instance.
@@ -62,7 +78,7 @@ func (h *History) requireDispatched(cluster, service types.UID) {
 }
 
 func (h *History) requireAbsent(d *v1alpha1.ServiceDisposition) {
-	i := h.instances[d.Spec.Service.UID]
+	i := h.instances[instanceOf(d)]
 	if i != nil && i.state != Gone && !h.consents[ClusterDeletion].Has(i.cluster) {
 		h.violate(InstancesAreHeld, "%s is %s, and its namespace exists", describe(d.Spec), d.Status.Outcome)
 	}

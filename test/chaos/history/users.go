@@ -15,10 +15,12 @@ type Consent int
 const (
 	// Destruction is the deletion of a service under a policy that destroys it.
 	Destruction Consent = iota
-	// NamespaceDeletion is the tenant's own deletion of a service's namespace.
+	// NamespaceDeletion is the tenant's own deletion of the namespace that was made for a service.
 	NamespaceDeletion
 	// Resolution is an operator's resolution of a service's disposition.
 	Resolution
+	// Adoption is the request for a service's instance, by a later service.
+	Adoption
 	// ClusterDeletion takes a KdcCluster's UID; the others take a service's.
 	ClusterDeletion
 )

@@ -64,9 +64,6 @@ func TestRestorableSaysWhatStandsInTheWay(t *testing.T) {
 			s.Disposition.Status.Outcome, s.Disposition.Status.Resolution = outcome, resolution
 		}
 	}
-	cluster := func(p observed.Presence) change {
-		return func(_ *v1alpha1.ServiceBackupStatus, s *Source) { s.Cluster = p }
-	}
 	claim := func(p observed.Presence) change {
 		return func(_ *v1alpha1.ServiceBackupStatus, s *Source) { s.Claim = p }
 	}
@@ -74,7 +71,9 @@ func TestRestorableSaysWhatStandsInTheWay(t *testing.T) {
 		v1alpha1.ReasonBackupAvailable: {
 			{outcome(v1alpha1.OutcomeDestroyed, nil)},
 			{outcome(v1alpha1.OutcomeRetained, &v1alpha1.Resolution{})},
-			{cluster(observed.Unreadable), claim(observed.Unreadable)},
+			{outcome(v1alpha1.OutcomeSourceDestroyed, nil)},
+			{func(_ *v1alpha1.ServiceBackupStatus, s *Source) { s.Disposition = nil }},
+			{claim(observed.Unreadable)},
 			{claim(observed.Absent), claim(observed.Present)}, // as a cache that lags may show
 		},
 		v1alpha1.ReasonBackupNotCompleted: {{func(b *v1alpha1.ServiceBackupStatus, _ *Source) { b.Backup.Phase = v1alpha1.BackupRunning }}},
@@ -82,19 +81,20 @@ func TestRestorableSaysWhatStandsInTheWay(t *testing.T) {
 		v1alpha1.ReasonBucketClaimMissing: {
 			{claim(observed.Absent), claim(observed.Unreadable)},
 			{func(_ *v1alpha1.ServiceBackupStatus, s *Source) { s.ClaimCreated = now.Add(time.Second) }},
+			{func(b *v1alpha1.ServiceBackupStatus, _ *Source) {
+				b.Recovery.BucketClaim = &v1alpha1.Incarnation{UID: "an earlier one"}
+			}},
 		},
 		v1alpha1.ReasonSourceUnresolved: {{outcome(v1alpha1.OutcomeRetained, nil)}, {outcome(v1alpha1.OutcomeRemoteOutcomeUnknown, nil)}},
-		v1alpha1.ReasonSourceClusterGone: {
-			{cluster(observed.Absent), cluster(observed.Unreadable)},
-			{func(_ *v1alpha1.ServiceBackupStatus, s *Source) { s.Plane = nil }},
-			{func(_ *v1alpha1.ServiceBackupStatus, s *Source) { s.Disposition = nil }},
-		},
+		v1alpha1.ReasonVerificationFailed: {{func(b *v1alpha1.ServiceBackupStatus, _ *Source) {
+			b.Verification = &v1alpha1.BackupVerification{Result: v1alpha1.VerificationFailed}
+		}}},
 	} {
 		for i, history := range histories {
 			placement := apitest.Placement("db")
 			record := New(completed("final-2", time.Hour), apitest.Deployment(t, "db"), placement, now)
 			record.CreationTimestamp.Time = now
-			source := Source{disposition.New(placement, v1alpha1.OutcomeActive, "", now), apitest.ActivePlane(), observed.Present, observed.Present, now}
+			source := Source{Disposition: disposition.New(placement, v1alpha1.OutcomeActive, "", now), Claim: observed.Present, ClaimUID: "claim", ClaimCreated: now}
 			for _, apply := range history {
 				apply(&record.Status, &source)
 				SetRestorable(record, source, now)

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
-	"github.com/servicehub/servicehub/internal/program/observed"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
@@ -224,10 +223,9 @@ func TestALimitIsNamedInTheOperationsOwnTerms(t *testing.T) {
 	}
 }
 
-func TestARestoreIsAcceptedOnlyWithItsCredential(t *testing.T) {
+func TestARestoreIsAcceptedOnlyWithTheBucketsKeys(t *testing.T) {
 	for want, then := range map[string]change{
-		accepted:                  func(s *scenario) { s.Restore.Credential = observed.Present },
-		"Failed PreflightFailed":  func(s *scenario) { s.Restore.Credential = observed.Absent },
+		accepted:                  func(s *scenario) { s.Restore.KeysRead = true },
 		"Preflight PendingCommit": func(s *scenario) { s.Now = s.Now.Add(preflightTimeout / 2) },
 		"Cancelled Cancelled":     cancel,
 	} {
@@ -238,8 +236,8 @@ func TestARestoreIsAcceptedOnlyWithItsCredential(t *testing.T) {
 	}
 	s := newScenario(t, restore)
 	s.expect(t, "at first", "Preflight PendingCommit")
-	s.Now = DueAt(s.o, s.Inputs)
-	s.expect(t, "with a cluster that never answers", "Failed PreflightFailed")
+	s.Now = s.Now.Add(preflightTimeout)
+	s.expect(t, "with keys that never come", "Failed PreflightFailed")
 }
 
 func TestARunningOperationEndsOnItsObservedEffect(t *testing.T) {
@@ -259,7 +257,7 @@ func TestARunningOperationEndsOnItsObservedEffect(t *testing.T) {
 		return func(s *scenario) {
 			engine.Type, s.Restore.Target = v1alpha1.ConditionEngineReady, apitest.Service("copy")
 			s.Restore.Target.Spec.RestoreFrom = &v1alpha1.RestoreSource{Operation: v1alpha1.Incarnation{UID: types.UID(operation)}}
-			s.Restore.Target.Status.Conditions = []metav1.Condition{engine}
+			s.Restore.Target.Status.Conditions = []metav1.Condition{engine, {Type: v1alpha1.ConditionConnectivityReady, Status: engine.Status}}
 		}
 	}
 	own, ready := protocol.ManualBackup("op-uid"), metav1.Condition{Status: metav1.ConditionTrue}
@@ -301,7 +299,7 @@ func TestARunningOperationEndsOnItsObservedEffect(t *testing.T) {
 		"a restore":                      {restore, changes{target("op-uid", ready)}, succeeded},
 	} {
 		s := newScenario(t, c.request, func(s *scenario) {
-			s.o.Status.Phase, s.Restore.Credential = v1alpha1.OperationPreflight, observed.Present
+			s.o.Status.Phase, s.Restore.KeysRead = v1alpha1.OperationPreflight, true
 		})
 		s.expect(t, name, accepted)
 		*s.Deployment = Apply(*s.Deployment, s.o, s.Now)
