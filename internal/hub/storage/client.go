@@ -33,7 +33,7 @@ func Connect(ctx context.Context, t storagebackend.TransportConfig) (*clientv3.C
 	}
 	if t.CertFile != "" || t.KeyFile != "" || t.TrustedCAFile != "" {
 		var err error
-		config.TLS, err = transport.TLSInfo{CertFile: t.CertFile, KeyFile: t.KeyFile, TrustedCAFile: t.TrustedCAFile}.ClientConfig()
+		config.TLS, err = tlsInfo(t).ClientConfig()
 		if err != nil {
 			return nil, fmt.Errorf("cannot load --etcd-cafile, --etcd-certfile and --etcd-keyfile: %w", err)
 		}
@@ -58,6 +58,10 @@ func Connect(ctx context.Context, t storagebackend.TransportConfig) (*clientv3.C
 		return nil, unreachable(err)
 	}
 	return client, nil
+}
+
+func tlsInfo(t storagebackend.TransportConfig) transport.TLSInfo {
+	return transport.TLSInfo{CertFile: t.CertFile, KeyFile: t.KeyFile, TrustedCAFile: t.TrustedCAFile}
 }
 
 // awaitListener waits until an endpoint accepts connections, because gRPC would log a warning for each

@@ -30,15 +30,28 @@ type Schedule struct {
 
 // Run takes each snapshot that is due, until ctx ends.
 func (s Schedule) Run(ctx context.Context, source clientv3.Maintenance) {
-	wait.JitterUntilWithContext(ctx, func(ctx context.Context) {
-		if err := s.takeIfDue(ctx, source, time.Now()); err != nil && ctx.Err() == nil {
-			klog.ErrorS(err, "Cannot take a snapshot", "dir", s.Dir)
-		}
-	}, min(s.Interval/10, slowestCheck), 1, true)
+	s.repeat(ctx, func(ctx context.Context) { s.check(ctx, source) })
 }
 
-// Newest returns when the newest snapshot was taken, or the zero time if there is none.
-func (s Schedule) Newest(now time.Time) (time.Time, error) {
+// Report returns the state of the folder.
+func (s Schedule) Report(now time.Time) Report {
+	// An unreadable folder is reported as having no snapshot, and check logs the cause.
+	newest, _ := s.newest(now)
+	return Report{Interval: s.Interval, Newest: newest}
+}
+
+func (s Schedule) repeat(ctx context.Context, f func(context.Context)) {
+	wait.JitterUntilWithContext(ctx, f, min(s.Interval/10, slowestCheck), 1, true)
+}
+
+func (s Schedule) check(ctx context.Context, source clientv3.Maintenance) {
+	if err := s.takeIfDue(ctx, source, time.Now()); err != nil && ctx.Err() == nil {
+		klog.ErrorS(err, "Cannot take a snapshot", "dir", s.Dir)
+	}
+}
+
+// newest returns when the newest snapshot was taken, or the zero time if there is none.
+func (s Schedule) newest(now time.Time) (time.Time, error) {
 	taken, err := s.list(now)
 	if len(taken) == 0 {
 		return time.Time{}, err
@@ -50,7 +63,7 @@ func (s Schedule) takeIfDue(ctx context.Context, source clientv3.Maintenance, no
 	if err := os.MkdirAll(s.Dir, 0o700); err != nil {
 		return err
 	}
-	if newest, err := s.Newest(now); err != nil || now.Sub(newest) < s.Interval {
+	if newest, err := s.newest(now); err != nil || now.Sub(newest) < s.Interval {
 		return err
 	}
 	// Clean up first, because partial snapshots left by a crash may be what fills the disk.

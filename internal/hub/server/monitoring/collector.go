@@ -20,7 +20,7 @@ type Collector struct {
 	Etcd  *clientv3.Client
 	// Prefix starts every etcd key of the hub.
 	Prefix string
-	// Snapshots has no Dir when none are scheduled.
+	// Snapshots has no Dir when the hub itself takes none.
 	Snapshots storage.Schedule
 	// Leading reports whether this replica runs the controllers.
 	Leading func() bool

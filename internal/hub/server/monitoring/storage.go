@@ -13,8 +13,8 @@ import (
 const statusTimeout = 3 * time.Second
 
 var (
-	snapshotAge      = describe("snapshot_age_seconds", "Age of the newest snapshot in --snapshot-dir; +Inf if none can be read there.")
-	snapshotInterval = describe("snapshot_interval_seconds", "The value of --snapshot-interval; 0 without --snapshot-dir.")
+	snapshotAge      = describe("snapshot_age_seconds", "Age of the newest scheduled snapshot; +Inf if none can be read.")
+	snapshotInterval = describe("snapshot_interval_seconds", "Time between scheduled snapshots; 0 if neither the hub nor a snapshotter takes any.")
 
 	etcdUnreachable = describe("etcd_unreachable_members", "Members of the hub's etcd that did not answer this scrape.")
 	etcdSize        = describe("etcd_size_bytes", "Size of the largest member's database, which counts against the quota.")
@@ -24,16 +24,28 @@ var (
 )
 
 func (c Collector) collectSnapshots(out sink, now time.Time) {
-	if c.Snapshots.Dir == "" {
-		out.gauge(snapshotInterval, 0)
+	report, err := c.snapshotReport(now)
+	if err != nil {
 		return
 	}
-	age := math.Inf(1)
-	if newest, err := c.Snapshots.Newest(now); err == nil && !newest.IsZero() {
-		age = max(now.Sub(newest).Seconds(), 0)
+	out.gauge(snapshotInterval, report.Interval.Seconds())
+	switch {
+	case report.Interval == 0:
+	case report.Newest.IsZero():
+		out.gauge(snapshotAge, math.Inf(1))
+	default:
+		out.gauge(snapshotAge, max(now.Sub(report.Newest).Seconds(), 0))
 	}
-	out.gauge(snapshotAge, age)
-	out.gauge(snapshotInterval, c.Snapshots.Interval.Seconds())
+}
+
+// snapshotReport is the hub's own if it takes snapshots, and otherwise the snapshotter's.
+func (c Collector) snapshotReport(now time.Time) (storage.Report, error) {
+	if c.Snapshots.Dir != "" {
+		return c.Snapshots.Report(now), nil
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), statusTimeout)
+	defer cancel()
+	return storage.ReadReport(ctx, c.Etcd)
 }
 
 func (c Collector) collectEtcd(out sink) {
