@@ -17,7 +17,8 @@ func NewCommand(ctx context.Context) *cobra.Command {
 		Use:   "apiserver",
 		Short: "The servicehub API server",
 		Long: "Serves services.kube-dc.com behind a management cluster's aggregator, registers tenant clusters and places services on them.\n\n" +
-			"The commands snapshot, restore, defragment and remove-record work on its etcd; each has its own --help.",
+			"The commands snapshot, restore, defragment and remove-record work on its etcd.\n" +
+			"The chart runs issue-certificates, copy-program, run-etcd and snapshotter. Each command has its own --help.",
 		Version: version.Version,
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
@@ -42,6 +43,15 @@ func NewCommand(ctx context.Context) *cobra.Command {
 	const columns = 100
 	cliflag.SetUsageAndHelpFunc(command, sets, columns)
 	command.CompletionOptions.DisableDefaultCmd = true
-	command.AddCommand(maintenanceCommands(ctx)...)
+	for _, subcommand := range []*cobra.Command{
+		snapshotCommand(ctx), restoreCommand(ctx), defragmentCommand(ctx), removeRecordCommand(ctx),
+		issueCertificatesCommand(ctx), copyProgramCommand(), runEtcdCommand(ctx), snapshotterCommand(ctx),
+	} {
+		// Without this, each subcommand would inherit the help that lists the server's flags.
+		plain := &cobra.Command{}
+		subcommand.SetUsageFunc(plain.UsageFunc())
+		subcommand.SetHelpFunc(plain.HelpFunc())
+		command.AddCommand(subcommand)
+	}
 	return command
 }

@@ -2,29 +2,20 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	clientv3 "go.etcd.io/etcd/client/v3"
 	"k8s.io/apiserver/pkg/storage/storagebackend"
 
 	"github.com/servicehub/servicehub/internal/hub/storage"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
-
-// maintenanceCommands work on the hub's etcd, and need no management cluster.
-func maintenanceCommands(ctx context.Context) []*cobra.Command {
-	commands := []*cobra.Command{snapshotCommand(ctx), restoreCommand(), defragmentCommand(ctx), removeRecordCommand(ctx)}
-	for _, command := range commands {
-		// Without this, each subcommand would inherit the help that lists the server's flags.
-		plain := &cobra.Command{}
-		command.SetUsageFunc(plain.UsageFunc())
-		command.SetHelpFunc(plain.HelpFunc())
-	}
-	return commands
-}
 
 func snapshotCommand(ctx context.Context) *cobra.Command {
 	command := &cobra.Command{Use: "snapshot FILE", Short: "Save a snapshot of the hub's running etcd", Args: cobra.ExactArgs(1)}
@@ -52,9 +43,7 @@ func withRunningEtcd(ctx context.Context, command *cobra.Command, run func(*clie
 	flags := command.Flags()
 	flags.StringVar(&dataDir, "data-dir", defaultDataDir, "The --data-dir of a running hub with an embedded etcd.")
 	flags.StringSliceVar(&transport.ServerList, "etcd-servers", nil, "Every member of an external etcd.")
-	flags.StringVar(&transport.TrustedCAFile, "etcd-cafile", "", "Authority of the members' certificates.")
-	flags.StringVar(&transport.CertFile, "etcd-certfile", "", "Client certificate.")
-	flags.StringVar(&transport.KeyFile, "etcd-keyfile", "", "Key of the client certificate.")
+	addEtcdTLSFlags(flags, &transport)
 	command.MarkFlagsMutuallyExclusive("data-dir", "etcd-servers")
 
 	command.RunE = func(_ *cobra.Command, args []string) error {
@@ -75,22 +64,31 @@ func withRunningEtcd(ctx context.Context, command *cobra.Command, run func(*clie
 	return command
 }
 
+func addEtcdTLSFlags(flags *pflag.FlagSet, transport *storagebackend.TransportConfig) {
+	flags.StringVar(&transport.TrustedCAFile, "etcd-cafile", "", "Authority of the members' certificates.")
+	flags.StringVar(&transport.CertFile, "etcd-certfile", "", "Client certificate.")
+	flags.StringVar(&transport.KeyFile, "etcd-keyfile", "", "Key of the client certificate.")
+}
+
 type restoreOptions struct {
 	dataDir  string
 	member   storage.Member
 	revision int64
+	// tls is for fetching the snapshot from a snapshotter.
+	tls storagebackend.TransportConfig
 }
 
-func restoreCommand() *cobra.Command {
+func restoreCommand(ctx context.Context) *cobra.Command {
 	var o restoreOptions
 	command := &cobra.Command{
-		Use:   "restore FILE",
+		Use:   "restore FILE|URL",
 		Short: "Restore the embedded etcd, or one member of an external etcd, from a snapshot",
 		Long: "Restores the embedded etcd, or one member of an external etcd, from a snapshot. Stop the hub and every member first.\n" +
-			"The data that was there is moved aside. The next hub to lead completes the restore.",
+			"The data that was there is moved aside. The next hub to lead completes the restore.\n" +
+			"An https URL names a file of a snapshotter, and needs the --etcd-*file flags.",
 		Args: cobra.ExactArgs(1),
 		RunE: func(command *cobra.Command, args []string) error {
-			aside, err := o.restore(args[0])
+			aside, err := o.restore(ctx, args[0])
 			if aside != "" {
 				fmt.Fprintln(command.OutOrStdout(), "The earlier data is in", aside)
 			}
@@ -109,12 +107,28 @@ func restoreCommand() *cobra.Command {
 	flags.StringVar(&o.member.InitialCluster, "initial-cluster", "", "That member's flag of this name.")
 	flags.Int64Var(&o.revision, "revision", 0,
 		"Revision to continue from: the time in nanoseconds, which is the default. Several members must all be given the same.")
+	addEtcdTLSFlags(flags, &o.tls)
 	command.MarkFlagsMutuallyExclusive("data-dir", "member-dir")
 	command.MarkFlagsRequiredTogether("member-dir", "name", "initial-advertise-peer-urls", "initial-cluster")
 	return command
 }
 
-func (o *restoreOptions) restore(file string) (aside string, err error) {
+func (o *restoreOptions) restore(ctx context.Context, source string) (aside string, err error) {
+	if !strings.HasPrefix(source, "https://") {
+		return o.restoreFile(source)
+	}
+	file, err := os.CreateTemp("", "snapshot")
+	if err != nil {
+		return "", err
+	}
+	defer os.Remove(file.Name())
+	if err := errors.Join(storage.FetchSnapshot(ctx, source, o.tls, file), file.Close()); err != nil {
+		return "", fmt.Errorf("cannot fetch %s: %w", source, err)
+	}
+	return o.restoreFile(file.Name())
+}
+
+func (o *restoreOptions) restoreFile(file string) (aside string, err error) {
 	if o.revision == 0 {
 		if strings.Contains(o.member.InitialCluster, ",") {
 			return "", fmt.Errorf("every member must continue from one revision; give each of them --revision=%d", storage.RevisionAt(time.Now()))

@@ -22,7 +22,8 @@ import (
 )
 
 const (
-	defaultDataDir = "servicehub-data"
+	defaultDataDir      = "servicehub-data"
+	defaultHubNamespace = "kube-dc-services"
 	// minQuota leaves room for the catalog and one large write.
 	minQuota = 4 << 20
 )
@@ -35,6 +36,7 @@ type options struct {
 	dataDir            string
 	quotaBytes         int64
 	snapshots          storage.Schedule
+	apiServiceCAFile   string
 	hubNamespace       string
 	operatorGroups     []string
 	registrar          bool
@@ -68,13 +70,10 @@ func (o *options) flags() cliflag.NamedFlagSets {
 		"Folder of the embedded etcd, which runs when --etcd-servers is not set and serves one replica only.")
 	hub.Int64Var(&o.quotaBytes, "embedded-etcd-quota-bytes", storage.DefaultQuota,
 		"Size at which the embedded etcd refuses writes.")
-	hub.StringVar(&o.snapshots.Dir, "snapshot-dir", "",
-		"Folder for scheduled snapshots of etcd, which replicas may share. Without it none are taken.")
-	hub.DurationVar(&o.snapshots.Interval, "snapshot-interval", time.Hour,
-		"Time between snapshots.")
-	hub.IntVar(&o.snapshots.Keep, "snapshot-keep", 24,
-		"Number of snapshots to keep in --snapshot-dir.")
-	hub.StringVar(&o.hubNamespace, "hub-namespace", "kube-dc-services",
+	addScheduleFlags(hub, &o.snapshots)
+	hub.StringVar(&o.apiServiceCAFile, "apiservice-ca-file", "",
+		"Authority of --tls-cert-file. If set, the hub keeps it in the caBundle of its APIService.")
+	hub.StringVar(&o.hubNamespace, "hub-namespace", defaultHubNamespace,
 		"Namespace of the dispositions, the deployments and the signing key.")
 	hub.StringSliceVar(&o.operatorGroups, "operator-groups", []string{user.SystemPrivilegedGroup},
 		"Groups that may resolve dispositions, declare a plane lost, adopt catalog changes and remove the hub's finalizers.")
@@ -142,10 +141,7 @@ func (o *options) validateStorage() error {
 	if o.quotaBytes < minQuota {
 		return fmt.Errorf("--embedded-etcd-quota-bytes is %d; it must be at least %d", o.quotaBytes, minQuota)
 	}
-	if o.snapshots.Keep < 1 {
-		return fmt.Errorf("--snapshot-keep is %d; it must be at least 1", o.snapshots.Keep)
-	}
-	return atLeast("--snapshot-interval", o.snapshots.Interval, time.Second)
+	return validateSchedule(o.snapshots)
 }
 
 func atLeast(flag string, value, least time.Duration) error {
@@ -167,6 +163,7 @@ func (o *options) validateFiles() error {
 		readable("--authorization-kubeconfig", o.generic.Authorization.RemoteKubeConfigFile),
 		readable("--tls-cert-file", certificate.CertFile),
 		readable("--tls-private-key-file", certificate.KeyFile),
+		readable("--apiservice-ca-file", o.apiServiceCAFile),
 		readable("--etcd-cafile", etcd.TrustedCAFile),
 		readable("--etcd-certfile", etcd.CertFile),
 		readable("--etcd-keyfile", etcd.KeyFile),

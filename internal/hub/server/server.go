@@ -9,8 +9,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apiserver/pkg/admission"
 	genericapiserver "k8s.io/apiserver/pkg/server"
+	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/servicehub/servicehub/internal/hub/certificates"
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/controller/fairshare"
 	"github.com/servicehub/servicehub/internal/hub/registrar"
@@ -67,6 +69,14 @@ func run(ctx context.Context, o *options) (err error) {
 		if err := controllers.election.Reset(ctx); err != nil {
 			return err
 		}
+	}
+
+	if o.apiServiceCAFile != "" {
+		management, err := dynamic.NewForConfig(config.ClientConfig)
+		if err != nil {
+			return err
+		}
+		go certificates.KeepCABundle(ctx, management, o.apiServiceCAFile)
 	}
 
 	go func() {
