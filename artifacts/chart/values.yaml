@@ -32,8 +32,8 @@ admissionPolicy:
 projects: []
 
 certificates:
-  # true: cert-manager issues and renews the certificates. false: the chart makes them once
-  # and keeps them, which needs a Helm that can read the cluster.
+  # true: cert-manager issues and renews the certificates. false: a Job makes
+  # those that are missing, before each install and upgrade.
   certManager: false
 
 hub:
@@ -72,14 +72,23 @@ etcd:
     tlsSecret: ""
 
 snapshots:
-  # A PersistentVolumeClaim that every hub pod can write, which on several
-  # nodes means ReadWriteMany. Without one, no snapshots are taken.
-  claimName: ""
+  # Whether a pod, the snapshotter, takes snapshots of etcd.
+  enabled: true
   interval: 1h
   keep: 24
+  # The claim that the chart creates. It must hold one snapshot more than "keep".
+  storage:
+    size: 20Gi
+    # Empty means etcd.storage.className.
+    className: ""
+  # A PersistentVolumeClaim of your own, in place of that one. ReadWriteOnce is enough.
+  claimName: ""
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+    limits: {memory: 512Mi}
 
 restore:
-  # A file on snapshots.claimName. An upgrade with this set stops the hub and replaces
+  # A file on the snapshots' volume. An upgrade with this set stops the hub and replaces
   # the data of every etcd member. Pass it with --set, for one upgrade only.
   snapshot: ""
 

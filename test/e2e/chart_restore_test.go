@@ -5,16 +5,10 @@ package e2e
 import (
 	"strings"
 	"testing"
+	"time"
 )
 
 const restoreInputs = `apiVersion: v1
-kind: PersistentVolumeClaim
-metadata: {name: snapshots}
-spec:
-  accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: 1Gi}}
----
-apiVersion: v1
 kind: Secret
 metadata: {name: encryption}
 stringData:
@@ -32,8 +26,13 @@ stringData:
 func (*chartScenario) restoreChart(t *testing.T) {
 	const namespace, class = "restored", "connectivityclass/tenant-native"
 	there := operator.in(namespace)
-	upgrade := release.in(namespace).with("--set=projects=null,snapshots.claimName=snapshots,encryption.secretName=encryption",
+	upgrade := release.in(namespace).with("--set=projects=null,encryption.secretName=encryption",
+		"--set=snapshots.interval=10s,snapshots.keep=100,snapshots.storage.className=kubevirt",
 		`--set-json=audit.rules=[{"level":"Metadata","verbs":["delete"]}]`)
+	// That class puts the snapshotter on a worker, where no etcd member can mount its volume.
+	for _, name := range workers {
+		worker.run(t, "exec", strings.TrimPrefix(name, "w"), "ctr", "--namespace=k8s.io", "images", "import", prepared(t, "images/apiserver.tar"))
+	}
 	operator.run(t, "create", "namespace", namespace)
 	operator.run(t, "label", "namespace", namespace, "pod-security.kubernetes.io/enforce=restricted")
 	there.apply(t, restoreInputs)
@@ -42,7 +41,8 @@ func (*chartScenario) restoreChart(t *testing.T) {
 	operator.run(t, "create", "--filename=../../artifacts/catalog/connectivityclass.yaml")
 	uid := operator.get(t, class, "{.metadata.uid}")
 
-	snapshot := []string{"exec", "deployment/servicehub", "--", "/apiserver", "snapshot", "/snapshots/manual.db"}
+	scheduled := awaitSnapshot(t, namespace, time.Now())
+	snapshot := []string{"exec", snapshotter, "--", "/apiserver", "snapshot", "/snapshots/manual.db"}
 	for _, flag := range strings.Fields(there.get(t, "deployment/servicehub", "{.spec.template.spec.containers[0].args[*]}")) {
 		if strings.HasPrefix(flag, "--etcd-") {
 			snapshot = append(snapshot, flag)
@@ -51,14 +51,13 @@ func (*chartScenario) restoreChart(t *testing.T) {
 	there.run(t, snapshot...)
 	operator.run(t, "delete", class)
 	logs := there.run(t, "logs", "--selector=app.kubernetes.io/component=hub", "--tail=-1")
-	for _, want := range []string{"Took a snapshot", `"verb":"delete"`} {
-		if !strings.Contains(logs, want) {
-			t.Errorf("the hubs' logs lack %s", want)
-		}
-	}
+	expectText(t, "the hubs' logs", logs, `"verb":"delete"`)
 
-	upgrade.run(t, "--set=restore.snapshot=manual.db")
-	there.await(t, "pods", `{.items[?(@.status.phase=="Running")].metadata.name}`, "")
+	deleteMembers(t, there, "servicehub-etcd-0", "servicehub-etcd-1")
+	awaitLog(t, there, "pod/servicehub-etcd-0", "restore a snapshot")
+
+	upgrade.run(t, "--set=restore.snapshot="+scheduled)
+	there.await(t, "pods", `{.items[?(@.status.phase=="Running")].metadata.labels.app\.kubernetes\.io/component}`, "snapshotter")
 	upgrade.run(t, "--set=restore.snapshot=")
 	awaitAPI(t)
 	operator.await(t, class, "{.metadata.uid}", uid)

@@ -49,6 +49,10 @@ func installChart(t *testing.T) {
 		operator.get(t, apiService, "{.spec.insecureSkipTLSVerify}{.spec.caBundle}"), hub.get(t, "secret/servicehub-ca", `{.data.tls\.crt}`))
 }
 
+func certificates(t *testing.T) string {
+	return hub.get(t, "secrets", `{range .items[?(@.type=="kubernetes.io/tls")]}{.metadata.name}={.data.tls\.crt} {end}`)
+}
+
 // chartScenario is what an operator does to the hub while a service runs.
 type chartScenario struct {
 	orders *database
@@ -61,22 +65,23 @@ func (s *chartScenario) steps() []step {
 		{"an upgrade under an open watch fails no write and hides none", s.upgradeChart},
 		{"the chart refuses another number of etcd members", s.keepMemberCount},
 		{"deleted certificates are renewed and a restarted member rejoins", s.renewCertificates},
+		{"snapshots are taken by default, and the hub exports their age", s.expectSnapshots},
+		{"a member whose claim is deleted is replaced", s.loseClaim},
+		{"a member whose data is gone when its container restarts is replaced", s.loseData},
 		{"a namespace deletion that waited for the hub ends unaided", s.surviveOutage},
-		{"uninstalling keeps the volumes, the signing key and the databases", s.uninstallChart},
+		{"two renders without a cluster are equal, and applying them changes no certificate", s.applyRenders},
+		{"uninstalling keeps the volumes, the keys and the databases", s.uninstallChart},
 		{"installing again finds the services", s.reinstallChart},
 		{"a full removal leaves no API and no namespace", s.purge},
-		{"the chart runs in another namespace on an external etcd of one member", s.installElsewhere},
-		{"the chart restores three members from a snapshot, with encryption and auditing on", s.restoreChart},
+		{"the chart runs in another namespace on an external etcd of one member, with a claim for its snapshots", s.installElsewhere},
+		{"the chart restores three members from a snapshot on another node, with encryption and auditing on", s.restoreChart},
 	}
 }
 
 func (s *chartScenario) upgradeChart(t *testing.T) {
 	s.orders = newDatabase(t, "orders", devPlan)
 	s.orders.query(t, "INSERT INTO orders VALUES (1)")
-	certificates := func() string {
-		return hub.get(t, "secrets", `{.items[?(@.type=="kubernetes.io/tls")].data.tls\.crt}`)
-	}
-	certificatesBefore := certificates()
+	certificatesBefore := certificates(t)
 	podsBefore := strings.Fields(hub.run(t, "get", "pods", "--selector=app.kubernetes.io/component=hub", "--output=name"))
 	availableSince := operator.get(t, apiService, condition("Available", "lastTransitionTime"))
 
@@ -102,7 +107,7 @@ func (s *chartScenario) upgradeChart(t *testing.T) {
 	t.Logf("%d writes were made and watched while both replicas were replaced", writes)
 
 	expect(t, "the APIService is Available since", operator.get(t, apiService, condition("Available", "lastTransitionTime")), availableSince)
-	if certificates() != certificatesBefore {
+	if certificates(t) != certificatesBefore {
 		t.Error("the upgrade changed a certificate")
 	}
 	admin.await(t, s.orders.service(), condition("Ready", "status"), "True")
@@ -172,6 +177,31 @@ func (s *chartScenario) surviveOutage(t *testing.T) {
 	awaitAPI(t)
 }
 
+// applyRenders does what Argo CD does, which runs the chart's hooks at each sync.
+func (s *chartScenario) applyRenders(t *testing.T) {
+	const issuer = "--selector=app.kubernetes.io/component=issuer"
+	before, availableSince := certificates(t), operator.get(t, apiService, condition("Available", "lastTransitionTime"))
+	render := helm.with("template").with(chart...)
+	first, second := render.run(t), render.run(t)
+	if first != second {
+		t.Error("the renders differ")
+	}
+	for _, manifests := range []string{first, second} {
+		operator.reading(manifests).run(t, "apply", "--server-side", "--force-conflicts", "--filename=-")
+		hub.run(t, "wait", "--for=condition=Complete", "jobs", issuer, "--timeout", patience.String())
+		hub.run(t, "delete", "jobs", issuer)
+	}
+	if certificates(t) != before {
+		t.Error("a certificate changed")
+	}
+	expect(t, "the APIService is Available since", operator.get(t, apiService, condition("Available", "lastTransitionTime")), availableSince)
+
+	authority := operator.get(t, apiService, "{.spec.caBundle}")
+	operator.patch(t, apiService, `{"spec": {"caBundle": null}}`)
+	operator.await(t, apiService, "{.spec.caBundle}", authority)
+	admin.await(t, s.orders.service(), "{.metadata.uid}", s.orders.uid)
+}
+
 func uninstall(t *testing.T) {
 	helm.run(t, "uninstall", "servicehub", "--wait", "--timeout", patience.String())
 	if operator.exists(t, apiService) {
@@ -185,7 +215,8 @@ func (s *chartScenario) uninstallChart(t *testing.T) {
 	s.signingKey = hub.get(t, "secret/"+signing.SecretName, "{.metadata.uid}")
 	uninstall(t)
 	expect(t, "what is kept", hub.get(t, "persistentvolumeclaims,secrets", "{.items[*].metadata.name}"),
-		"data-servicehub-etcd-0 data-servicehub-etcd-1 data-servicehub-etcd-2 "+signing.SecretName)
+		"data-servicehub-etcd-0 data-servicehub-etcd-1 data-servicehub-etcd-2 servicehub-snapshotter "+
+			"servicehub-ca servicehub-etcd-ca servicehub-etcd-client servicehub-etcd-member "+signing.SecretName+" servicehub-snapshotter servicehub-tls")
 	s.orders.expectRows(t, "1")
 }
 
@@ -216,12 +247,15 @@ func (*chartScenario) installElsewhere(t *testing.T) {
 	there := operator.in(namespace)
 	operator.run(t, "create", "namespace", namespace)
 	there.apply(t, helm.in(namespace).with("template").with(chart...).run(t,
-		"--set=etcd.members=1", "--show-only=templates/etcd.yaml", "--show-only=templates/certificates.yaml"))
-	there.run(t, "delete", "secret", "servicehub-ca", "servicehub-tls")
-	release.in(namespace).run(t, "--set=etcd.external.tlsSecret=servicehub-etcd-client",
+		"--set=etcd.members=1", "--show-only=templates/etcd.yaml", "--show-only=templates/issuer.yaml"))
+	there.await(t, "statefulset/servicehub-etcd", "{.status.readyReplicas}", "1")
+	there.apply(t, "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: own}, spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}")
+	release.in(namespace).run(t, "--set=snapshots.claimName=own", "--set=etcd.external.tlsSecret=servicehub-etcd-client",
 		"--set=etcd.external.servers={https://servicehub-etcd-0.servicehub-etcd."+namespace+".svc:2379}")
 	awaitAPI(t)
 	operator.run(t, "create", "--filename=../../artifacts/catalog/connectivityclass.yaml")
 	there.awaitAny(t, "secret/"+signing.SecretName, "{.metadata.uid}")
+	awaitSnapshot(t, namespace, time.Time{})
+	expect(t, "the claims", there.get(t, "persistentvolumeclaims", "{.items[*].metadata.name}"), "data-servicehub-etcd-0 own")
 	helm.in(namespace).run(t, "uninstall", "servicehub", "--wait")
 }

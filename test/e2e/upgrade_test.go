@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -54,8 +55,12 @@ func tenantObjects(t *testing.T) string {
 
 func (s *upgradeScenario) upgrade(t *testing.T) {
 	writer := s.pair.startWriter(t, 0)
+	before, availableSince := certificates(t), operator.get(t, apiService, condition("Available", "lastTransitionTime"))
 	release.run(t)
 	awaitAPI(t)
+	expectText(t, "the certificates", certificates(t), strings.Fields(before)...)
+	expect(t, "the APIService is Available since", operator.get(t, apiService, condition("Available", "lastTransitionTime")), availableSince)
+	awaitSnapshot(t, hubNamespace, time.Time{})
 	publishCatalog(t)
 	deleteProfile(t, releasedProfile)
 	awaitDelivered(t, "service-runner")

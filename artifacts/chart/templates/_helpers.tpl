@@ -77,3 +77,17 @@ servicehub-etcd-{{ last . }}.servicehub-etcd.{{ (first .).Release.Namespace }}.s
 {{- end }}
 {{- join "," $servers }}
 {{- end }}
+
+{{/* For a container that mounts a client's Secret at /etc/servicehub/etcd. */}}
+{{- define "servicehub.etcdTLSFlags" -}}
+- --etcd-cafile=/etc/servicehub/etcd/ca.crt
+- --etcd-certfile=/etc/servicehub/etcd/tls.crt
+- --etcd-keyfile=/etc/servicehub/etcd/tls.key
+{{- end }}
+
+{{/* Annotations that keep Helm and Argo CD from deleting an object that the chart does not render, or no longer does. */}}
+{{- define "servicehub.keep" -}}
+helm.sh/resource-policy: keep
+argocd.argoproj.io/sync-options: Prune=false,Delete=false
+argocd.argoproj.io/compare-options: IgnoreExtraneous
+{{- end }}

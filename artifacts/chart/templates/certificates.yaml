@@ -47,15 +47,4 @@ spec:
   issuerRef: {name: {{ $ca }}}
 {{- end }}
 {{- end }}
-{{- else }}
-{{- range $name, $data := include "servicehub.secrets" . | fromJson }}
----
-apiVersion: v1
-kind: Secret
-metadata:
-  name: {{ $name }}
-  namespace: {{ $.Release.Namespace }}
-type: kubernetes.io/tls
-data: {{- toYaml $data | nindent 2 }}
-{{- end }}
 {{- end }}

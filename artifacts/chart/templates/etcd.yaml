@@ -56,11 +56,24 @@ spec:
       enableServiceLinks: false
       securityContext: {{- include "servicehub.podSecurity" . | nindent 8 }}
       {{- include "servicehub.podPlacement" (list . "etcd") | nindent 6 }}
+      initContainers:
+      - name: copy-program
+        image: {{ include "servicehub.image" (list . "apiserver") }}
+        imagePullPolicy: {{ .Values.image.pullPolicy }}
+        args: [copy-program, /servicehub/apiserver]
+        resources: {{ toJson $etcd.resources }}
+        securityContext: {{- include "servicehub.containerSecurity" . | nindent 10 }}
+        terminationMessagePolicy: FallbackToLogsOnError
+        volumeMounts:
+        - {name: program, mountPath: /servicehub}
       containers:
       - name: etcd
         image: {{ quote $etcd.image }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
-        command:
+        # run-etcd replaces a member that has lost its data. It is not an init
+        # container, because that would not run again when only etcd restarts.
+        command: [/servicehub/apiserver, run-etcd, --]
+        args:
         - etcd
         - --name=$(POD_NAME)
         - --data-dir=/var/lib/etcd/data
@@ -108,7 +121,10 @@ spec:
         volumeMounts:
         - {name: data, mountPath: /var/lib/etcd}
         - {name: tls, mountPath: /etc/etcd, readOnly: true}
+        - {name: program, mountPath: /servicehub, readOnly: true}
       volumes:
+      - name: program
+        emptyDir: {}
       - name: tls
         secret: {secretName: servicehub-etcd-member}
   volumeClaimTemplates:

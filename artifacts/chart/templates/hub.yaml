@@ -73,17 +73,13 @@ spec:
         - --secure-port=8443
         - --tls-cert-file=/etc/servicehub/tls/tls.crt
         - --tls-private-key-file=/etc/servicehub/tls/tls.key
+        {{- if not .Values.certificates.certManager }}
+        - --apiservice-ca-file=/etc/servicehub/tls/ca.crt
+        {{- end }}
         - {{ printf "--etcd-servers=%s" (include "servicehub.etcdServers" .) | quote }}
-        - --etcd-cafile=/etc/servicehub/etcd/ca.crt
-        - --etcd-certfile=/etc/servicehub/etcd/tls.crt
-        - --etcd-keyfile=/etc/servicehub/etcd/tls.key
+        {{- include "servicehub.etcdTLSFlags" . | nindent 8 }}
         # Keep serving until the Service has stopped sending requests here.
         - --shutdown-delay-duration=5s
-        {{- if .Values.snapshots.claimName }}
-        - --snapshot-dir=/snapshots
-        - --snapshot-interval={{ .Values.snapshots.interval }}
-        - --snapshot-keep={{ int .Values.snapshots.keep }}
-        {{- end }}
         {{- if .Values.encryption.secretName }}
         - --encryption-provider-config=/etc/servicehub/encryption/config.yaml
         {{- end }}
@@ -127,9 +123,6 @@ spec:
         volumeMounts:
         - {name: tls, mountPath: /etc/servicehub/tls, readOnly: true}
         - {name: etcd-tls, mountPath: /etc/servicehub/etcd, readOnly: true}
-        {{- if .Values.snapshots.claimName }}
-        - {name: snapshots, mountPath: /snapshots}
-        {{- end }}
         {{- if .Values.encryption.secretName }}
         - {name: encryption, mountPath: /etc/servicehub/encryption, readOnly: true}
         {{- end }}
@@ -145,10 +138,6 @@ spec:
       - name: etcd-tls
         secret:
           secretName: {{ empty .Values.etcd.external.servers | ternary "servicehub-etcd-client" .Values.etcd.external.tlsSecret | quote }}
-      {{- with .Values.snapshots.claimName }}
-      - name: snapshots
-        persistentVolumeClaim: {claimName: {{ quote . }}}
-      {{- end }}
       {{- with .Values.encryption.secretName }}
       - name: encryption
         secret: {secretName: {{ quote . }}}

@@ -29,3 +29,24 @@ subjects:
 {{- end }}
 {{- end }}
 {{- end }}
+{{- if not .Values.certificates.certManager }}
+---
+# The hub keeps its authority in the caBundle of its own APIService.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: servicehub:ca-bundle
+rules:
+- apiGroups: [apiregistration.k8s.io]
+  resources: [apiservices]
+  resourceNames: [v1alpha1.services.kube-dc.com]
+  verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: servicehub:ca-bundle
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "servicehub:ca-bundle"}
+subjects:
+- {kind: ServiceAccount, name: servicehub, namespace: {{ .Release.Namespace }}}
+{{- end }}

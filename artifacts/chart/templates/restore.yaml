@@ -3,7 +3,9 @@
 {{- if $.Values.etcd.external.servers }}
 {{- fail "restore.snapshot is for the chart's own etcd; run \"apiserver restore\" on each member of an external one" }}
 {{- end }}
-{{- $claim := required "restore.snapshot names a file on snapshots.claimName, which is not set" $.Values.snapshots.claimName }}
+{{- if not $.Values.snapshots.enabled }}
+{{- fail "restore.snapshot names a file of the snapshotter, so it needs snapshots.enabled" }}
+{{- end }}
 {{- $revision := printf "%s000000000" (now | unixEpoch) }}
 {{- range $i := until (int $.Values.etcd.members) }}
 ---
@@ -32,7 +34,8 @@ spec:
         imagePullPolicy: {{ $.Values.image.pullPolicy }}
         args:
         - restore
-        - /snapshots/{{ $.Values.restore.snapshot }}
+        - https://servicehub-snapshotter.{{ $.Release.Namespace }}.svc/{{ $.Values.restore.snapshot }}
+        {{- include "servicehub.etcdTLSFlags" $ | nindent 8 }}
         - --revision={{ $revision }}
         - --member-dir=/var/lib/etcd/data
         - --name=servicehub-etcd-{{ $i }}
@@ -43,11 +46,14 @@ spec:
         terminationMessagePolicy: FallbackToLogsOnError
         volumeMounts:
         - {name: data, mountPath: /var/lib/etcd}
-        - {name: snapshots, mountPath: /snapshots, readOnly: true}
+        - {name: etcd-tls, mountPath: /etc/servicehub/etcd, readOnly: true}
+        - {name: download, mountPath: /tmp}
       volumes:
       - name: data
         persistentVolumeClaim: {claimName: data-servicehub-etcd-{{ $i }}}
-      - name: snapshots
-        persistentVolumeClaim: {claimName: {{ quote $claim }}}
+      - name: etcd-tls
+        secret: {secretName: servicehub-etcd-client}
+      - name: download
+        emptyDir: {}
 {{- end }}
 {{- end }}

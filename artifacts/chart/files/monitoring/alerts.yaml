@@ -138,7 +138,7 @@ groups:
     for: 1h
     labels: {severity: warning}
     annotations:
-      summary: "The hub takes no snapshots of its etcd."
+      summary: "Nothing takes snapshots of the hub's etcd."
       runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubsnapshotsoff
   - alert: ServicehubSnapshotOld
     expr: min(kdc_services_snapshot_age_seconds) > 2 * max(kdc_services_snapshot_interval_seconds)
