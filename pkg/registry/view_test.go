@@ -157,8 +157,8 @@ func TestHeldDispositionsListTheDestructiveStepLast(t *testing.T) {
 	}{
 		"active":    {v1alpha1.OutcomeActive, true, nil},
 		"destroyed": {v1alpha1.OutcomeDestroyed, false, nil},
-		"retained":  {v1alpha1.OutcomeRetained, true, []string{"DataMayRemain", "InstanceNamespaceExists"}},
-		"unknown":   {v1alpha1.OutcomeRemoteOutcomeUnknown, true, []string{"DataMayRemain", "ResolutionNeeded", "InstanceNamespaceExists"}},
+		"retained":  {v1alpha1.OutcomeRetained, true, []string{"AdoptionPossible", "DataMayRemain", "InstanceNamespaceExists"}},
+		"unknown":   {v1alpha1.OutcomeRemoteOutcomeUnknown, true, []string{"AdoptionPossible", "DataMayRemain", "ResolutionNeeded", "InstanceNamespaceExists"}},
 	} {
 		record := disposition.New(apitest.Placement(name), c.outcome, disposition.CausePlaced, time.Now())
 		_, err := api.ServiceDispositions(servertest.HubNamespace).Create(t.Context(), record, metav1.CreateOptions{})

@@ -44,12 +44,13 @@ func TestAPrunedOperationThatComesAgainNeverRuns(t *testing.T) {
 func TestARequestKeepsItsDigest(t *testing.T) {
 	restoreWith := func(parameters string) v1alpha1.ServiceOperationSpec {
 		return v1alpha1.ServiceOperationSpec{Type: v1alpha1.OperationRestoreToNew, Restore: &v1alpha1.RestoreRequest{
-			Target: v1alpha1.RestoreTarget{Name: "copy", Parameters: apitest.JSON(parameters)},
+			BackupRef: v1alpha1.BackupReference{Name: "nightly", UID: "u"},
+			Target:    v1alpha1.RestoreTarget{Name: "copy", PlanRef: v1alpha1.NameReference{Name: "plan"}, Parameters: apitest.JSON(parameters)},
 		}}
 	}
 	for want, specs := range map[string][]v1alpha1.ServiceOperationSpec{
 		"650243b48930a501f3ed4c9c13154e38": {{Type: v1alpha1.OperationResize, Parameters: &asked{CPU: new(resource.MustParse("0.5"))}}, {Type: v1alpha1.OperationResize, Parameters: &asked{CPU: new(resource.MustParse("500m"))}}},
-		"051d95296b076bd9a73f52e7539d66d3": {restoreWith(`{"a":1,"b":2}`), restoreWith(`{"b": 2, "a": 1}`)},
+		"0fbc5f4fb4ac04a003d52e80207cf0ee": {restoreWith(`{"a":1,"b":2}`), restoreWith(`{"b": 2, "a": 1}`)},
 	} {
 		for _, spec := range specs {
 			o := &Operation{Spec: spec}

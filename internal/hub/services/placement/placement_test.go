@@ -122,7 +122,7 @@ func TestEachRefusalNamesItsCause(t *testing.T) {
 			{parameters(`{"backup":{"store":{"secretName":"mine"}}}`), "backup.store is a credential input"},
 			{func(in *Input) { in.Catalog.Class.Spec.ExecutionProfile = "gpu" }, "execution profile"},
 		},
-		v1alpha1.ReasonPredecessorUnresolved: {{hold("db", "a", "b"), "spec.service.name=db"}},
+		v1alpha1.ReasonPredecessorUnresolved: {{hold("db", "a", "b"), v1alpha1.AnnotationAdopt + "=disp-"}},
 		v1alpha1.ReasonClusterNotFound:       {{func(in *Input) { in.Cluster = observed.Absent }, "no KdcCluster db-cluster"}},
 		v1alpha1.ReasonClusterNotRegistered: {
 			{func(in *Input) { in.Planes = nil }, "ServiceDataPlaneGrant"},

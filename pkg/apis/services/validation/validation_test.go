@@ -143,9 +143,10 @@ func TestServiceEdits(t *testing.T) {
 	})
 }
 
-func TestABindingDeliversOnlyASecretAndKeepsItsServiceAndRole(t *testing.T) {
+func TestABindingDeliversOnlyASecretAndKeepsItsRole(t *testing.T) {
 	type b = *v1alpha1.ServiceBinding
 	old := apitest.Shipped[b](t, "examples/servicebinding.yaml")
+	old.Spec.ServiceUID = "first"
 	expect(t, old, func(edited b) field.ErrorList { return append(Binding(edited), BindingUpdate(edited, old)...) }, []edit[b]{
 		{`spec.delivery.mode: Unsupported value: "OpenBao"`, func(b b) { b.Spec.Delivery.Mode = "OpenBao" }},
 		{`spec.delivery.mode: Unsupported value: "ManagedSecret"`, func(b b) { b.Spec.Delivery.Mode = "ManagedSecret" }},
@@ -153,8 +154,9 @@ func TestABindingDeliversOnlyASecretAndKeepsItsServiceAndRole(t *testing.T) {
 		{"spec.delivery.secretName: Invalid", func(b b) { b.Spec.Delivery.SecretName = "../other" }},
 		{"spec.consumer.kind: Unsupported", func(b b) { b.Spec.Consumer.Kind = "User" }},
 		{"spec.consumer.namespace: Required", func(b b) { b.Spec.Consumer.Namespace = "" }},
-		{"spec.serviceRef: Forbidden", func(b b) { b.Spec.ServiceRef.Name = "another" }},
-		{"spec.serviceUID: Forbidden", func(b b) { b.Spec.ServiceUID = "another" }},
+		{"is that of the former service", func(b b) { b.Spec.ServiceRef.Name = "another" }},
+		{"", func(b b) { b.Spec.ServiceRef.Name, b.Spec.ServiceUID = "another", "" }},
+		{"", func(b b) { b.Spec.ServiceRef.Name, b.Spec.ServiceUID = "another", "another" }},
 		{"spec.role: Forbidden", func(b b) { b.Spec.Role = "readonly" }},
 		{"", func(b b) { b.Spec.Consumer.Namespace, b.Spec.Delivery.SecretName = "another", "another" }},
 	})
