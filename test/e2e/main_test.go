@@ -32,6 +32,7 @@ var scenarios = []scenario{
 	{name: "drain", steps: new(drainScenario).steps()},
 	{name: "settings", steps: new(settingsScenario).steps()},
 	{name: "backups", steps: new(backupsScenario).steps()},
+	{name: "recovery", steps: new(recoveryScenario).steps()},
 	{name: "storage", steps: new(storageScenario).steps()},
 	{name: "corrections", steps: new(correctionsScenario).steps()},
 	{name: "switchover", steps: new(switchoverScenario).steps()},

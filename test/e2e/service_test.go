@@ -31,7 +31,7 @@ func (s *serviceScenario) steps() []step {
 		{"Delete destroys the instance", s.deleteOutright},
 		{"a restore to a time has the rows from before it", s.restoreToTime},
 		{"SnapshotAndDelete leaves a backup that restores without its service", s.snapshotAndDelete},
-		{"a restore to a time after the last transaction fails and says so", s.restorePastArchive},
+		{"a restore to a time after the last transaction is refused", s.restorePastArchive},
 		{"a rotated password logs in and the old one does not", s.rotatePassword},
 		{"Resize restarts a restored instance with its rows", s.resize},
 		{"Retain keeps the rows and holds the name", s.retain},
@@ -109,11 +109,11 @@ func (s *serviceScenario) restorePastArchive(t *testing.T) {
 	const target = "too-late"
 	end := admin.get(t, "dispositions", s.destroyed.inDisposition("{.status.outcomeAt}"))
 	status := s.destroyed.attempt(t, "RestoreToNew", restoreRequest(t, s.finalBackup, target, end))
-	expectEnd(t, status, v1alpha1.OperationFailed, v1alpha1.ReasonAdapterFailed)
-	failed := placed(t, target)
-	expect(t, "EngineReady", admin.get(t, failed.service(), condition("EngineReady", "reason")), "RestoreFailing")
-	failed.delete(t, v1alpha1.DeletionDelete)
-	failed.expectDestroyed(t)
+	expectEnd(t, status, v1alpha1.OperationRejected, v1alpha1.ReasonRestoreSourceInvalid)
+	expectText(t, "the refusal", status.Message, "after the recovery window")
+	if admin.exists(t, "managedservice/"+target) {
+		t.Error("the refused restore has created its target")
+	}
 }
 
 func (s *serviceScenario) rotatePassword(t *testing.T) {

@@ -4,12 +4,15 @@ package e2e
 
 import (
 	"crypto/tls"
+	"encoding/xml"
 	"net/http"
 	"net/http/httputil"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 )
 
 const checksumRefusal = "this store takes no additional checksums"
@@ -50,9 +53,31 @@ func hasChecksum(header http.Header) bool {
 	return false
 }
 
+var s3 = command{args: []string{
+	"curl", "--silent", "--show-error", "--fail", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", "e2e:e2e-secret", "--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD",
+}}
+
 func createBucket(t *testing.T, name string) {
-	command{args: []string{"curl", "--silent", "--show-error", "--fail", "--aws-sigv4", "aws:amz:us-east-1:s3", "--user", "e2e:e2e-secret"}}.
-		run(t, "--header", "x-amz-content-sha256: UNSIGNED-PAYLOAD", "--request", "PUT", "http://127.0.0.1:8333/"+name)
+	s3.run(t, "--request", "PUT", "http://127.0.0.1:8333/"+name)
+}
+
+// archives lists the folders of the Project's bucket that hold a file.
+func archives(t *testing.T) string {
+	var listing struct {
+		Keys        []string `xml:"Contents>Key"`
+		IsTruncated bool
+	}
+	bucket := operator.in(project).get(t, "configmap/db-backups", "{.data.BUCKET_NAME}")
+	check(t, xml.Unmarshal([]byte(s3.run(t, "http://127.0.0.1:8333/"+bucket)), &listing))
+	if listing.IsTruncated {
+		t.Fatal("the bucket has more files than one page lists")
+	}
+	folders := sets.New[string]()
+	for _, key := range listing.Keys {
+		folder, _, _ := strings.Cut(key, "/")
+		folders.Insert(folder)
+	}
+	return strings.Join(sets.List(folders), " ")
 }
 
 // expectChecksumsRefused shows that the databases' image cannot upload without the adapter's settings.

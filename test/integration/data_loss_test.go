@@ -152,7 +152,7 @@ func TestDeletingAGrantWarnsOfItsDeadlineAndTellsEachService(t *testing.T) {
 	}
 }
 
-func TestANamespaceReleaseWaitsForARestoreThatReadsItsInstance(t *testing.T) {
+func TestARestoreOutlivesTheNamespaceOfItsSource(t *testing.T) {
 	t.Parallel()
 	p := sharedEnv(t).newProject(t)
 	c := p.activeCluster(t, "db")
@@ -164,11 +164,11 @@ func TestANamespaceReleaseWaitsForARestoreThatReadsItsInstance(t *testing.T) {
 
 	p.deleteUnder(t, "source", v1alpha1.DeletionRetain)
 	p.awaitServiceRemoved(t, "source")
-	p.awaitNamespaceRelease(t, source, v1alpha1.NamespaceReleasePending, "")
-	c.expectBackupGuard(t, source, true)
+	p.awaitNamespaceRelease(t, source, v1alpha1.NamespaceReleased, "")
+	check(t, c.tenant.kube.CoreV1().Namespaces().Delete(t.Context(), source.Status.InstanceNamespace, metav1.DeleteOptions{}))
 	resume()
 	p.awaitOperation(t, restore, v1alpha1.OperationSucceeded, v1alpha1.ReasonCompleted)
-	p.awaitNamespaceRelease(t, source, v1alpha1.NamespaceReleased, "")
+	p.awaitOutcomeOf(t, source, v1alpha1.OutcomeDestroyed)
 }
 
 func TestAPrunedOperationThatIsAppliedAgainKeepsItsResultAndDoesNotRun(t *testing.T) {
