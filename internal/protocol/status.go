@@ -60,6 +60,8 @@ type Engine struct {
 	Drain       *Check `json:"drain,omitempty"`
 	// Stranded is the ordinal of the standby that ReasonStandbyStranded is about.
 	Stranded int32 `json:"stranded,omitempty"`
+	// Replacements is that of the revision which the engine was made from.
+	Replacements int32 `json:"replacements,omitempty"`
 	// RecoverableTo is the latest second that the engine's archive can be replayed to, by the tenant's clock. It is zero when that is not known.
 	RecoverableTo time.Time `json:"recoverableTo,omitzero"`
 }

@@ -16,8 +16,18 @@ var errEngineUnreadable = errors.New("the engine to replace cannot be read")
 // that exists afterwards. Only the record knows whether a withdrawn grant had been begun, so the hub follows the record.
 func (s *reconcileState) replaceEngine(ctx context.Context, adapter family.Adapter, i protocol.Instruction) (protocol.Instruction, error) {
 	grant := i.Replace
-	begun := grant != nil && s.rec.Replacement.Operation == grant.Operation
-	if grant == nil || grant.Withdrawn && !begun {
+	if grant == nil {
+		return i, nil
+	}
+	var engine protocol.Engine
+	if s.rec.Replacement.Operation != grant.Operation {
+		if engine, _ = adapter.Observe(ctx, i.Instance); engine.Replacements > i.Replacements {
+			// The successor exists, so the record of this grant was lost.
+			s.rec.Replacement, s.rec.KeepsVolumes = protocol.Replacement{Operation: grant.Operation, Done: true}, grant.KeepVolumes
+		}
+	}
+	begun := s.rec.Replacement.Operation == grant.Operation
+	if grant.Withdrawn && !begun {
 		return i, nil
 	}
 	next := i.Replaced()
@@ -29,7 +39,7 @@ func (s *reconcileState) replaceEngine(ctx context.Context, adapter family.Adapt
 		return i, err
 	}
 	if !begun {
-		if err := s.beginReplacement(ctx, adapter, i); err != nil {
+		if err := s.beginReplacement(ctx, adapter, i, engine); err != nil {
 			return i, err
 		}
 	}
@@ -44,8 +54,8 @@ func (s *reconcileState) replaceEngine(ctx context.Context, adapter family.Adapt
 	return next, nil
 }
 
-func (s *reconcileState) beginReplacement(ctx context.Context, adapter family.Adapter, i protocol.Instruction) error {
-	if engine, _ := adapter.Observe(ctx, i.Instance); engine.UID != i.Replace.EngineUID && engine.Ready.Reason != protocol.ReasonEngineMissing {
+func (s *reconcileState) beginReplacement(ctx context.Context, adapter family.Adapter, i protocol.Instruction, engine protocol.Engine) error {
+	if engine.UID != i.Replace.EngineUID && engine.Ready.Reason != protocol.ReasonEngineMissing {
 		if engine.UID == "" {
 			return errEngineUnreadable
 		}

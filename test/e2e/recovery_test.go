@@ -31,6 +31,7 @@ func (s *recoveryScenario) steps() []step {
 		{"the newest data comes back under its own name after its namespace is lost", s.restoreNewest},
 		{"the manual's restore by hand has the rows", s.restoreByHand},
 		{"an archive that no backup needs is removed, and no other", s.removeArchive},
+		{"a damaged backup fails its verification, and the service says so", s.verifyDamaged},
 	}
 }
 
@@ -200,4 +201,17 @@ func (s *recoveryScenario) removeArchive(t *testing.T) {
 		}
 		return nil
 	})
+}
+
+func (s *recoveryScenario) verifyDamaged(t *testing.T) {
+	record := "servicebackup/" + s.db.backUp(t)
+	data := "/base/" + admin.get(t, record, "{.status.backup.id}") + "/data.tar"
+	for _, file := range bucketFiles(t) {
+		if strings.Contains(file, data) {
+			s3.run(t, "--request", "DELETE", bucketAddress(t)+"/"+file)
+		}
+	}
+	expectEnd(t, s.db.attempt(t, "VerifyBackup", ""), v1alpha1.OperationFailed, v1alpha1.ReasonVerificationFailed)
+	expect(t, "Restorable", admin.get(t, record, condition("Restorable", "reason")), v1alpha1.ReasonVerificationFailed)
+	s.db.awaitCondition(t, v1alpha1.ConditionBackupReady, "False VerificationFailed")
 }

@@ -61,20 +61,28 @@ func createBucket(t *testing.T, name string) {
 	s3.run(t, "--request", "PUT", "http://127.0.0.1:8333/"+name)
 }
 
-// archives lists the folders of the Project's bucket that hold a file.
-func archives(t *testing.T) string {
+// bucketAddress returns the URL of the Project's bucket.
+func bucketAddress(t *testing.T) string {
+	return "http://127.0.0.1:8333/" + operator.in(project).get(t, "configmap/db-backups", "{.data.BUCKET_NAME}")
+}
+
+func bucketFiles(t *testing.T) []string {
 	var listing struct {
 		Keys        []string `xml:"Contents>Key"`
 		IsTruncated bool
 	}
-	bucket := operator.in(project).get(t, "configmap/db-backups", "{.data.BUCKET_NAME}")
-	check(t, xml.Unmarshal([]byte(s3.run(t, "http://127.0.0.1:8333/"+bucket)), &listing))
+	check(t, xml.Unmarshal([]byte(s3.run(t, bucketAddress(t))), &listing))
 	if listing.IsTruncated {
 		t.Fatal("the bucket has more files than one page lists")
 	}
+	return listing.Keys
+}
+
+// archives lists the folders of the bucket that hold a file.
+func archives(t *testing.T) string {
 	folders := sets.New[string]()
-	for _, key := range listing.Keys {
-		folder, _, _ := strings.Cut(key, "/")
+	for _, file := range bucketFiles(t) {
+		folder, _, _ := strings.Cut(file, "/")
 		folders.Insert(folder)
 	}
 	return strings.Join(sets.List(folders), " ")

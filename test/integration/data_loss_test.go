@@ -152,7 +152,7 @@ func TestDeletingAGrantWarnsOfItsDeadlineAndTellsEachService(t *testing.T) {
 	}
 }
 
-func TestARestoreOutlivesTheNamespaceOfItsSource(t *testing.T) {
+func TestARestoreOutlivesItsSourcesNamespaceAndWaitsForItsName(t *testing.T) {
 	t.Parallel()
 	p := sharedEnv(t).newProject(t)
 	c := p.activeCluster(t, "db")
@@ -165,10 +165,12 @@ func TestARestoreOutlivesTheNamespaceOfItsSource(t *testing.T) {
 	p.deleteUnder(t, "source", v1alpha1.DeletionRetain)
 	p.awaitServiceRemoved(t, "source")
 	p.awaitNamespaceRelease(t, source, v1alpha1.NamespaceReleased, "")
+	underItsName := p.request(t, restoreAsked(source, "source"))
+	p.awaitOperation(t, underItsName, v1alpha1.OperationPending, v1alpha1.ReasonPredecessorUnresolved)
 	check(t, c.tenant.kube.CoreV1().Namespaces().Delete(t.Context(), source.Status.InstanceNamespace, metav1.DeleteOptions{}))
 	resume()
 	p.awaitOperation(t, restore, v1alpha1.OperationSucceeded, v1alpha1.ReasonCompleted)
-	p.awaitOutcomeOf(t, source, v1alpha1.OutcomeDestroyed)
+	p.awaitOperation(t, underItsName, v1alpha1.OperationSucceeded, v1alpha1.ReasonCompleted)
 }
 
 func TestAPrunedOperationThatIsAppliedAgainKeepsItsResultAndDoesNotRun(t *testing.T) {

@@ -50,7 +50,7 @@ func (o observation) assess() (protocol.Engine, []protocol.Note) {
 	engine := protocol.Engine{
 		UID: o.UID, Version: descriptor.ImageVersion(status.Image), ReadyInstances: status.ReadyInstances, Primary: o.ordinal(status.CurrentPrimary),
 		Ready: o.readiness(), Connectivity: o.connectivity(), Replication: o.replication(), Drain: new(o.drain()),
-		StorageBytes: o.smallestVolume(), Stranded: o.ordinal(o.strandedStandby()),
+		StorageBytes: o.smallestVolume(), Stranded: o.ordinal(o.strandedStandby()), Replacements: o.replacements(),
 	}
 	for _, s := range o.samples {
 		engine.UsedPercent = max(engine.UsedPercent, percent(s.usedBytes, engine.StorageBytes))
@@ -95,8 +95,9 @@ func (o observation) readiness() protocol.Check {
 
 func (c *cluster) hibernated() bool { return c.Annotations["cnpg.io/hibernation"] == "on" }
 
+// restoreFailing is only for an engine that has never had a primary. The hub relies on that: it lets such an engine's volumes go without a backup.
 func (o observation) restoreFailing() bool {
-	return o.Spec.Bootstrap.Recovery != nil && o.Status.ReadyInstances == 0 &&
+	return o.Spec.Bootstrap.Recovery != nil && o.Status.CurrentPrimary == "" &&
 		slices.ContainsFunc(o.jobs, func(job batchv1.Job) bool { return job.Status.Failed >= failedRestores })
 }
 

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
@@ -43,6 +44,10 @@ func TestEngineHealthIsJudgedByEffectsAndNotByThePhaseAlone(t *testing.T) {
 	unstreamed, silent := primary(func(s *sample) { s.synchronousStandbys = 0 }), primary(func(s *sample) { *s = sample{} })
 	unconfirmed := func(o *observation) { o.archive.backups[0].Annotations = nil }
 	waiting := phase("Waiting for the instances to become active")
+	failedJob := func(o *observation) {
+		o.Spec.Bootstrap.Recovery, o.Status.ReadyInstances = &recovery{}, 0
+		o.jobs = []batchv1.Job{{Status: batchv1.JobStatus{Failed: failedRestores}}}
+	}
 	const tied = "1 node(s) were unschedulable, 2 node(s) didn't match PersistentVolume's node affinity"
 
 	for name, c := range map[string]struct {
@@ -64,6 +69,8 @@ func TestEngineHealthIsJudgedByEffectsAndNotByThePhaseAlone(t *testing.T) {
 			"ready=FailingOver connectivity=NoPrimary replication=NoPrimary"},
 		"a new primary that cannot commit": {changes{phase("Failing over"), unstreamed}, "ready=FailingOver replication=NoSynchronousStandby"},
 		"a new primary that takes writes":  {changes{phase("Failing over")}, "ready=StandbyDown"},
+
+		"a failed job of a restored engine that has served": {changes{failedJob, silent}, "ready=EngineNotReady connectivity=PrimaryUnreachable replication=PrimaryUnreachable"},
 
 		"a cut in replication":     {changes{unstreamed}, "replication=NoSynchronousStandby"},
 		"asynchronous replication": {changes{func(o *observation) { o.Spec.PostgreSQL.Synchronous = nil }}, "replication=NoSynchronousStandby"},

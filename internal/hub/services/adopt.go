@@ -113,7 +113,7 @@ func handOver(ctx context.Context, s *scope, adopter *v1alpha1.ManagedService) e
 	in.Plane = s.Plane
 	next, refused := s.planAdoption(in)
 	if refused != nil {
-		return nil
+		return nil //nolint:nilerr // The adopting service shows the refusal.
 	}
 	successor := v1alpha1.Successor{ServiceUID: service.UID, Generation: s.Plane.Status.Registration.Generation}
 	err := s.updateDispositionStatus(ctx, func(status *v1alpha1.ServiceDispositionStatus) {

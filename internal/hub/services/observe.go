@@ -122,7 +122,7 @@ func (s *scope) observe(ctx context.Context) (err error) {
 	}
 	cluster := s.Connector.Plane(spec.DataPlane)
 	if cluster.Report != nil {
-		s.Discovery, s.Recovers = cluster.Report.Discovery, cluster.Report.Recovers
+		s.Discovery, s.OldRunner = cluster.Report.Discovery, !cluster.Report.Recovers
 	}
 	_, readBack := s.readBacks.of(spec.DataPlane, spec.Generation)
 	s.Watched = readBack && watchedUnder(cluster) == bindingOf(spec)

@@ -41,7 +41,7 @@ func (j *operationsJob) observeRestore(ctx context.Context, o *operation.Operati
 	point := j.choosePoint(ctx, o, records, restore)
 	if restore.Refused != nil {
 		in.Plan = nil
-		return nil, nil
+		return nil, nil //nolint:nilerr // The operation shows the refusal.
 	}
 
 	plan := operation.TargetPlan(o, point.Record)
@@ -57,6 +57,10 @@ func (j *operationsJob) observeRestore(ctx context.Context, o *operation.Operati
 	case restore.Target != nil:
 		restore.Refused = refusal.New(v1alpha1.ReasonInvalidParameters,
 			"A service named %s exists. Choose another spec.restore.target.name, delete that service first, or use RestoreInPlace.", target.Name)
+	case point.Source.Disposition != nil && point.Source.Disposition.Status.Unresolved():
+		restore.Waiting = refusal.New(v1alpha1.ReasonPredecessorUnresolved,
+			"The source may still run, and holds its name. The restore starts when that is free. To adopt the instance instead, or to free the name, see: kubectl get disposition %s -o yaml",
+			point.Source.Disposition.Name)
 	default:
 		err = j.predictTarget(ctx, target, point.Source.Disposition, restore)
 	}

@@ -17,7 +17,7 @@ import (
 // observeInPlace fills in.Restore for a RestoreInPlace. The grant rests on it, so the backup records are read uncached.
 func (j *operationsJob) observeInPlace(ctx context.Context, o *operation.Operation, in *operation.Inputs) error {
 	if in.Deployment == nil || in.Gone != nil {
-		return nil
+		return nil //nolint:nilerr // The operation shows the refusal.
 	}
 	records, err := j.readBackups(ctx)
 	if err != nil {

@@ -15,7 +15,9 @@ import (
 
 const (
 	// snapshotName is a time layout. Names sort as their times do.
-	snapshotName    = "servicehub-20060102T150405Z.db"
+	snapshotName = "servicehub-20060102T150405Z.db"
+	// keptPrefix takes a snapshot out of the schedule.
+	keptPrefix      = "before-loss-"
 	snapshotTimeout = 10 * time.Minute
 	slowestCheck    = 30 * time.Second
 )
@@ -66,8 +68,8 @@ func (s Schedule) takeIfDue(ctx context.Context, source clientv3.Maintenance, no
 	if newest, err := s.newest(now); err != nil || now.Sub(newest) < s.Interval {
 		return err
 	}
-	// Clean up first, because partial snapshots left by a crash may be what fills the disk.
-	if err := s.removeAbandoned(now); err != nil {
+	// Clean up first, because partial snapshots left by a crash, or more than Keep, may be what fills the disk.
+	if err := errors.Join(s.removeAbandoned(now), s.prune(now)); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, snapshotTimeout)
@@ -101,10 +103,24 @@ func (s Schedule) list(now time.Time) ([]time.Time, error) {
 
 func (s Schedule) prune(now time.Time) error {
 	taken, err := s.list(now)
-	for _, old := range taken[:max(len(taken)-s.Keep, 0)] {
-		err = errors.Join(err, removeShared(s.file(old)))
+	for i, old := range taken[:max(len(taken)-s.Keep, 0)] {
+		file := s.file(old)
+		if !precedesLoss(file, s.file(taken[i+1])) {
+			err = errors.Join(err, ignoreRemoved(os.Remove(file)))
+			continue
+		}
+		kept := filepath.Join(s.Dir, keptPrefix+filepath.Base(file))
+		klog.InfoS("Kept a snapshot for good, because etcd lost its data after it", "file", kept)
+		err = errors.Join(err, ignoreRemoved(os.Rename(file, kept)))
 	}
 	return err
+}
+
+// precedesLoss reports whether the next snapshot is of an etcd that started anew. Otherwise the revision never falls, even in a restore.
+func precedesLoss(file, next string) bool {
+	before, err := snapshotRevision(file)
+	after, nextErr := snapshotRevision(next)
+	return err == nil && (nextErr != nil || after < before)
 }
 
 func (s Schedule) removeAbandoned(now time.Time) error {
@@ -112,15 +128,15 @@ func (s Schedule) removeAbandoned(now time.Time) error {
 	for _, name := range names {
 		partial := filepath.Join(s.Dir, name)
 		if info, statErr := os.Stat(partial); statErr == nil && now.Sub(info.ModTime()) > snapshotTimeout {
-			err = errors.Join(err, removeShared(partial))
+			err = errors.Join(err, ignoreRemoved(os.Remove(partial)))
 		}
 	}
 	return err
 }
 
-// removeShared ignores a file that another replica has already removed.
-func removeShared(file string) error {
-	if err := os.Remove(file); !errors.Is(err, fs.ErrNotExist) {
+// ignoreRemoved is for a file that another replica may have removed already.
+func ignoreRemoved(err error) error {
+	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

@@ -110,6 +110,26 @@ func TestTheScheduleKeepsItsNewestSnapshotsAndNothingElseIsTouched(t *testing.T)
 	}
 }
 
+func TestSnapshotsOfAnEmptiedEtcdNeverDisplaceTheLastGoodOne(t *testing.T) {
+	t.Parallel()
+	lost, _ := serve(t, t.TempDir(), DefaultQuota)
+	emptied, _ := serve(t, t.TempDir(), DefaultQuota)
+	revision := put(t, lost, "a record")
+	schedule, start := Schedule{Dir: t.TempDir(), Interval: time.Hour, Keep: 1}, time.Now()
+	for hour, source := range []*clientv3.Client{lost, lost, emptied, emptied, emptied} {
+		apitest.Check(t, schedule.takeIfDue(t.Context(), source, start.Add(time.Duration(hour)*time.Hour)))
+	}
+	got, err := filepath.Glob(filepath.Join(schedule.Dir, "*"))
+	apitest.Check(t, err)
+	kept := filepath.Join(schedule.Dir, "before-loss-"+filepath.Base(schedule.file(start.Add(time.Hour))))
+	if diff := cmp.Diff([]string{kept, schedule.file(start.Add(4 * time.Hour))}, got); diff != "" {
+		t.Fatalf("the folder (-want +got):\n%s", diff)
+	}
+	if has, err := snapshotRevision(kept); has != revision {
+		t.Errorf("the kept snapshot has the revision %d (%v), want %d", has, err, revision)
+	}
+}
+
 func TestReclaimLiftsTheAlarmOnlyWhenThereIsRoom(t *testing.T) {
 	t.Parallel()
 	client, _ := serve(t, t.TempDir(), 1<<20)

@@ -2,6 +2,9 @@ package storage
 
 import (
 	"context"
+	"io/fs"
+	"os"
+	"path/filepath"
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
@@ -14,9 +17,9 @@ import (
 // It waits for an etcd that is down, and returns only when ctx ends.
 func RunSnapshotter(ctx context.Context, s Schedule, etcd storagebackend.TransportConfig) {
 	// The log is where an operator finds the names to restore from.
-	earlier, _ := s.list(time.Now())
-	for _, taken := range earlier {
-		klog.InfoS("Found a snapshot", "file", s.file(taken))
+	earlier, _ := fs.Glob(os.DirFS(s.Dir), "*servicehub-*.db")
+	for _, name := range earlier {
+		klog.InfoS("Found a snapshot", "file", filepath.Join(s.Dir, name))
 	}
 
 	var client *clientv3.Client

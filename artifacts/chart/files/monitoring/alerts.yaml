@@ -134,7 +134,7 @@ groups:
       summary: "The hub's etcd refuses writes for lack of space."
       runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubetcdfull
   - alert: ServicehubSnapshotsOff
-    expr: max(kdc_services_snapshot_interval_seconds) == 0
+    expr: max(kdc_services_snapshot_interval_seconds) == 0 or absent(kdc_services_snapshot_interval_seconds)
     for: 1h
     labels: {severity: warning}
     annotations:

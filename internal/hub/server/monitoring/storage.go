@@ -6,6 +6,8 @@ import (
 	"sync"
 	"time"
 
+	"k8s.io/klog/v2"
+
 	"github.com/servicehub/servicehub/internal/hub/storage"
 )
 
@@ -26,6 +28,7 @@ var (
 func (c Collector) collectSnapshots(out sink, now time.Time) {
 	report, err := c.snapshotReport(now)
 	if err != nil {
+		klog.ErrorS(err, "Cannot read the snapshotter's report")
 		return
 	}
 	out.gauge(snapshotInterval, report.Interval.Seconds())

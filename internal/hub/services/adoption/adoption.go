@@ -140,7 +140,7 @@ func lastDeployment(in Input) (deployment.Spec, *refusal.Refusal) {
 		signed = in.Cluster.Instruction
 	}
 	switch {
-	case recorded != nil && (signed == nil || signed.Sequence <= recorded.Sequence):
+	case recorded != nil && (signed == nil || !deployment.Forgot(*recorded, *signed)):
 		return *recorded.DeepCopy(), nil
 	case in.Cluster == nil:
 		return deployment.Spec{}, unwatched()

@@ -42,6 +42,11 @@ func TestAnAdoptionAsksTheRunnerForTheEngineThatItHas(t *testing.T) {
 		"from the hub's record":       func(in *Input) { in.Cluster.Instruction = nil },
 		"from the signed instruction": func(in *Input) { in.Predecessor.Status.LastDeployment = nil },
 		"with an outdated record":     func(in *Input) { in.Predecessor.Status.LastDeployment = new(apitest.Deployment(t, "db")) },
+		"with one whose detach took a forgotten instruction's number": func(in *Input) {
+			outdated := apitest.Deployment(t, "db")
+			outdated.Sequence, outdated.Deletion = 7, in.Predecessor.Status.LastDeployment.Deletion
+			in.Predecessor.Status.LastDeployment = &outdated
+		},
 		"on a plan that has moved on": func(in *Input) {
 			plan := &in.Catalog.Plan.Spec
 			in.Predecessor.Status.LastDeployment, plan.Disabled, plan.AllowedImages = nil, true, []string{"example.com/postgresql:17.99"}

@@ -20,6 +20,8 @@ type Request struct {
 	Time *metav1.Time
 	// Reverifies lets the newest backup be one that has failed a verification.
 	Reverifies bool
+	// AwaitsSource is for a caller that waits until the source is resolved, where others are refused.
+	AwaitsSource bool
 	// Field is the path of the request in its operation, for messages.
 	Field string
 }
@@ -44,6 +46,8 @@ type Point struct {
 	Used resource.Quantity
 	// Ahead says that Time is past the recovery window, and not in the future. A running source may yet archive it.
 	Ahead bool
+	// Unmeasured says that the archive may end before Time.
+	Unmeasured bool
 }
 
 // Choose finds the point among the records of one instance. With a refusal, the point is the zero value unless it is Ahead.
@@ -56,6 +60,10 @@ func Choose(request Request, records []*v1alpha1.ServiceBackup, sourceOf func(*v
 		return Point{Record: record, Source: sourceOf(record), Time: at, Used: mostUsed(record, records)}
 	}
 	if request.Time == nil {
+		if !request.Named() && !request.Reverifies && superseded(usable[0], records) {
+			return Point{}, invalid("The service's last data is not in the archive of its newest usable backup, %s: backups were turned off, the bucket changed, "+
+				"or a RestoreInPlace followed. To restore older data, name that backup or give a targetTime.", usable[0].Name)
+		}
 		return point(usable[0], nil), nil
 	}
 
@@ -65,6 +73,7 @@ func Choose(request Request, records []*v1alpha1.ServiceBackup, sourceOf func(*v
 	var found Point
 	if before >= 0 {
 		found = point(usable[before], request.Time)
+		found.Unmeasured = reach(found.Record, records) == nil
 		if found.Ahead, refused = checkReach(found, records, request.Field, now); refused == nil {
 			return found, nil
 		}
@@ -77,6 +86,13 @@ func Choose(request Request, records []*v1alpha1.ServiceBackup, sourceOf func(*v
 		found = Point{}
 	}
 	return found, refused
+}
+
+// superseded reports whether the service went on after the end of the backup's archive.
+func superseded(record *v1alpha1.ServiceBackup, records []*v1alpha1.ServiceBackup) bool {
+	return record.Status.Recovery.ArchiveEndedAt != nil || slices.ContainsFunc(records, func(other *v1alpha1.ServiceBackup) bool {
+		return other.Status.Recovery.ArchivePath != record.Status.Recovery.ArchivePath && record.CreationTimestamp.Before(&other.CreationTimestamp)
+	})
 }
 
 func invalid(format string, args ...any) *refusal.Refusal {
@@ -95,7 +111,7 @@ func candidates(request Request, records []*v1alpha1.ServiceBackup, sourceOf fun
 	var usable []*v1alpha1.ServiceBackup
 	for _, record := range slices.Backward(NewestFirst(records)) {
 		switch why := Unrestorable(record, sourceOf(record), now); {
-		case why != nil:
+		case why != nil && (why.Reason != v1alpha1.ReasonSourceUnresolved || !request.AwaitsSource):
 			refused = invalid("%s", why.Error())
 		case failedVerification(record) && !request.Named() && !request.Reverifies:
 			refused = invalid("The backup %s has failed its verification, and there is no other. Name it to try it nevertheless.", record.Name)

@@ -55,37 +55,46 @@ func TestARequestFindsItsPointOrIsRefused(t *testing.T) {
 	gap := func(h *history) {
 		h.records["6"].Status.Recovery.ArchiveEndedAt, h.records["9"].Status.Recovery.ArchiveEndedAt = hoursAgo(5), hoursAgo(5)
 	}
+	replaced := func(h *history) {
+		failed(h)
+		h.records["3"].Status.Recovery.ArchivePath, h.records["3"].CreationTimestamp = "s3://bucket/db-r1", *hoursAgo(3)
+	}
+	retained := func(h *history) { h.source.Disposition.Status.Outcome = v1alpha1.OutcomeRetained }
 	for name, c := range map[string]struct {
 		request Request
 		change  func(*history)
 		want    string
 	}{
-		"nothing":                          {Request{}, nil, "3"},
-		"a name":                           {Request{Ref: ref("6")}, nil, "6"},
-		"an ID":                            {Request{ID: "id-9"}, nil, "9"},
-		"a name for an ID":                 {Request{ID: "9"}, nil, "9"},
-		"a namesake":                       {Request{Ref: v1alpha1.BackupReference{Name: "6", UID: "another"}}, nil, "refused"},
-		"a time":                           {at(4), nil, "6 to a time"},
-		"the window's end":                 {at(2), nil, "3 to a time"},
-		"the window's start":               {at(9), nil, "9"},
-		"the second of a later backup":     {at(6), nil, "9 to a time"},
-		"a time before the window":         {at(9.001), nil, "refused"},
-		"a time after the window":          {at(1.999), nil, "ahead"},
-		"a time to come":                   {at(-1), nil, "refused"},
-		"a time before the named backup":   {Request{Ref: ref("3"), Time: hoursAgo(4)}, nil, "refused"},
-		"an old backup whose window lags":  {Request{Ref: ref("9"), Time: hoursAgo(2)}, func(h *history) { h.records["9"].Status.Backup.RecoveryWindow.Latest = hoursAgo(8) }, "9 to a time"},
-		"an idle time before a backup":     {at(4), idle, "ahead"},
-		"an idle backup's own second":      {at(3), idle, "3"},
-		"an unmeasured archive":            {at(1), unmeasured, "3 to a time"},
-		"an unmeasured one's future":       {at(-1), unmeasured, "refused"},
-		"a time in a gap":                  {at(4), gap, "refused"},
-		"a time before a gap":              {at(5.5), gap, "6 to a time"},
-		"the newest that has not failed":   {Request{}, failed, "6"},
-		"a failed one by name":             {Request{Ref: ref("3")}, failed, "3"},
-		"a failed one, to verify it again": {Request{Reverifies: true}, failed, "3"},
-		"an expired backup":                {Request{Ref: ref("9")}, func(h *history) { h.records["9"].Status.Recovery.RetainUntil = hoursAgo(1) }, "refused"},
-		"an unresolved source":             {Request{}, func(h *history) { h.source.Disposition.Status.Outcome = v1alpha1.OutcomeRetained }, "refused"},
-		"no backups":                       {Request{}, func(h *history) { clear(h.records) }, "refused"},
+		"nothing":                              {Request{}, nil, "3"},
+		"a name":                               {Request{Ref: ref("6")}, nil, "6"},
+		"an ID":                                {Request{ID: "id-9"}, nil, "9"},
+		"a name for an ID":                     {Request{ID: "9"}, nil, "9"},
+		"a namesake":                           {Request{Ref: v1alpha1.BackupReference{Name: "6", UID: "another"}}, nil, "refused"},
+		"a time":                               {at(4), nil, "6 to a time"},
+		"the window's end":                     {at(2), nil, "3 to a time"},
+		"the window's start":                   {at(9), nil, "9"},
+		"the second of a later backup":         {at(6), nil, "9 to a time"},
+		"a time before the window":             {at(9.001), nil, "refused"},
+		"a time after the window":              {at(1.999), nil, "ahead"},
+		"a time to come":                       {at(-1), nil, "refused"},
+		"a time before the named backup":       {Request{Ref: ref("3"), Time: hoursAgo(4)}, nil, "refused"},
+		"an old backup whose window lags":      {Request{Ref: ref("9"), Time: hoursAgo(2)}, func(h *history) { h.records["9"].Status.Backup.RecoveryWindow.Latest = hoursAgo(8) }, "9 to a time"},
+		"an idle time before a backup":         {at(4), idle, "ahead"},
+		"an idle backup's own second":          {at(3), idle, "3"},
+		"an unmeasured archive":                {at(1), unmeasured, "3 to a time that it may not reach"},
+		"an unmeasured one's future":           {at(-1), unmeasured, "refused"},
+		"a time in a gap":                      {at(4), gap, "refused"},
+		"a time before a gap":                  {at(5.5), gap, "6 to a time"},
+		"the newest that has not failed":       {Request{}, failed, "6"},
+		"a failed one by name":                 {Request{Ref: ref("3")}, failed, "3"},
+		"a failed one, to verify it again":     {Request{Reverifies: true}, failed, "3"},
+		"an expired backup":                    {Request{Ref: ref("9")}, func(h *history) { h.records["9"].Status.Recovery.RetainUntil = hoursAgo(1) }, "refused"},
+		"an unresolved source":                 {Request{}, retained, "refused"},
+		"one that the caller waits for":        {Request{AwaitsSource: true}, retained, "3"},
+		"the newest data after a gap":          {Request{}, func(h *history) { gap(h); failed(h) }, "refused"},
+		"the newest data of a replaced engine": {Request{}, replaced, "refused"},
+		"a replaced engine's backup by name":   {Request{Ref: ref("6")}, replaced, "6"},
+		"no backups":                           {Request{}, func(h *history) { clear(h.records) }, "refused"},
 	} {
 		h := newHistory(t, hoursAgo(2).Time)
 		if c.change != nil {
@@ -96,6 +105,8 @@ func TestARequestFindsItsPointOrIsRefused(t *testing.T) {
 		switch {
 		case point.Ahead:
 			got = "ahead"
+		case refused == nil && point.Unmeasured:
+			got = point.Record.Name + " to a time that it may not reach"
 		case refused == nil && point.Time != nil:
 			got = point.Record.Name + " to a time"
 		case refused == nil:
@@ -115,6 +126,22 @@ func TestAServicesWindowEndsAtItsLastTransactionAndStartsAfterAGap(t *testing.T)
 	h.records["9"].Status.Recovery.ArchiveEndedAt = hoursAgo(7)
 	if got := Summarize(h.all()).Window; !got.Earliest.Equal(hoursAgo(6)) || !got.Latest.Equal(hoursAgo(6)) {
 		t.Errorf("after a gap, got %+v", got)
+	}
+}
+
+func TestOnlyANewerBackupMakesUpForAFailedVerification(t *testing.T) {
+	h := newHistory(t, now)
+	for i, step := range []struct {
+		backup string
+		result v1alpha1.VerificationResult
+		want   string
+	}{
+		{"6", v1alpha1.VerificationFailed, "6"}, {"9", v1alpha1.VerificationSucceeded, "6"}, {"3", v1alpha1.VerificationSucceeded, ""}, {"9", v1alpha1.VerificationFailed, ""},
+	} {
+		h.records[step.backup].Status.Verification = &v1alpha1.BackupVerification{Result: step.result, At: *hoursAgo(float64(-i))}
+		if got := Summarize(h.all()).FailedVerification; got != step.want {
+			t.Errorf("after %+v, the failed backup is %q", step, got)
+		}
 	}
 }
 

@@ -160,7 +160,7 @@ func completion(record *v1alpha1.ServiceBackup) time.Time {
 type Summary struct {
 	Last   *v1alpha1.BackupSummary
 	Window *v1alpha1.RecoveryWindow
-	// FailedVerification names the backup that was verified last, if that did not open.
+	// FailedVerification names the newest of the verified backups, if that did not open.
 	FailedVerification string
 }
 
@@ -172,13 +172,9 @@ func Summarize(records []*v1alpha1.ServiceBackup) (summary Summary) {
 	}
 	summary.Last = &v1alpha1.BackupSummary{Name: completed[0].Name, CompletedAt: *completed[0].Status.Backup.CompletedAt}
 	summary.Window = serviceWindow(completed)
-	var verifiedAt time.Time
-	for _, record := range completed {
-		if v := record.Status.Verification; v != nil && v.At.After(verifiedAt) {
-			if verifiedAt, summary.FailedVerification = v.At.Time, ""; failedVerification(record) {
-				summary.FailedVerification = record.Name
-			}
-		}
+	verified := slices.IndexFunc(completed, func(b *v1alpha1.ServiceBackup) bool { return b.Status.Verification != nil })
+	if verified >= 0 && failedVerification(completed[verified]) {
+		summary.FailedVerification = completed[verified].Name
 	}
 	return summary
 }

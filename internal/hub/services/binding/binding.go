@@ -28,6 +28,8 @@ type Inputs struct {
 	Deployment *deployment.Spec
 	// Runner is nil while its record cannot be read.
 	Runner *protocol.InstanceStatus
+	// OldRunner means that the runner has reported, and cannot hand a Secret from one service to another.
+	OldRunner bool
 	// Leaving are the Project's bindings that were pointed at another service, which has yet to fill their Secret.
 	Leaving []types.UID
 	// Incomplete means that some of the Project's bindings are unreadable, and so may be missing from those to decide on.
@@ -37,7 +39,7 @@ type Inputs struct {
 
 // InputsOf describes a placement. replaced says that its service is gone and another has the name.
 func InputsOf(s placement.State, replaced bool) Inputs {
-	in := Inputs{Replaced: replaced, Now: s.Now}
+	in := Inputs{Replaced: replaced, OldRunner: s.OldRunner, Now: s.Now}
 	if s.Service != nil {
 		in.Service = v1alpha1.Incarnation{Name: s.Service.Name, UID: s.Service.UID}
 	}
@@ -193,6 +195,9 @@ func (in Inputs) delivery(b v1alpha1.DeployedBinding) (version int64, waiting *r
 	}
 	if reported.Delivered.OK {
 		return min(reported.Version, deployment.Credential(*in.Deployment, b.Role).Version), nil
+	}
+	if in.OldRunner && b.RetargetedGeneration > 0 {
+		return 0, refusal.New(v1alpha1.ReasonCredentialPending, "The cluster's runner cannot move a binding until it has been upgraded. Ask an operator, or delete the binding and create it again.")
 	}
 	switch namespace := b.Secret.Namespace; reported.Delivered.Reason {
 	case protocol.ReasonSecretConflict:

@@ -3,6 +3,7 @@ package binding
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -87,6 +88,16 @@ func TestABindingIsReadyOnlyWhileItsSecretIsInPlace(t *testing.T) {
 		if c.reason == delivered && !equality.Semantic.DeepEqual(got, b.Status) {
 			t.Errorf("%s: the status changed to %+v", name, got)
 		}
+	}
+}
+
+func TestAMovedBindingSaysThatItWaitsForAnOldRunner(t *testing.T) {
+	b := newBinding("app")
+	in := delivering(t, b)
+	b.Status.RetargetedGeneration, in.OldRunner = 2, true
+	_, decisions := Decide([]*v1alpha1.ServiceBinding{b}, in)
+	if ready := decisions[0].Status.Conditions[0]; !strings.Contains(ready.Message, "upgraded") {
+		t.Errorf("got %+v", ready)
 	}
 }
 

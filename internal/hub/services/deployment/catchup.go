@@ -20,9 +20,7 @@ import (
 // result keeps what operations, bindings and edits did after the snapshot, and turns a
 // forgotten deletion grant into a detach. generation is that of the restored service.
 func CatchUp(current Spec, inCluster protocol.Instruction, generation int64, now time.Time) Spec {
-	// Equal sequences do not prove equal instructions: the restored hub may have recorded a detach
-	// before it reached the cluster, and given it the forgotten instruction's number.
-	if inCluster.Sequence < current.Sequence || (inCluster.Sequence == current.Sequence && matches(current, inCluster)) {
+	if !Forgot(current, inCluster) {
 		return current
 	}
 
@@ -46,6 +44,13 @@ func CatchUp(current Spec, inCluster protocol.Instruction, generation int64, now
 	keepParameters(&next, inCluster, generation)
 	next.Revision++
 	return next
+}
+
+// Forgot reports whether the cluster holds an instruction that the deployment knows nothing of.
+func Forgot(current Spec, inCluster protocol.Instruction) bool {
+	// Equal sequences do not prove equal instructions: the restored hub may have recorded a detach
+	// before it reached the cluster, and given it the forgotten instruction's number.
+	return inCluster.Sequence > current.Sequence || inCluster.Sequence == current.Sequence && !matches(current, inCluster)
 }
 
 // FromInstruction rebuilds the deployment of an instance from the hub's own signed instruction, under a plan and class.

@@ -35,7 +35,7 @@ type Restore struct {
 // RequestOf returns the point in its source's history that the operation asks for.
 func RequestOf(o *Operation) backup.Request {
 	if restore := o.Spec.Restore; restore != nil {
-		return backup.Request{Ref: restore.BackupRef, Time: restore.TargetTime, Field: "spec.restore"}
+		return backup.Request{Ref: restore.BackupRef, Time: restore.TargetTime, AwaitsSource: restore.Target.Name == o.Spec.ServiceRef.Name, Field: "spec.restore"}
 	}
 	asked := parametersOf(o)
 	return backup.Request{ID: asked.BackupID, Time: asked.TargetTime, Reverifies: o.Spec.Type == v1alpha1.OperationVerifyBackup, Field: "spec.parameters"}

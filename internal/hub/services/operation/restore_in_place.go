@@ -23,6 +23,10 @@ const enginePatience = time.Minute
 // InPlaceSource returns what a RestoreInPlace restores, or why the service's engine could not run it.
 func InPlaceSource(o *Operation, point backup.Point, current deployment.Spec) (*v1alpha1.RestoreSource, *refusal.Refusal) {
 	source := sourceOf(o, point, current.Configuration.Image)
+	if point.Unmeasured {
+		return source, refusal.New(v1alpha1.ReasonRestoreSourceInvalid,
+			"The end of the recovery window is not known, so the archive may not reach spec.parameters.targetTime. Give a backupID, or use RestoreToNew.")
+	}
 	fit := deployment.Family(current).Backups.Restore
 	if fit == nil {
 		return source, nil

@@ -33,9 +33,9 @@ type State struct {
 	Instance remote.InstanceObservation
 	// Discovery is nil until the runner has reported the cluster's storage classes.
 	Discovery *protocol.Discovery
-	// Recovers is the runner's protocol.Report.Recovers.
-	Recovers bool
-	Now      time.Time
+	// OldRunner means that the runner has reported, without protocol.Report.Recovers.
+	OldRunner bool
+	Now       time.Time
 }
 
 // Held means that the placement holds its name and capacity.

@@ -154,7 +154,7 @@ func TestABindingDeliversOnlyASecretAndKeepsItsRole(t *testing.T) {
 		{"spec.delivery.secretName: Invalid", func(b b) { b.Spec.Delivery.SecretName = "../other" }},
 		{"spec.consumer.kind: Unsupported", func(b b) { b.Spec.Consumer.Kind = "User" }},
 		{"spec.consumer.namespace: Required", func(b b) { b.Spec.Consumer.Namespace = "" }},
-		{"is that of the former service", func(b b) { b.Spec.ServiceRef.Name = "another" }},
+		{`spec.serviceUID: Invalid value: "first": is that of the former service`, func(b b) { b.Spec.ServiceRef.Name = "another" }},
 		{"", func(b b) { b.Spec.ServiceRef.Name, b.Spec.ServiceUID = "another", "" }},
 		{"", func(b b) { b.Spec.ServiceRef.Name, b.Spec.ServiceUID = "another", "another" }},
 		{"spec.role: Forbidden", func(b b) { b.Spec.Role = "readonly" }},
