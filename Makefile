@@ -29,7 +29,9 @@ test: platform build ## Run every test
 	@$(MAKE) --no-print-directory -j2 -o build test-integration test-unit test-chaos
 
 test-unit: ## Run the tests that need no sandbox
-	go test $(UNIT_ARGS) $(ARGS) $$(go list ./... | grep -Ev "/test/(integration|chaos)$$")
+	go test $(UNIT_ARGS) $(ARGS) $$(go list ./... | grep -Ev "/test/(integration|chaos)$$|/lifecycle$$")
+	@# These tests run on one goroutine, so the race detector would only slow them.
+	go test $(filter-out -race,$(UNIT_ARGS)) $(ARGS) ./internal/hub/registrar/lifecycle
 
 test-integration: platform build ## Run the tests against a sandbox
 	@bin/sandbox fetch $(version_flag)

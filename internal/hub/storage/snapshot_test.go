@@ -139,7 +139,8 @@ func TestReclaimLiftsTheAlarmOnlyWhenThereIsRoom(t *testing.T) {
 		apitest.Check(t, err)
 		return space.Alarm
 	}
-	var err error
+	// This alone leaves too little room, however much a defragmentation frees.
+	_, err := client.Put(t.Context(), "fill/large", strings.Repeat("x", 930<<10))
 	for n := 0; err == nil && n < 1000; n++ {
 		_, err = client.Put(t.Context(), fmt.Sprint("fill/", n), strings.Repeat("x", 50<<10))
 	}

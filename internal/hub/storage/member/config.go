@@ -29,7 +29,7 @@ type Config struct {
 	peerTLS, clientTLS transport.TLSInfo
 }
 
-// ParseFlags reads the flags with which etcd will be started.
+// ParseFlags reads the flags with which etcd will be started. It sets global variables of etcd, so no etcd may be running in the process.
 func ParseFlags(args []string) (*Config, error) {
 	etcd, flags := embed.NewConfig(), flag.NewFlagSet("etcd", flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
@@ -37,6 +37,15 @@ func ParseFlags(args []string) (*Config, error) {
 	if err := flags.Parse(args); err != nil {
 		return nil, err
 	}
+	listen, err := url.Parse(flags.Lookup("listen-peer-urls").Value.String())
+	if err != nil {
+		return nil, fmt.Errorf("--listen-peer-urls must be one URL: %w", err)
+	}
+	etcd.ListenPeerUrls = []url.URL{*listen}
+	return newConfig(etcd)
+}
+
+func newConfig(etcd *embed.Config) (*Config, error) {
 	if etcd.Dir == "" || etcd.WalDir != "" {
 		return nil, errors.New("--data-dir must be set, and --wal-dir must not")
 	}
@@ -48,12 +57,8 @@ func ParseFlags(args []string) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("--initial-cluster: %w", err)
 	}
-	listen, err := url.Parse(flags.Lookup("listen-peer-urls").Value.String())
-	if err != nil {
-		return nil, fmt.Errorf("--listen-peer-urls must be one URL: %w", err)
-	}
 
-	c := &Config{dataDir: etcd.Dir, self: founders.MemberByName(etcd.Name), listenPeerURL: *listen, peerTLS: etcd.PeerTLSInfo, clientTLS: etcd.ClientTLSInfo}
+	c := &Config{dataDir: etcd.Dir, self: founders.MemberByName(etcd.Name), listenPeerURL: etcd.ListenPeerUrls[0], peerTLS: etcd.PeerTLSInfo, clientTLS: etcd.ClientTLSInfo}
 	if c.self == nil {
 		return nil, fmt.Errorf("--initial-cluster has no member %q", etcd.Name)
 	}

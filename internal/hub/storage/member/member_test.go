@@ -70,9 +70,15 @@ func newCluster(t *testing.T) []*node {
 	return nodes
 }
 
-func (n *node) config() (*Config, error) {
-	return ParseFlags([]string{"--name", n.name, "--data-dir", n.dir, "--initial-cluster", n.initialCluster, "--listen-peer-urls", n.peer.String()})
+func (n *node) etcdConfig() *embed.Config {
+	config := embed.NewConfig()
+	config.Name, config.Dir, config.InitialCluster, config.LogLevel = n.name, n.dir, n.initialCluster, "fatal"
+	config.ListenPeerUrls, config.AdvertisePeerUrls = []url.URL{n.peer}, []url.URL{n.peer}
+	config.ListenClientUrls, config.AdvertiseClientUrls = []url.URL{n.client}, []url.URL{n.client}
+	return config
 }
+
+func (n *node) config() (*Config, error) { return newConfig(n.etcdConfig()) }
 
 // launch does what the command run-etcd does.
 func (n *node) launch(ctx context.Context) error {
@@ -84,11 +90,8 @@ func (n *node) launch(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	config := embed.NewConfig()
-	config.Name, config.Dir, config.InitialCluster, config.ClusterState = n.name, n.dir, n.initialCluster, string(state)
-	config.ListenPeerUrls, config.AdvertisePeerUrls = []url.URL{n.peer}, []url.URL{n.peer}
-	config.ListenClientUrls, config.AdvertiseClientUrls = []url.URL{n.client}, []url.URL{n.client}
-	config.LogLevel = "fatal"
+	config := n.etcdConfig()
+	config.ClusterState = string(state)
 	n.etcd, err = embed.StartEtcd(config)
 	return err
 }
@@ -274,8 +277,8 @@ func TestASingleMemberFoundsItsCluster(t *testing.T) {
 	}
 }
 
+// This test is not parallel, because ParseFlags must not run beside an etcd.
 func TestFlagsThatHideTheDataOrTheMemberAreRefused(t *testing.T) {
-	t.Parallel()
 	for args, want := range map[string]string{
 		"--name=a --initial-cluster=a=http://a:1":                          "--data-dir",
 		"--name=a --initial-cluster=a=http://a:1 --data-dir=d --wal-dir=w": "--wal-dir",
