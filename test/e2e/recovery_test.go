@@ -63,11 +63,13 @@ func (s *recoveryScenario) adopt(t *testing.T) {
 	expectRefusal(t, err, "ValidatingAdmissionPolicy")
 }
 
-// awaitWindow waits until the service can be restored to a time, and returns the window's end.
-func (d *database) awaitWindow(t *testing.T, time string) (latest string) {
+// extendWindow archives commits until the service can be restored to a time, and returns the window's end. One round may not do:
+// the runner sees only the last commit at each sample, and that can be autovacuum's, in a segment that is still open.
+func (d *database) extendWindow(t *testing.T, time string) (latest string) {
 	t.Helper()
 	eventually(t, func() error {
 		if latest = admin.get(t, d.service(), "{.status.backup.recoveryWindow.latest}"); latest < time {
+			d.archiveWAL(t)
 			return fmt.Errorf("the recovery window of %s ends at %q, before %s", d.name, latest, time)
 		}
 		return nil
@@ -85,11 +87,11 @@ func (s *recoveryScenario) moveTo(t *testing.T, target string) login {
 func (s *recoveryScenario) restoreToTime(t *testing.T) {
 	s.db.query(t, "INSERT INTO orders VALUES (2)")
 	s.beforeMistake = s.db.now(t)
-	s.db.query(t, "DELETE FROM orders WHERE id = 1")
-	s.db.superuser().run(t, "SELECT pg_switch_wal()")
-
 	// The window's very end is the hardest time to reach.
-	s.db.followManual(t, "Restore to a time", "TIME="+s.db.awaitWindow(t, s.beforeMistake))
+	latest := s.db.extendWindow(t, s.beforeMistake)
+	s.db.query(t, "DELETE FROM orders WHERE id = 1")
+
+	s.db.followManual(t, "Restore to a time", "TIME="+latest)
 	target, secretUID := placed(t, "till-2"), operator.in("shop").get(t, "secret/"+s.binding, "{.metadata.uid}")
 	target.login = s.moveTo(t, target.name)
 	target.expectRows(t, "1,2")
