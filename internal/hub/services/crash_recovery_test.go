@@ -61,37 +61,39 @@ func TestAnAdoptionIsChargedOnceThoughTheHubCrashesAfterEveryWrite(t *testing.T)
 }
 
 func TestAnAdoptionThatIsOvertakenBetweenAnyTwoWritesLosesNothing(t *testing.T) {
-	h := newHub(t)
-	for race, overtake := range map[string]func(earlier, adopter *v1alpha1.ManagedService){
-		"vanishes": func(_, adopter *v1alpha1.ManagedService) {
-			_, err := h.services().Patch(t.Context(), adopter.Name, types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
-			check(t, cmp.Or(err, h.services().Delete(t.Context(), adopter.Name, metav1.DeleteOptions{})))
+	for race, overtake := range map[string]func(t *testing.T, h *hub, earlier types.UID){
+		"vanishes": func(t *testing.T, h *hub, _ types.UID) {
+			_, err := h.services().Patch(t.Context(), "db", types.MergePatchType, []byte(`{"metadata":{"finalizers":null}}`), metav1.PatchOptions{})
+			check(t, err)
 		},
-		"resolved": func(earlier, adopter *v1alpha1.ManagedService) {
+		"resolved": func(t *testing.T, h *hub, earlier types.UID) {
 			// The server refuses this once the adoption has won.
-			_, _ = h.api.ServiceDispositions(servertest.HubNamespace).Patch(t.Context(), disposition.Name(earlier.UID), types.MergePatchType,
+			_, _ = h.api.ServiceDispositions(servertest.HubNamespace).Patch(t.Context(), disposition.Name(earlier), types.MergePatchType,
 				[]byte(`{"status":{"resolution":{"kind":"AcceptedUnresolved","actor":"operator","reason":"Agreed."}}}`), metav1.PatchOptions{}, "status")
-			check(t, h.services().Delete(t.Context(), adopter.Name, metav1.DeleteOptions{}))
 		},
 	} {
 		outcomes := map[v1alpha1.Outcome]bool{}
-		for writes, adopted := 0, false; !adopted; writes++ {
-			name := fmt.Sprint(race, "-", writes)
-			earlier := h.retained(t, name)
-			adopter := h.askToAdopt(t, earlier)
-			adopted = writes > 0 && h.lead(t, 1, writes, h.isReady(t, name, 2))
-			overtake(earlier, adopter)
-			h.converge(t, func() error {
-				d, err := h.disposition(t, earlier.UID)
-				check(t, err)
-				if outcomes[d.Status.Outcome] = true; d.Status.Outcome == v1alpha1.OutcomeAdopted {
-					err = h.hasOutcome(t, adopter.UID, v1alpha1.OutcomeRetained)()
+		for writes, adopted := 0, false; !adopted && !t.Failed(); writes++ {
+			// Each round has a hub of its own, because a new leader goes through the retained services of all earlier rounds.
+			t.Run(fmt.Sprint(race, " after ", writes), func(t *testing.T) {
+				h := newHub(t)
+				earlier := h.retained(t, "db")
+				adopter := h.askToAdopt(t, earlier)
+				adopted = writes > 0 && h.lead(t, 1, writes, h.isReady(t, "db", 2))
+				overtake(t, h, earlier.UID)
+				check(t, h.services().Delete(t.Context(), "db", metav1.DeleteOptions{}))
+				h.converge(t, func() error {
+					d, err := h.disposition(t, earlier.UID)
+					check(t, err)
+					if outcomes[d.Status.Outcome] = true; d.Status.Outcome == v1alpha1.OutcomeAdopted {
+						err = h.hasOutcome(t, adopter.UID, v1alpha1.OutcomeRetained)()
+					}
+					return cmp.Or(err, h.isGone(t, "db")())
+				})
+				if got := h.tenant.get(earlier.UID); !got.exists || got.held.Action != protocol.ActionDetach {
+					t.Errorf("the instance is %+v", got)
 				}
-				return cmp.Or(err, h.isGone(t, name)())
 			})
-			if got := h.tenant.get(earlier.UID); !got.exists || got.held.Action != protocol.ActionDetach {
-				t.Errorf("%s: the instance is %+v", name, got)
-			}
 		}
 		if !outcomes[v1alpha1.OutcomeAdopted] || !outcomes[v1alpha1.OutcomeRetained] {
 			t.Errorf("%s: the crashes led only to %v", race, outcomes)
