@@ -1,7 +1,9 @@
 package integration
 
 import (
+	"bufio"
 	"errors"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,17 +18,49 @@ type pluginRun struct{ line, stdout, stderr string }
 // dataplane runs the plugin through kubectl, and fails the test on any other exit code.
 func (k kubectl) dataplane(t *testing.T, wantCode int, args ...string) pluginRun {
 	t.Helper()
+	return k.runWithPlugin(t, k.dataplaneCommand(t, args), wantCode)
+}
+
+func (k kubectl) dataplaneCommand(t *testing.T, args []string) *exec.Cmd {
 	cmd := k.command(deadline(t))
 	// kubectl takes no flag before the name of a plugin.
 	cmd.Args = slices.Concat(cmd.Args[:1], []string{"dataplane"}, args, cmd.Args[1:])
-	return k.runWithPlugin(t, cmd, wantCode)
+	return cmd
+}
+
+// confirmAfter answers yes to the plugin's question, calling meanwhile between the two. It returns what the plugin printed.
+func (k kubectl) confirmAfter(t *testing.T, meanwhile func(), args ...string) string {
+	t.Helper()
+	var stdout strings.Builder
+	cmd := k.dataplaneCommand(t, args)
+	cmd.Env, cmd.Stdin, cmd.Stdout = append(cmd.Env, k.pluginPath()), nil, &stdout
+	stdin, err := cmd.StdinPipe()
+	check(t, err)
+	stderr, err := cmd.StderrPipe()
+	check(t, err)
+	check(t, cmd.Start())
+	said := bufio.NewReader(stderr)
+	question, err := said.ReadString('?')
+	if err == nil {
+		meanwhile()
+		_, err = io.WriteString(stdin, "yes\n")
+	}
+	rest, readErr := io.ReadAll(said)
+	if err := errors.Join(err, readErr, cmd.Wait()); err != nil {
+		t.Fatalf("kubectl dataplane %v: %v\n%s%s", args, err, question, rest)
+	}
+	return stdout.String()
+}
+
+func (k kubectl) pluginPath() string {
+	return "PATH=" + filepath.Join(k.dir, "bin") + string(os.PathListSeparator) + os.Getenv("PATH")
 }
 
 func (k kubectl) runWithPlugin(t *testing.T, cmd *exec.Cmd, wantCode int) pluginRun {
 	t.Helper()
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	cmd.Env = append(cmd.Env, "PATH="+filepath.Join(k.dir, "bin")+string(os.PathListSeparator)+os.Getenv("PATH"))
+	cmd.Env = append(cmd.Env, k.pluginPath())
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		check(t, err)
 	}

@@ -65,7 +65,13 @@ func TestPluginTakesAClusterThroughItsWholeLife(t *testing.T) {
 	ruling := []string{"resolve", p.name + "/orders", "--kind=AcceptedUnresolved", "--reason=the tenant agreed"}
 	admin.dataplane(t, 1, ruling...).says(t, "Only a platform operator")
 	operator.stdin("no\n").dataplane(t, 4, ruling...).says(t, "cannot be undone")
-	operator.stdin("yes\n").dataplane(t, 0, ruling...).prints(t, "resolved as AcceptedUnresolved")
+	unrelatedWrite := func() {
+		name := reader.run(t, "get", "dispositions", "-o", "jsonpath={.items[0].metadata.name}")
+		operator.run(t, "annotate", "servicedisposition", name, "-n", "kube-dc-services", "example.com/ticket=4711")
+	}
+	if printed := operator.confirmAfter(t, unrelatedWrite, ruling...); !strings.Contains(printed, "resolved as AcceptedUnresolved") {
+		t.Errorf("resolve prints %q", printed)
+	}
 	me := operator.run(t, "auth", "whoami", "-o", "jsonpath={.status.userInfo.username}")
 	operator.dataplane(t, 0, append(ruling, "-o", "yaml")...).says(t, "unchanged").prints(t, "actor: "+me, "reason: the tenant agreed")
 	operator.dataplane(t, 1, "resolve", p.name+"/orders", "--kind=ConfirmedDestroyed", "--reason=x", "--yes").says(t, "is set once")

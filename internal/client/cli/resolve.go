@@ -9,10 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 	authenticationv1 "k8s.io/api/authentication/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -138,20 +139,27 @@ func (r *resolveOptions) resolve(ctx context.Context, d *v1alpha1.ServiceDisposi
 	return r.write(ctx, d, nil)
 }
 
-// write fails if the disposition is no longer the one that was shown.
-func (r *resolveOptions) write(ctx context.Context, d *v1alpha1.ServiceDisposition, dryRun []string) (*v1alpha1.ServiceDisposition, error) {
-	patch, err := json.Marshal(map[string]any{
-		"metadata": map[string]any{"resourceVersion": d.ResourceVersion},
-		"status":   map[string]any{"resolution": r.resolution},
+// write fails if the disposition no longer says what was shown. The hub's other writes to it do not matter.
+func (r *resolveOptions) write(ctx context.Context, shown *v1alpha1.ServiceDisposition, dryRun []string) (resolved *v1alpha1.ServiceDisposition, err error) {
+	client := r.hub.ServiceDispositions(shown.Namespace)
+	err = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		d, err := client.Get(ctx, shown.Name, metav1.GetOptions{})
+		if err != nil {
+			return err
+		}
+		if d.UID != shown.UID || d.Status.Outcome != shown.Status.Outcome || !equality.Semantic.DeepEqual(d.Spec, shown.Spec) {
+			return failure("disposition %s has changed meanwhile; nothing was recorded", d.Name).withFix("Run this again to see how it stands.")
+		}
+		patch, err := json.Marshal(map[string]any{
+			"metadata": map[string]any{"resourceVersion": d.ResourceVersion},
+			"status":   map[string]any{"resolution": r.resolution},
+		})
+		if err != nil {
+			return err
+		}
+		resolved, err = client.Patch(ctx, d.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun}, "status")
+		return err
 	})
-	if err != nil {
-		return nil, err
-	}
-	options := metav1.PatchOptions{FieldManager: fieldManager, DryRun: dryRun}
-	resolved, err := r.hub.ServiceDispositions(d.Namespace).Patch(ctx, d.Name, types.MergePatchType, patch, options, "status")
-	if apierrors.IsConflict(err) {
-		return nil, failure("disposition %s has changed meanwhile; nothing was recorded", d.Name).withFix("Run this again to see how it stands.")
-	}
 	return resolved, needsRole(err, operatorsOnly)
 }
 
