@@ -28,8 +28,8 @@ func (k kubectl) dataplaneCommand(t *testing.T, args []string) *exec.Cmd {
 	return cmd
 }
 
-// confirmAfter answers yes to the plugin's question, calling meanwhile between the two. It returns what the plugin printed.
-func (k kubectl) confirmAfter(t *testing.T, meanwhile func(), args ...string) string {
+// confirmAfter answers yes to the plugin's question, calling meanwhile between the two.
+func (k kubectl) confirmAfter(t *testing.T, meanwhile func(), args ...string) pluginRun {
 	t.Helper()
 	var stdout strings.Builder
 	cmd := k.dataplaneCommand(t, args)
@@ -49,7 +49,7 @@ func (k kubectl) confirmAfter(t *testing.T, meanwhile func(), args ...string) st
 	if err := errors.Join(err, readErr, cmd.Wait()); err != nil {
 		t.Fatalf("kubectl dataplane %v: %v\n%s%s", args, err, question, rest)
 	}
-	return stdout.String()
+	return endedRun(t, cmd, 0, stdout.String(), question+string(rest))
 }
 
 func (k kubectl) pluginPath() string {
@@ -64,7 +64,13 @@ func (k kubectl) runWithPlugin(t *testing.T, cmd *exec.Cmd, wantCode int) plugin
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		check(t, err)
 	}
-	run := pluginRun{strings.Join(cmd.Args[1:], " "), stdout.String(), stderr.String()}
+	return endedRun(t, cmd, wantCode, stdout.String(), stderr.String())
+}
+
+// endedRun checks what holds for every run of the plugin.
+func endedRun(t *testing.T, cmd *exec.Cmd, wantCode int, stdout, stderr string) pluginRun {
+	t.Helper()
+	run := pluginRun{strings.Join(cmd.Args[1:], " "), stdout, stderr}
 	if code := cmd.ProcessState.ExitCode(); code != wantCode {
 		t.Fatalf("kubectl %s: exit code %d, want %d\n%s%s", run.line, code, wantCode, run.stderr, run.stdout)
 	}

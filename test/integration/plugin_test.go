@@ -69,9 +69,7 @@ func TestPluginTakesAClusterThroughItsWholeLife(t *testing.T) {
 		name := reader.run(t, "get", "dispositions", "-o", "jsonpath={.items[0].metadata.name}")
 		operator.run(t, "annotate", "servicedisposition", name, "-n", "kube-dc-services", "example.com/ticket=4711")
 	}
-	if printed := operator.confirmAfter(t, unrelatedWrite, ruling...); !strings.Contains(printed, "resolved as AcceptedUnresolved") {
-		t.Errorf("resolve prints %q", printed)
-	}
+	operator.confirmAfter(t, unrelatedWrite, ruling...).prints(t, "resolved as AcceptedUnresolved")
 	me := operator.run(t, "auth", "whoami", "-o", "jsonpath={.status.userInfo.username}")
 	operator.dataplane(t, 0, append(ruling, "-o", "yaml")...).says(t, "unchanged").prints(t, "actor: "+me, "reason: the tenant agreed")
 	operator.dataplane(t, 1, "resolve", p.name+"/orders", "--kind=ConfirmedDestroyed", "--reason=x", "--yes").says(t, "is set once")

@@ -73,13 +73,15 @@ func TestAnAdoptionThatIsOvertakenBetweenAnyTwoWritesLosesNothing(t *testing.T) 
 		},
 	} {
 		outcomes := map[v1alpha1.Outcome]bool{}
-		for writes, adopted := 0, false; !adopted && !t.Failed(); writes++ {
+		for writes, last := 0, false; !last && !t.Failed(); writes++ {
+			// A round that -run leaves out must end the loop too.
+			last = true
 			// Each round has a hub of its own, because a new leader goes through the retained services of all earlier rounds.
 			t.Run(fmt.Sprint(race, " after ", writes), func(t *testing.T) {
 				h := newHub(t)
 				earlier := h.retained(t, "db")
 				adopter := h.askToAdopt(t, earlier)
-				adopted = writes > 0 && h.lead(t, 1, writes, h.isReady(t, "db", 2))
+				last = writes > 0 && h.lead(t, 1, writes, h.isReady(t, "db", 2))
 				overtake(t, h, earlier.UID)
 				check(t, h.services().Delete(t.Context(), "db", metav1.DeleteOptions{}))
 				h.converge(t, func() error {
