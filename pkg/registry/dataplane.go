@@ -9,6 +9,7 @@ type dataPlane = v1alpha1.DataPlane
 func dataPlaneView() view[*plane, *dataPlane] {
 	return view[*plane, *dataPlane]{
 		resource:   "dataplanes",
+		shortNames: []string{"dp"},
 		project:    projectDataPlane,
 		labels:     []string{v1alpha1.LabelSourceName},
 		scopeField: planeProjectField,

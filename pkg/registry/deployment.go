@@ -11,8 +11,9 @@ type deployment = v1alpha1.ServiceDeployment
 
 func deploymentKind() kind[*deployment, v1alpha1.ServiceDeploymentSpec, v1alpha1.ServiceDeploymentStatus] {
 	return kind[*deployment, v1alpha1.ServiceDeploymentSpec, v1alpha1.ServiceDeploymentStatus]{
-		resource:   "servicedeployments",
-		namespaced: true,
+		resource:       "servicedeployments",
+		namespaced:     true,
+		inHubNamespace: true,
 		parts: func(d *deployment) (*v1alpha1.ServiceDeploymentSpec, *v1alpha1.ServiceDeploymentStatus) {
 			return &d.Spec, &d.Status
 		},

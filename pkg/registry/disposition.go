@@ -13,6 +13,7 @@ type disposition = v1alpha1.Disposition
 func dispositionView() view[*serviceDisposition, *disposition] {
 	return view[*serviceDisposition, *disposition]{
 		resource:   "dispositions",
+		shortNames: []string{"disp"},
 		project:    projectDisposition,
 		labels:     []string{v1alpha1.LabelService, v1alpha1.LabelDataPlane},
 		scopeField: dispositionProjectField,

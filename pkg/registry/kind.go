@@ -26,6 +26,8 @@ type kind[T object, Spec, Status any] struct {
 	resource   string
 	shortNames []string
 	namespaced bool
+	// inHubNamespace marks a namespaced kind that no Project has.
+	inHubNamespace bool
 	// parts returns the object's spec and status. Each is written through its own endpoint.
 	parts   func(T) (*Spec, *Status)
 	columns []column[T]

@@ -9,6 +9,7 @@ type offering = v1alpha1.ServiceOffering
 func offeringView() view[*plan, *offering] {
 	return view[*plan, *offering]{
 		resource:   "serviceofferings",
+		shortNames: []string{"soff"},
 		project:    projectOffering,
 		scopeField: publishedField,
 		fields: map[string]string{
@@ -26,8 +27,8 @@ func offeringView() view[*plan, *offering] {
 					Instances: o.Spec.Topology.DefaultInstances, CPU: capacity.CPU, Memory: capacity.Memory, Storage: capacity.Storage,
 				})
 			}),
-			numberColumn("PerProject", "The most services that a Project may hold; 0 is no limit.", func(o *offering) int64 {
-				return int64(o.Spec.MaxInstancesPerProject)
+			textColumn("PerProject", "The most services that a Project may hold.", func(o *offering) string {
+				return limitCell(o.Spec.MaxInstancesPerProject)
 			}),
 			listColumn("DeletionPolicies", "The deletion policies on offer.", func(o *offering) []v1alpha1.DeletionPolicy { return o.Spec.DeletionPolicies }).wide(),
 			listColumn("Operations", "The operations on offer.", func(o *offering) []v1alpha1.OperationType { return o.Spec.Operations.Allowed }).wide(),

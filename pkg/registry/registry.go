@@ -73,6 +73,15 @@ func NewAPIGroup(c Config) (*genericapiserver.APIGroupInfo, error) {
 	return &group, nil
 }
 
+// categories makes kubectl get servicehub list a Project's objects. Other kinds stay out
+// of the category, because kubectl fails if the user may not list one of its kinds.
+func categories(inProject bool) []string {
+	if inProject {
+		return []string{"servicehub"}
+	}
+	return nil
+}
+
 // builder collects resources, and the errors from building them.
 type builder struct {
 	options   generic.RESTOptionsGetter

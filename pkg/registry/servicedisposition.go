@@ -17,9 +17,10 @@ const dispositionProjectField = "spec.project.uid"
 
 func serviceDispositionKind() kind[*serviceDisposition, v1alpha1.ServiceDispositionSpec, v1alpha1.ServiceDispositionStatus] {
 	return kind[*serviceDisposition, v1alpha1.ServiceDispositionSpec, v1alpha1.ServiceDispositionStatus]{
-		resource:   "servicedispositions",
-		shortNames: []string{"sdisp"},
-		namespaced: true,
+		resource:       "servicedispositions",
+		shortNames:     []string{"sdisp"},
+		namespaced:     true,
+		inHubNamespace: true,
 		parts: func(d *serviceDisposition) (*v1alpha1.ServiceDispositionSpec, *v1alpha1.ServiceDispositionStatus) {
 			return &d.Spec, &d.Status
 		},

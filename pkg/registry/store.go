@@ -48,7 +48,7 @@ func addKind[T object, Spec, Status any](b *builder, k kind[T, Spec, Status]) *g
 	status.UpdateStrategy = statusStrategy[T, Spec, Status]{main}
 	status.ResetFieldsStrategy = statusStrategy[T, Spec, Status]{main}
 
-	b.resources[k.resource] = &kindREST{Store: store, shortNames: k.shortNames}
+	b.resources[k.resource] = &kindREST{Store: store, shortNames: k.shortNames, categories: categories(k.namespaced && !k.inHubNamespace)}
 	b.resources[k.resource+"/status"] = &statusREST{store: &status}
 	b.allowFieldSelectors(newObject[T](), slices.Collect(maps.Keys(k.fields)))
 	return store
@@ -93,11 +93,16 @@ func (k kind[T, Spec, Status]) predicate(label labels.Selector, field fields.Sel
 type kindREST struct {
 	*genericregistry.Store
 	shortNames []string
+	categories []string
 }
 
-var _ rest.ShortNamesProvider = &kindREST{}
+var (
+	_ rest.ShortNamesProvider = &kindREST{}
+	_ rest.CategoriesProvider = &kindREST{}
+)
 
 func (r *kindREST) ShortNames() []string { return r.shortNames }
+func (r *kindREST) Categories() []string { return r.categories }
 
 // Create answers 400 for an object with a resource version, where the library answers 500.
 func (r *kindREST) Create(ctx context.Context, obj runtime.Object, validate rest.ValidateObjectFunc, options *metav1.CreateOptions) (runtime.Object, error) {

@@ -3,6 +3,7 @@ package registry
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 	"time"
 
@@ -102,6 +103,14 @@ func readyCondition(conditions []metav1.Condition) metav1.Condition {
 
 func sizeCell(size v1alpha1.ServiceSize) string {
 	return fmt.Sprintf("%dx(cpu=%s,memory=%s,storage=%s)", size.Instances, size.CPU.String(), size.Memory.String(), size.Storage.String())
+}
+
+// limitCell shows an optional limit.
+func limitCell(limit int32) string {
+	if limit == 0 {
+		return "unlimited"
+	}
+	return strconv.Itoa(int(limit))
 }
 
 func freeCell(capacity *v1alpha1.Capacity) string {

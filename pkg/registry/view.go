@@ -63,6 +63,7 @@ var (
 	_ rest.Scoper               = &anyView{}
 	_ rest.SingularNameProvider = &anyView{}
 	_ rest.ShortNamesProvider   = &anyView{}
+	_ rest.CategoriesProvider   = &anyView{}
 )
 
 func addView[S, V object](b *builder, v view[S, V], source *genericregistry.Store, sourceNamespace string, projects Projects) {
@@ -75,6 +76,7 @@ func (r *viewREST[S, V]) NewList() runtime.Object { return r.emptyList.DeepCopyO
 func (r *viewREST[S, V]) NamespaceScoped() bool   { return r.view.owner != nil }
 func (r *viewREST[S, V]) GetSingularName() string { return strings.ToLower(kindOf(r.New())) }
 func (r *viewREST[S, V]) ShortNames() []string    { return r.view.shortNames }
+func (r *viewREST[S, V]) Categories() []string    { return categories(r.NamespaceScoped()) }
 
 // Destroy has nothing to do: the storage belongs to the source.
 func (*viewREST[S, V]) Destroy() {}
