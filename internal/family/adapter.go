@@ -38,8 +38,8 @@ type Adapter interface {
 	// ProbeAdmission shows, without storing anything, that a create of the engine
 	// resource reaches the operator's webhooks.
 	ProbeAdmission(ctx context.Context) error
-	// FindOperator says who installed the engine's operator.
-	FindOperator(ctx context.Context) (protocol.OperatorOwner, error)
+	// FindOperator says who installed the engine's operator, and which release.
+	FindOperator(ctx context.Context) (Operator, error)
 	// Apply makes the engine match a revision. Unless mayCreate is set, a missing
 	// engine is ReasonEngineMissing: an empty database must not replace a lost one.
 	// While the engine is unwell, the runner calls it again every few seconds.
@@ -61,6 +61,13 @@ type Adapter interface {
 	DropKeptVolumes(ctx context.Context, instance protocol.Instance) error
 	// Logins returns the roles whose current password the engine has taken.
 	Logins(ctx context.Context, instance protocol.Instance) (map[protocol.Role]Login, error)
+}
+
+// Operator is what an adapter has found of its engine's operator.
+type Operator struct {
+	Owner protocol.OperatorOwner
+	// Version is empty if the adapter cannot tell.
+	Version string
 }
 
 // Login is a role's password, as the content of a binding's Secret for each endpoint.

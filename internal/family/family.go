@@ -113,13 +113,16 @@ func (d Descriptor) Endpoint(name string) (Endpoint, bool) {
 var taggedVersion = regexp.MustCompile(`:([0-9]+(?:\.[0-9]+)*)[^:/@]*(?:@.*)?$`)
 
 // ImageVersion returns the engine version that an image's tag starts with, or nothing.
-func (d Descriptor) ImageVersion(image string) string {
+func (d Descriptor) ImageVersion(image string) string { return TaggedVersion(image, d.VersionParts) }
+
+// TaggedVersion returns up to so many of the numbers that an image's tag starts with, or nothing.
+func TaggedVersion(image string, numbers int) string {
 	match := taggedVersion.FindStringSubmatch(image)
 	if match == nil {
 		return ""
 	}
 	parts := strings.Split(match[1], ".")
-	return strings.Join(parts[:min(len(parts), d.VersionParts)], ".")
+	return strings.Join(parts[:min(len(parts), numbers)], ".")
 }
 
 // ValidatePlan applies CheckPlan.

@@ -44,6 +44,9 @@ type Family struct {
 	Admission Check `json:"admission"`
 	// Operator is empty when the runner could not tell.
 	Operator OperatorOwner `json:"operator,omitempty"`
+	// OperatorVersion is the release of the engine's operator, such as 1.30.2. It is empty
+	// when the runner could not tell, or sent anything but digits and dots.
+	OperatorVersion string `json:"operatorVersion,omitempty"`
 }
 
 // OperatorOwner says who installed a family's engine operator.
@@ -132,6 +135,7 @@ func (r *Report) vet() bool {
 			return false
 		}
 		family.Admission.vet(probeReasons)
+		family.OperatorVersion = matchOrEmpty(versionPattern, family.OperatorVersion)
 		if !slices.Contains([]OperatorOwner{OperatorAbsent, OperatorOfPlatform, OperatorOfTenant}, family.Operator) {
 			family.Operator = ""
 		}

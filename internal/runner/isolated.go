@@ -26,7 +26,7 @@ func (a isolated) ProbeAdmission(ctx context.Context) (err error) {
 	return a.Adapter.ProbeAdmission(ctx)
 }
 
-func (a isolated) FindOperator(ctx context.Context) (owner protocol.OperatorOwner, err error) {
+func (a isolated) FindOperator(ctx context.Context) (operator family.Operator, err error) {
 	defer panics.Recover(&err)
 	return a.Adapter.FindOperator(ctx)
 }

@@ -85,8 +85,9 @@ func (p *prober) probe(ctx context.Context, trust protocol.Trust) findings {
 		f.Families[i].Name = name
 		if adapter := p.adapters[name]; adapter != nil {
 			f.Families[i].AdapterVersion, test = adapter.Version(), adapter.ProbeAdmission
-			r.start(ctx, "operator", name, new(protocol.Check), func(ctx context.Context) (err error) {
-				f.Families[i].Operator, err = adapter.FindOperator(ctx)
+			r.start(ctx, "operator", name, new(protocol.Check), func(ctx context.Context) error {
+				operator, err := adapter.FindOperator(ctx)
+				f.Families[i].Operator, f.Families[i].OperatorVersion = operator.Owner, operator.Version
 				return err
 			})
 		}

@@ -54,14 +54,14 @@ func watchesAllNamespaces(pod corev1.Pod) bool {
 
 // FindOperator looks at the webhooks, which stay while the operator is down, and at the pods, since the webhooks are optional.
 // It ignores the CRDs, which an uninstall leaves behind.
-func (a *adapter) FindOperator(ctx context.Context) (protocol.OperatorOwner, error) {
+func (a *adapter) FindOperator(ctx context.Context) (family.Operator, error) {
 	webhooks, err := a.kube.AdmissionregistrationV1().MutatingWebhookConfigurations().List(ctx, metav1.ListOptions{})
 	if err != nil {
-		return "", err
+		return family.Operator{}, err
 	}
 	pods, err := a.operatorPods(ctx)
 	if err != nil {
-		return "", err
+		return family.Operator{}, err
 	}
 	var parts []metav1.ObjectMeta
 	for _, configuration := range webhooks.Items {
@@ -74,12 +74,30 @@ func (a *adapter) FindOperator(ctx context.Context) (protocol.OperatorOwner, err
 	for _, pod := range pods {
 		parts = append(parts, pod.ObjectMeta)
 	}
+	return family.Operator{Owner: ownerOf(parts), Version: operatorVersion(pods)}, nil
+}
+
+func ownerOf(parts []metav1.ObjectMeta) protocol.OperatorOwner {
 	switch {
 	case len(parts) == 0:
-		return protocol.OperatorAbsent, nil
+		return protocol.OperatorAbsent
 	case slices.ContainsFunc(parts, func(part metav1.ObjectMeta) bool { return !metav1.HasAnnotation(part, protocol.DeliveryAnnotation) }):
-		return protocol.OperatorOfTenant, nil
+		return protocol.OperatorOfTenant
 	default:
-		return protocol.OperatorOfPlatform, nil
+		return protocol.OperatorOfPlatform
 	}
+}
+
+// operatorVersion reads the tag of the oldest pod's image. So an upgrade shows only once it has replaced every pod.
+func operatorVersion(pods []corev1.Pod) string {
+	if len(pods) == 0 {
+		return ""
+	}
+	oldest := slices.MinFunc(pods, func(a, b corev1.Pod) int { return a.CreationTimestamp.Compare(b.CreationTimestamp.Time) })
+	for _, container := range oldest.Spec.Containers {
+		if container.Name == "manager" {
+			return family.TaggedVersion(container.Image, 3)
+		}
+	}
+	return ""
 }

@@ -11,10 +11,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/sandbox/crds"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/internal/sandbox/network"
 )
+
+// Version is the release of CloudNativePG that the stand-in plays.
+const Version = "1.30.2"
+
+const operatorNamespace = "cnpg-system"
 
 // Operator is the stand-in for one cluster.
 type Operator struct {
@@ -70,13 +76,23 @@ func New(client *kube.Client, databases *Databases) *Operator {
 
 // Install defines the operator's kinds and registers its webhook.
 func (o *Operator) Install(ctx context.Context, definitions crds.Set) error {
-	if err := o.client.Ensure(ctx, kube.Core("Namespace").New("", "cnpg-system", nil)); err != nil {
+	if err := o.client.Ensure(ctx, kube.Core("Namespace").New("", operatorNamespace, nil), operatorPod()); err != nil {
 		return err
 	}
 	if err := o.registerWebhook(ctx); err != nil {
 		return err
 	}
 	return definitions.Install(ctx, o.client, crds.PostgresCluster, crds.Backup, crds.ScheduledBackup, crds.ObjectStore)
+}
+
+// operatorPod never runs. Its image tells a runner which release the stand-in plays.
+func operatorPod() *kube.Object {
+	pod := podKind.New(operatorNamespace, "cnpg-controller-manager", kube.Fields{"spec": kube.Fields{
+		"containers": []kube.Fields{{"name": "manager", "image": "ghcr.io/cloudnative-pg/cloudnative-pg:" + Version}},
+	}})
+	pod.SetLabels(map[string]string{"app.kubernetes.io/name": "cloudnative-pg"})
+	pod.SetAnnotations(map[string]string{protocol.DeliveryAnnotation: "sandbox"})
+	return pod
 }
 
 // Run reconciles until ctx ends.

@@ -73,8 +73,8 @@ func (a adapter) ProbeAdmission(ctx context.Context) error {
 	return err
 }
 
-func (adapter) FindOperator(context.Context) (protocol.OperatorOwner, error) {
-	return protocol.OperatorOfPlatform, nil
+func (adapter) FindOperator(context.Context) (family.Operator, error) {
+	return family.Operator{Owner: protocol.OperatorOfPlatform}, nil
 }
 
 func (a adapter) Apply(ctx context.Context, revision protocol.Instruction, mayCreate bool) error {
