@@ -35,6 +35,8 @@ type Descriptor struct {
 	CheckPlan func(*v1alpha1.ManagedServicePlan) field.ErrorList
 	// CheckParameters, if set, holds the rules that a class's schema cannot express. Its error is shown to the Project.
 	CheckParameters func(parameters.Values, v1alpha1.EffectiveConfiguration) error
+	// RestartingChanges, if set, returns the paths of the parameters whose change from running to asked would restart the engine.
+	RestartingChanges func(running, asked parameters.Values) []string
 }
 
 // Role is a login that the engine has a password for.

@@ -17,6 +17,7 @@ func deploymentKind() kind[*deployment, v1alpha1.ServiceDeploymentSpec, v1alpha1
 		parts: func(d *deployment) (*v1alpha1.ServiceDeploymentSpec, *v1alpha1.ServiceDeploymentStatus) {
 			return &d.Spec, &d.Status
 		},
+		createsStatus:  true,
 		hubWritten:     true,
 		validate:       validation.Deployment,
 		validateUpdate: validation.DeploymentUpdate,

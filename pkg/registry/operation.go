@@ -4,6 +4,7 @@ import (
 	"context"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apiserver/pkg/warning"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/apis/services/validation"
@@ -11,7 +12,7 @@ import (
 
 type operation = v1alpha1.ServiceOperation
 
-func operationKind() kind[*operation, v1alpha1.ServiceOperationSpec, v1alpha1.ServiceOperationStatus] {
+func operationKind(predict func(context.Context, *operation) []metav1.Condition) kind[*operation, v1alpha1.ServiceOperationSpec, v1alpha1.ServiceOperationStatus] {
 	return kind[*operation, v1alpha1.ServiceOperationSpec, v1alpha1.ServiceOperationStatus]{
 		resource:   "serviceoperations",
 		shortNames: []string{"sop"},
@@ -21,7 +22,10 @@ func operationKind() kind[*operation, v1alpha1.ServiceOperationSpec, v1alpha1.Se
 		},
 		validate:       validation.Operation,
 		validateUpdate: validation.OperationUpdate,
-		initialize: func(_ context.Context, o *operation, _ bool) error {
+		initialize: func(ctx context.Context, o *operation, _ bool) error {
+			for _, obstacle := range predict(ctx, o) {
+				warning.AddWarning(ctx, "", obstacle.Reason+": "+obstacle.Message)
+			}
 			const message = "The hub has not looked at this operation yet."
 			o.Status.Phase, o.Status.Reason, o.Status.Message = v1alpha1.OperationPending, v1alpha1.ReasonPending, message
 			o.Status.Conditions = []metav1.Condition{pendingCondition(o, message)}

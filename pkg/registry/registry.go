@@ -30,6 +30,8 @@ type Config struct {
 	FollowedWithdrawal func(context.Context, *v1alpha1.ServiceDataPlaneGrant) (types.UID, error)
 	// Predict returns the conditions that the controller would give a service's spec now.
 	Predict func(context.Context, *v1alpha1.ManagedService) []metav1.Condition
+	// PredictOperation returns a False condition for each reason for which a new operation would be rejected or wait now.
+	PredictOperation func(context.Context, *v1alpha1.ServiceOperation) []metav1.Condition
 }
 
 // Projects resolves a namespace's name to the Project that currently has it.
@@ -55,7 +57,7 @@ func NewAPIGroup(c Config) (*genericapiserver.APIGroupInfo, error) {
 	addKind(b, connectivityClassKind())
 	addKind(b, deploymentKind())
 	addKind(b, grantKind(c.FollowedWithdrawal))
-	addKind(b, operationKind())
+	addKind(b, operationKind(c.PredictOperation))
 	addKind(b, providerProfileKind())
 	addKind(b, reportKind())
 	addKind(b, serviceKind(c.Predict))

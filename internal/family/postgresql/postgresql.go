@@ -61,8 +61,9 @@ var descriptor = family.Descriptor{
 		StoreUnreachable: "Check its egress; the write-ahead log fills the volumes until it can.",
 		CopyOut:          "pg_dump for PostgreSQL",
 	},
-	CheckPlan:       checkPlan,
-	CheckParameters: checkSettings,
+	CheckPlan:         checkPlan,
+	CheckParameters:   checkSettings,
+	RestartingChanges: restartingChanges,
 }
 
 func init() {

@@ -2,6 +2,10 @@ package postgresql
 
 import (
 	"math"
+	"slices"
+	"strings"
+
+	"github.com/servicehub/servicehub/internal/family/parameters"
 )
 
 // settingsPath is where a service's parameters hold its settings.
@@ -76,6 +80,23 @@ var settings = map[string]settingType{
 	"log_disconnections":          boolean{},
 	"log_lock_waits":              boolean{},
 	"track_io_timing":             boolean{},
+}
+
+// readAtStart are the settings that PostgreSQL reads only when it starts.
+var readAtStart = []string{
+	"autovacuum_max_workers", "huge_pages", "max_connections", "max_locks_per_transaction", "max_prepared_transactions",
+	"max_replication_slots", "max_wal_senders", "max_worker_processes", "shared_buffers",
+}
+
+// restartingChanges counts a change to a setting that only another class offers, because that may restart too.
+func restartingChanges(running, asked parameters.Values) (paths []string) {
+	for _, path := range asked.Differences(running) {
+		name, isSetting := strings.CutPrefix(path, settingsPath+".")
+		if isSetting && (settings[name] == nil || slices.Contains(readAtStart, name)) {
+			paths = append(paths, path)
+		}
+	}
+	return paths
 }
 
 // defaults are the values under CloudNativePG of the settings that other rules depend on.

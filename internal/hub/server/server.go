@@ -125,6 +125,9 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 		Predict: func(ctx context.Context, service *v1alpha1.ManagedService) []metav1.Condition {
 			return controllers.predictor().Predict(ctx, service)
 		},
+		PredictOperation: func(ctx context.Context, o *v1alpha1.ServiceOperation) []metav1.Condition {
+			return controllers.predictor().PredictOperation(ctx, o)
+		},
 	}, o.operatorGroups)
 	if err != nil {
 		return nil, nil, err

@@ -9,6 +9,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/generated/clientset/versioned"
@@ -51,4 +52,22 @@ func setCatalogReady(status *v1alpha1.CatalogStatus, generation int64, refused *
 	ready := refused.Condition(v1alpha1.ConditionReady, "Available", "New services are accepted.")
 	status.ObservedGeneration, ready.ObservedGeneration = generation, generation
 	meta.SetStatusCondition(&status.Conditions, ready)
+}
+
+func catalogOf(cache *controller.Cache, plan string) catalog.Entries {
+	found := cache.Plans.Get("", plan)
+	if found == nil {
+		return catalog.Entries{}
+	}
+	entries := classEntries(cache, found.Spec.ClassRef.Name)
+	entries.Plan = found
+	return entries
+}
+
+func classEntries(cache *controller.Cache, class string) catalog.Entries {
+	entries := catalog.Entries{Class: cache.Classes.Get("", class)}
+	if entries.Class != nil {
+		entries.Bundle = cache.Bundles.Get("", entries.Class.Spec.Family)
+	}
+	return entries
 }

@@ -120,6 +120,8 @@ func (j *operationsJob) advance(ctx context.Context, i int) (err error) {
 		return j.start(ctx, i, target, in.Restore)
 	case o.Status.Phase == v1alpha1.OperationRunning && o.Spec.Type == v1alpha1.OperationRestoreInPlace && j.TakesChanges():
 		return j.proceedInPlace(ctx, i, in)
+	case o.Status.Phase == v1alpha1.OperationRunning && j.TakesChanges():
+		return j.recordChange(ctx, operation.Proceed(o, in))
 	default:
 		return nil
 	}

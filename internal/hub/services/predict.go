@@ -14,7 +14,6 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/adoption"
-	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/hub/services/status"
@@ -119,22 +118,4 @@ func placementInput(cache *controller.Cache, management Management, service *v1a
 		}
 	}
 	return input
-}
-
-func catalogOf(cache *controller.Cache, plan string) catalog.Entries {
-	found := cache.Plans.Get("", plan)
-	if found == nil {
-		return catalog.Entries{}
-	}
-	entries := classEntries(cache, found.Spec.ClassRef.Name)
-	entries.Plan = found
-	return entries
-}
-
-func classEntries(cache *controller.Cache, class string) catalog.Entries {
-	entries := catalog.Entries{Class: cache.Classes.Get("", class)}
-	if entries.Class != nil {
-		entries.Bundle = cache.Bundles.Get("", entries.Class.Spec.Family)
-	}
-	return entries
 }

@@ -44,6 +44,10 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.CapacityApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("CatalogStatus"):
 		return &servicesv1alpha1.CatalogStatusApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("CatalogUpdate"):
+		return &servicesv1alpha1.CatalogUpdateApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Change"):
+		return &servicesv1alpha1.ChangeApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ClusterBinding"):
 		return &servicesv1alpha1.ClusterBindingApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Compute"):
@@ -78,6 +82,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.IncarnationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("KubernetesAccess"):
 		return &servicesv1alpha1.KubernetesAccessApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Maintenance"):
+		return &servicesv1alpha1.MaintenanceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("MaintenanceWindow"):
 		return &servicesv1alpha1.MaintenanceWindowApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ManagedService"):
@@ -100,10 +106,16 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.NameReferenceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("NamespaceRelease"):
 		return &servicesv1alpha1.NamespaceReleaseApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("OperationBrief"):
+		return &servicesv1alpha1.OperationBriefApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("OperationExecution"):
 		return &servicesv1alpha1.OperationExecutionApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("OperationParameters"):
 		return &servicesv1alpha1.OperationParametersApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("OperationSummary"):
+		return &servicesv1alpha1.OperationSummaryApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PendingMaintenance"):
+		return &servicesv1alpha1.PendingMaintenanceApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PinnedCatalog"):
 		return &servicesv1alpha1.PinnedCatalogApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Placement"):
@@ -138,6 +150,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.RemoteReleaseApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ReportEntry"):
 		return &servicesv1alpha1.ReportEntryApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("RequestedSize"):
+		return &servicesv1alpha1.RequestedSizeApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Resolution"):
 		return &servicesv1alpha1.ResolutionApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Resources"):

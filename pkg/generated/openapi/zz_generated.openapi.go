@@ -31,6 +31,8 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Blocker{}.OpenAPIModelName():                      schema_pkg_apis_services_v1alpha1_Blocker(ref),
 		v1alpha1.Capacity{}.OpenAPIModelName():                     schema_pkg_apis_services_v1alpha1_Capacity(ref),
 		v1alpha1.CatalogStatus{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_CatalogStatus(ref),
+		v1alpha1.CatalogUpdate{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_CatalogUpdate(ref),
+		v1alpha1.Change{}.OpenAPIModelName():                       schema_pkg_apis_services_v1alpha1_Change(ref),
 		v1alpha1.ClusterBinding{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_ClusterBinding(ref),
 		v1alpha1.Compute{}.OpenAPIModelName():                      schema_pkg_apis_services_v1alpha1_Compute(ref),
 		v1alpha1.ComputeBounds{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_ComputeBounds(ref),
@@ -59,6 +61,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.EngineReplacement{}.OpenAPIModelName():            schema_pkg_apis_services_v1alpha1_EngineReplacement(ref),
 		v1alpha1.Incarnation{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_Incarnation(ref),
 		v1alpha1.KubernetesAccess{}.OpenAPIModelName():             schema_pkg_apis_services_v1alpha1_KubernetesAccess(ref),
+		v1alpha1.Maintenance{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_Maintenance(ref),
 		v1alpha1.MaintenanceWindow{}.OpenAPIModelName():            schema_pkg_apis_services_v1alpha1_MaintenanceWindow(ref),
 		v1alpha1.ManagedService{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_ManagedService(ref),
 		v1alpha1.ManagedServiceClass{}.OpenAPIModelName():          schema_pkg_apis_services_v1alpha1_ManagedServiceClass(ref),
@@ -74,8 +77,11 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.NameReference{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_NameReference(ref),
 		v1alpha1.NamespaceRelease{}.OpenAPIModelName():             schema_pkg_apis_services_v1alpha1_NamespaceRelease(ref),
 		v1alpha1.OfferingBackup{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_OfferingBackup(ref),
+		v1alpha1.OperationBrief{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_OperationBrief(ref),
 		v1alpha1.OperationExecution{}.OpenAPIModelName():           schema_pkg_apis_services_v1alpha1_OperationExecution(ref),
 		v1alpha1.OperationParameters{}.OpenAPIModelName():          schema_pkg_apis_services_v1alpha1_OperationParameters(ref),
+		v1alpha1.OperationSummary{}.OpenAPIModelName():             schema_pkg_apis_services_v1alpha1_OperationSummary(ref),
+		v1alpha1.PendingMaintenance{}.OpenAPIModelName():           schema_pkg_apis_services_v1alpha1_PendingMaintenance(ref),
 		v1alpha1.PinnedCatalog{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_PinnedCatalog(ref),
 		v1alpha1.Placement{}.OpenAPIModelName():                    schema_pkg_apis_services_v1alpha1_Placement(ref),
 		v1alpha1.PlanBackup{}.OpenAPIModelName():                   schema_pkg_apis_services_v1alpha1_PlanBackup(ref),
@@ -94,6 +100,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Registration{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_Registration(ref),
 		v1alpha1.RemoteRelease{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_RemoteRelease(ref),
 		v1alpha1.ReportEntry{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_ReportEntry(ref),
+		v1alpha1.RequestedSize{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_RequestedSize(ref),
 		v1alpha1.Resolution{}.OpenAPIModelName():                   schema_pkg_apis_services_v1alpha1_Resolution(ref),
 		v1alpha1.Resources{}.OpenAPIModelName():                    schema_pkg_apis_services_v1alpha1_Resources(ref),
 		v1alpha1.RestoreRequest{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_RestoreRequest(ref),
@@ -785,6 +792,98 @@ func schema_pkg_apis_services_v1alpha1_CatalogStatus(ref common.ReferenceCallbac
 		},
 		Dependencies: []string{
 			v1.Condition{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_CatalogUpdate(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "CatalogUpdate is what adopting the current plan and class would do to a service.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"planRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "planRevision is the current plan's revision.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"changes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "changes are those that the instance would take on. An adoption may also change only what can be asked of it.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Change{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"restarts": {
+						SchemaProps: spec.SchemaProps{
+							Description: "restarts says that the adoption restarts the service, and so waits for its maintenance window.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"refusal": {
+						SchemaProps: spec.SchemaProps{
+							Description: "refusal says why the service cannot adopt the catalog.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.Change{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_Change(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Change is a setting with its old and its new value.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"setting": {
+						SchemaProps: spec.SchemaProps{
+							Description: "setting is a name such as image, memory or backup.retentionDays.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "from is the value that the service has.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"to": {
+						SchemaProps: spec.SchemaProps{
+							Description: "to is the value that it would get.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"setting", "from", "to"},
+			},
+		},
 	}
 }
 
@@ -2067,16 +2166,44 @@ func schema_pkg_apis_services_v1alpha1_KubernetesAccess(ref common.ReferenceCall
 	}
 }
 
+func schema_pkg_apis_services_v1alpha1_Maintenance(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Maintenance says when a service may be restarted.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"applyImmediately": {
+						SchemaProps: spec.SchemaProps{
+							Description: "applyImmediately carries out an edit that restarts the service at once, and not in the next window.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"window": {
+						SchemaProps: spec.SchemaProps{
+							Description: "window takes the place of the plan's maintenance window.",
+							Ref:         ref(v1alpha1.MaintenanceWindow{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.MaintenanceWindow{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_services_v1alpha1_MaintenanceWindow(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "MaintenanceWindow is a weekly period, in UTC.",
+				Description: "MaintenanceWindow is a weekly or daily period, in UTC.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"day": {
 						SchemaProps: spec.SchemaProps{
-							Description: "day is a weekday in English, such as Sunday.",
+							Description: "day is a weekday, such as Sun or Sunday, or Any for every day.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
@@ -2540,7 +2667,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServicePlanSpec(ref common.Referen
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "allowedImages are the engine images; a new service gets the first. Each tag starts with the engine version.",
+							Description: "allowedImages are the engine images; a new service gets the newest of engineVersion. Each tag starts with the engine version.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -2676,7 +2803,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServicePlanSpec(ref common.Referen
 					},
 					"maintenance": {
 						SchemaProps: spec.SchemaProps{
-							Description: "maintenance is the weekly maintenance window.",
+							Description: "maintenance is when services may be restarted. A service may have a window of its own.",
 							Ref:         ref(v1alpha1.MaintenanceWindow{}.OpenAPIModelName()),
 						},
 					},
@@ -2769,48 +2896,48 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceSpec(ref common.ReferenceCa
 				Properties: map[string]spec.Schema{
 					"classRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "classRef names the class, as a ServiceOffering shows it. It cannot be changed.",
+							Description: "classRef names the class, as a ServiceOffering shows it. It is fixed once the service is placed.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.NameReference{}.OpenAPIModelName()),
 						},
 					},
 					"planRef": {
 						SchemaProps: spec.SchemaProps{
-							Description: "planRef is the name of a ServiceOffering. It cannot be changed.",
+							Description: "planRef is the name of a ServiceOffering. It is fixed once the service is placed.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.NameReference{}.OpenAPIModelName()),
 						},
 					},
 					"placement": {
 						SchemaProps: spec.SchemaProps{
-							Description: "placement chooses the cluster. It cannot be changed.",
+							Description: "placement chooses the cluster. It is fixed once the service is placed.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.Placement{}.OpenAPIModelName()),
 						},
 					},
 					"connectivity": {
 						SchemaProps: spec.SchemaProps{
-							Description: "connectivity chooses how the service is reached. It cannot be changed.",
+							Description: "connectivity chooses how the service is reached. It is fixed once the service is placed.",
 							Default:     map[string]interface{}{},
 							Ref:         ref(v1alpha1.Connectivity{}.OpenAPIModelName()),
 						},
 					},
 					"engineVersion": {
 						SchemaProps: spec.SchemaProps{
-							Description: "engineVersion is the plan's major version, as a string, such as \"17\". It is fixed once the service is placed.",
+							Description: "engineVersion is the plan's major version, as a string, such as \"17\". A placed service changes it through a MajorUpgrade.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
 					},
 					"topology": {
 						SchemaProps: spec.SchemaProps{
-							Description: "topology is the number of instances. It is fixed once the service is placed.",
+							Description: "topology is the number of instances. For an edit, the hub makes the operation Scale.",
 							Ref:         ref(v1alpha1.Topology{}.OpenAPIModelName()),
 						},
 					},
 					"compute": {
 						SchemaProps: spec.SchemaProps{
-							Description: "compute is the CPU and memory of each instance. It is fixed once the service is placed.",
+							Description: "compute is the CPU and memory of each instance. For an edit, the hub makes the operation Resize.",
 							Ref:         ref(v1alpha1.Compute{}.OpenAPIModelName()),
 						},
 					},
@@ -2824,6 +2951,13 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceSpec(ref common.ReferenceCa
 						SchemaProps: spec.SchemaProps{
 							Description: "parameters are settings of the engine, by the offering's parameterSchema.",
 							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+					"maintenance": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maintenance says when the service may be restarted.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.Maintenance{}.OpenAPIModelName()),
 						},
 					},
 					"deletionPolicy": {
@@ -2852,7 +2986,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceSpec(ref common.ReferenceCa
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Compute{}.OpenAPIModelName(), v1alpha1.Connectivity{}.OpenAPIModelName(), v1alpha1.NameReference{}.OpenAPIModelName(), v1alpha1.Placement{}.OpenAPIModelName(), v1alpha1.RestoreSource{}.OpenAPIModelName(), v1alpha1.Storage{}.OpenAPIModelName(), v1alpha1.Topology{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1alpha1.Compute{}.OpenAPIModelName(), v1alpha1.Connectivity{}.OpenAPIModelName(), v1alpha1.Maintenance{}.OpenAPIModelName(), v1alpha1.NameReference{}.OpenAPIModelName(), v1alpha1.Placement{}.OpenAPIModelName(), v1alpha1.RestoreSource{}.OpenAPIModelName(), v1alpha1.Storage{}.OpenAPIModelName(), v1alpha1.Topology{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -2873,10 +3007,10 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceStatus(ref common.Reference
 					},
 					"phase": {
 						SchemaProps: spec.SchemaProps{
-							Description: "phase sums up the conditions.\n\nPossible enum values:\n - `\"Degraded\"` has trouble of its own or of its plane.\n - `\"Deleting\"` waits for its deletion policy to be carried out.\n - `\"Failed\"` has lost its instance or never got one, and is not placed again.\n - `\"Pending\"` waits to be placed.\n - `\"Placing\"` holds a reservation and waits to be dispatched.\n - `\"Provisioning\"` has been dispatched, and its newest revision has not been ready yet.\n - `\"Ready\"` passes every check.\n - `\"Rejected\"` is not accepted by its plan, and has not been placed.\n - `\"Retained\"` is detached: its instance may still run, unmanaged.",
+							Description: "phase sums up the conditions.\n\nPossible enum values:\n - `\"Degraded\"` has trouble of its own or of its plane.\n - `\"Deleting\"` waits for its deletion policy to be carried out.\n - `\"Failed\"` has lost its instance or never got one, and is not placed again.\n - `\"Hibernated\"` has no running instance, and keeps its volumes.\n - `\"Pending\"` waits to be placed.\n - `\"Placing\"` holds a reservation and waits to be dispatched.\n - `\"Provisioning\"` has been dispatched, and its newest revision has not been ready yet.\n - `\"Ready\"` passes every check.\n - `\"Rejected\"` is not accepted by its plan, and has not been placed.\n - `\"Retained\"` is detached: its instance may still run, unmanaged.",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"Degraded", "Deleting", "Failed", "Pending", "Placing", "Provisioning", "Ready", "Rejected", "Retained"},
+							Enum:        []interface{}{"Degraded", "Deleting", "Failed", "Hibernated", "Pending", "Placing", "Provisioning", "Ready", "Rejected", "Retained"},
 						},
 					},
 					"dataPlane": {
@@ -3000,6 +3134,24 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceStatus(ref common.Reference
 							Ref:         ref(v1alpha1.Usage{}.OpenAPIModelName()),
 						},
 					},
+					"operationSummary": {
+						SchemaProps: spec.SchemaProps{
+							Description: "operationSummary sums up the service's operations. It is absent while there are none.",
+							Ref:         ref(v1alpha1.OperationSummary{}.OpenAPIModelName()),
+						},
+					},
+					"pendingMaintenance": {
+						SchemaProps: spec.SchemaProps{
+							Description: "pendingMaintenance is absent unless a change waits for the maintenance window.",
+							Ref:         ref(v1alpha1.PendingMaintenance{}.OpenAPIModelName()),
+						},
+					},
+					"catalogUpdate": {
+						SchemaProps: spec.SchemaProps{
+							Description: "catalogUpdate is what adopting the current plan and class would do. It is absent while CatalogPinned is True.",
+							Ref:         ref(v1alpha1.CatalogUpdate{}.OpenAPIModelName()),
+						},
+					},
 					"engineDetails": {
 						SchemaProps: spec.SchemaProps{
 							Description: "engineDetails are facts about the engine, such as readyInstances.",
@@ -3042,7 +3194,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceStatus(ref common.Reference
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.BackupSummary{}.OpenAPIModelName(), v1alpha1.CredentialStatus{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1alpha1.ServiceRecovery{}.OpenAPIModelName(), v1alpha1.Usage{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+			v1alpha1.BackupSummary{}.OpenAPIModelName(), v1alpha1.CatalogUpdate{}.OpenAPIModelName(), v1alpha1.CredentialStatus{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.Endpoint{}.OpenAPIModelName(), v1alpha1.OperationSummary{}.OpenAPIModelName(), v1alpha1.PendingMaintenance{}.OpenAPIModelName(), v1alpha1.ServiceRecovery{}.OpenAPIModelName(), v1alpha1.Usage{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -3167,6 +3319,54 @@ func schema_pkg_apis_services_v1alpha1_OfferingBackup(ref common.ReferenceCallba
 	}
 }
 
+func schema_pkg_apis_services_v1alpha1_OperationBrief(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "OperationBrief points to an operation.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name of the ServiceOperation.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"type": {
+						SchemaProps: spec.SchemaProps{
+							Description: "type of the operation.\n\nPossible enum values:\n - `\"Backup\"` takes a backup now.\n - `\"ExpandStorage\"` grows the volumes.\n - `\"Failover\"` makes a standby the primary, without waiting for the old one.\n - `\"Hibernate\"` stops every instance, and keeps the volumes.\n - `\"MajorUpgrade\"` moves to an image of a higher major version. The service is down meanwhile.\n - `\"MinorUpgrade\"` moves to another image of the same major version.\n - `\"Resize\"` changes CPU and memory.\n - `\"Restart\"` restarts every instance.\n - `\"RestoreInPlace\"` replaces a service's data with that of one of its backups.\n - `\"RestoreToNew\"` restores a backup into a new service.\n - `\"Resume\"` starts a hibernated service again.\n - `\"RotateCredentials\"` changes a role's password.\n - `\"Scale\"` changes the number of instances.\n - `\"Switchover\"` makes a standby the primary, and loses nothing.\n - `\"VerifyBackup\"` restores a backup into a scratch service, and records whether that opened.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Backup", "ExpandStorage", "Failover", "Hibernate", "MajorUpgrade", "MinorUpgrade", "Resize", "Restart", "RestoreInPlace", "RestoreToNew", "Resume", "RotateCredentials", "Scale", "Switchover", "VerifyBackup"},
+						},
+					},
+					"phase": {
+						SchemaProps: spec.SchemaProps{
+							Description: "phase of the operation.\n\nPossible enum values:\n - `\"Accepted\"` has passed every check.\n - `\"AwaitingApproval\"` waits for an operator.\n - `\"Cancelled\"` was called off before it was accepted.\n - `\"Failed\"` was accepted and did not finish.\n - `\"Pending\"` waits for its service, another operation or its window.\n - `\"Preflight\"` waits for the hub to read the keys of a restore's bucket.\n - `\"Rejected\"` was refused, and changed nothing.\n - `\"Running\"` is being carried out.\n - `\"Succeeded\"` was seen to have its effect.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Accepted", "AwaitingApproval", "Cancelled", "Failed", "Pending", "Preflight", "Rejected", "Running", "Succeeded"},
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason says what it waits for, or how it ended.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"name", "type", "phase", "reason"},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_services_v1alpha1_OperationExecution(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3176,7 +3376,7 @@ func schema_pkg_apis_services_v1alpha1_OperationExecution(ref common.ReferenceCa
 				Properties: map[string]spec.Schema{
 					"window": {
 						SchemaProps: spec.SchemaProps{
-							Description: "window defaults to Immediate.\n\nPossible enum values:\n - `\"Immediate\"` starts as soon as the checks pass.\n - `\"NextPlanWindow\"` waits for the plan's maintenance window.",
+							Description: "window defaults to Immediate.\n\nPossible enum values:\n - `\"Immediate\"` starts as soon as the checks pass.\n - `\"NextPlanWindow\"` waits for the service's maintenance window, which is the plan's unless it has its own.",
 							Type:        []string{"string"},
 							Format:      "",
 							Enum:        []interface{}{"Immediate", "NextPlanWindow"},
@@ -3229,7 +3429,14 @@ func schema_pkg_apis_services_v1alpha1_OperationParameters(ref common.ReferenceC
 					},
 					"imageName": {
 						SchemaProps: spec.SchemaProps{
-							Description: "imageName is for MinorUpgrade: one of the plan's allowedImages.",
+							Description: "imageName is for MinorUpgrade and MajorUpgrade: one of the plan's allowedImages.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"targetInstance": {
+						SchemaProps: spec.SchemaProps{
+							Description: "targetInstance is for Switchover and Failover: the standby to promote, such as orders-db-2. Without it, one is chosen.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -3266,6 +3473,91 @@ func schema_pkg_apis_services_v1alpha1_OperationParameters(ref common.ReferenceC
 		},
 		Dependencies: []string{
 			resource.Quantity{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_OperationSummary(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "OperationSummary sums up the operations on a service.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"waiting": {
+						SchemaProps: spec.SchemaProps{
+							Description: "waiting counts the operations that have not been accepted yet.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"running": {
+						SchemaProps: spec.SchemaProps{
+							Description: "running counts those that are under way.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"current": {
+						SchemaProps: spec.SchemaProps{
+							Description: "current is the oldest operation under way, or else the oldest that waits.",
+							Ref:         ref(v1alpha1.OperationBrief{}.OpenAPIModelName()),
+						},
+					},
+					"last": {
+						SchemaProps: spec.SchemaProps{
+							Description: "last is the operation that finished last.",
+							Ref:         ref(v1alpha1.OperationBrief{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"waiting", "running"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.OperationBrief{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_PendingMaintenance(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PendingMaintenance is what waits for a service's maintenance window.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"windowOpensAt": {
+						SchemaProps: spec.SchemaProps{
+							Description: "windowOpensAt is the start of the next window.",
+							Ref:         ref(v1.Time{}.OpenAPIModelName()),
+						},
+					},
+					"changes": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "changes name what waits: a parameter, an operation, or the adoption of the catalog.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"windowOpensAt", "changes"},
+			},
+		},
+		Dependencies: []string{
+			v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -3556,7 +3848,7 @@ func schema_pkg_apis_services_v1alpha1_PlanOperations(ref common.ReferenceCallba
 									SchemaProps: spec.SchemaProps{
 										Type:   []string{"string"},
 										Format: "",
-										Enum:   []interface{}{"Backup", "ExpandStorage", "MinorUpgrade", "Resize", "RestoreInPlace", "RestoreToNew", "RotateCredentials", "Scale", "VerifyBackup"},
+										Enum:   []interface{}{"Backup", "ExpandStorage", "Failover", "Hibernate", "MajorUpgrade", "MinorUpgrade", "Resize", "Restart", "RestoreInPlace", "RestoreToNew", "Resume", "RotateCredentials", "Scale", "Switchover", "VerifyBackup"},
 									},
 								},
 							},
@@ -3576,7 +3868,7 @@ func schema_pkg_apis_services_v1alpha1_PlanOperations(ref common.ReferenceCallba
 									SchemaProps: spec.SchemaProps{
 										Type:   []string{"string"},
 										Format: "",
-										Enum:   []interface{}{"Backup", "ExpandStorage", "MinorUpgrade", "Resize", "RestoreInPlace", "RestoreToNew", "RotateCredentials", "Scale", "VerifyBackup"},
+										Enum:   []interface{}{"Backup", "ExpandStorage", "Failover", "Hibernate", "MajorUpgrade", "MinorUpgrade", "Resize", "Restart", "RestoreInPlace", "RestoreToNew", "Resume", "RotateCredentials", "Scale", "Switchover", "VerifyBackup"},
 									},
 								},
 							},
@@ -4241,6 +4533,46 @@ func schema_pkg_apis_services_v1alpha1_ReportEntry(ref common.ReferenceCallback)
 				Required: []string{"source", "text"},
 			},
 		},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_RequestedSize(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "RequestedSize is the size that a service's spec states. What the spec leaves out is absent.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"instances": {
+						SchemaProps: spec.SchemaProps{
+							Description: "instances is spec.topology.instances.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"cpu": {
+						SchemaProps: spec.SchemaProps{
+							Description: "cpu is spec.compute.cpu.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+					"memory": {
+						SchemaProps: spec.SchemaProps{
+							Description: "memory is spec.compute.memory.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+					"storage": {
+						SchemaProps: spec.SchemaProps{
+							Description: "storage is spec.storage.size.",
+							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			resource.Quantity{}.OpenAPIModelName()},
 	}
 }
 
@@ -6018,10 +6350,23 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 							Enum:        []interface{}{"InTree", "Plugin"},
 						},
 					},
+					"maintenance": {
+						SchemaProps: spec.SchemaProps{
+							Description: "maintenance is the service's own maintenance window.",
+							Ref:         ref(v1alpha1.MaintenanceWindow{}.OpenAPIModelName()),
+						},
+					},
 					"overrides": {
 						SchemaProps: spec.SchemaProps{
 							Description: "overrides are the sizes that operations have set.",
 							Ref:         ref(v1alpha1.SizeOverrides{}.OpenAPIModelName()),
+						},
+					},
+					"hibernated": {
+						SchemaProps: spec.SchemaProps{
+							Description: "hibernated asks for every instance to be stopped.",
+							Type:        []string{"boolean"},
+							Format:      "",
 						},
 					},
 					"restore": {
@@ -6134,7 +6479,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Adoption{}.OpenAPIModelName(), v1alpha1.ArchiveBreak{}.OpenAPIModelName(), v1alpha1.DeployedBinding{}.OpenAPIModelName(), v1alpha1.DeployedCredential{}.OpenAPIModelName(), v1alpha1.DeploymentDeletion{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.EngineReplacement{}.OpenAPIModelName(), v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.PinnedCatalog{}.OpenAPIModelName(), v1alpha1.RestoreSource{}.OpenAPIModelName(), v1alpha1.SizeOverrides{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1alpha1.Adoption{}.OpenAPIModelName(), v1alpha1.ArchiveBreak{}.OpenAPIModelName(), v1alpha1.DeployedBinding{}.OpenAPIModelName(), v1alpha1.DeployedCredential{}.OpenAPIModelName(), v1alpha1.DeploymentDeletion{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.EngineReplacement{}.OpenAPIModelName(), v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.MaintenanceWindow{}.OpenAPIModelName(), v1alpha1.PinnedCatalog{}.OpenAPIModelName(), v1alpha1.RestoreSource{}.OpenAPIModelName(), v1alpha1.SizeOverrides{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -6142,7 +6487,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentStatus(ref common.Refere
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "ServiceDeploymentStatus is the runner's progress.",
+				Description: "ServiceDeploymentStatus is the progress of the runner, and of the hub's own work on the placement.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"appliedSequence": {
@@ -6171,6 +6516,12 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentStatus(ref common.Refere
 							},
 						},
 					},
+					"observedSize": {
+						SchemaProps: spec.SchemaProps{
+							Description: "observedSize is the size in the service's spec that the hub has last acted on. Only a change from it makes an operation.",
+							Ref:         ref(v1alpha1.RequestedSize{}.OpenAPIModelName()),
+						},
+					},
 					"verificationScheduledAt": {
 						SchemaProps: spec.SchemaProps{
 							Description: "verificationScheduledAt is when the hub last asked for a VerifyBackup on the service's schedule.",
@@ -6181,7 +6532,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentStatus(ref common.Refere
 			},
 		},
 		Dependencies: []string{
-			v1.Time{}.OpenAPIModelName()},
+			v1alpha1.RequestedSize{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
 	}
 }
 
@@ -6971,25 +7322,23 @@ func schema_pkg_apis_services_v1alpha1_ServiceOperationSpec(ref common.Reference
 					},
 					"serviceUID": {
 						SchemaProps: spec.SchemaProps{
-							Description: "serviceUID is that service's metadata.uid.",
-							Default:     "",
+							Description: "serviceUID is that service's metadata.uid. If it is left out, the hub sets it to that of the service which has the name.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
 					},
 					"type": {
 						SchemaProps: spec.SchemaProps{
-							Description: "type of the operation.\n\nPossible enum values:\n - `\"Backup\"` takes a backup now.\n - `\"ExpandStorage\"` grows the volumes.\n - `\"MinorUpgrade\"` moves to another image of the same major version.\n - `\"Resize\"` changes CPU and memory.\n - `\"RestoreInPlace\"` replaces a service's data with that of one of its backups.\n - `\"RestoreToNew\"` restores a backup into a new service.\n - `\"RotateCredentials\"` changes a role's password.\n - `\"Scale\"` changes the number of instances.\n - `\"VerifyBackup\"` restores a backup into a scratch service, and records whether that opened.",
+							Description: "type of the operation.\n\nPossible enum values:\n - `\"Backup\"` takes a backup now.\n - `\"ExpandStorage\"` grows the volumes.\n - `\"Failover\"` makes a standby the primary, without waiting for the old one.\n - `\"Hibernate\"` stops every instance, and keeps the volumes.\n - `\"MajorUpgrade\"` moves to an image of a higher major version. The service is down meanwhile.\n - `\"MinorUpgrade\"` moves to another image of the same major version.\n - `\"Resize\"` changes CPU and memory.\n - `\"Restart\"` restarts every instance.\n - `\"RestoreInPlace\"` replaces a service's data with that of one of its backups.\n - `\"RestoreToNew\"` restores a backup into a new service.\n - `\"Resume\"` starts a hibernated service again.\n - `\"RotateCredentials\"` changes a role's password.\n - `\"Scale\"` changes the number of instances.\n - `\"Switchover\"` makes a standby the primary, and loses nothing.\n - `\"VerifyBackup\"` restores a backup into a scratch service, and records whether that opened.",
 							Default:     "",
 							Type:        []string{"string"},
 							Format:      "",
-							Enum:        []interface{}{"Backup", "ExpandStorage", "MinorUpgrade", "Resize", "RestoreInPlace", "RestoreToNew", "RotateCredentials", "Scale", "VerifyBackup"},
+							Enum:        []interface{}{"Backup", "ExpandStorage", "Failover", "Hibernate", "MajorUpgrade", "MinorUpgrade", "Resize", "Restart", "RestoreInPlace", "RestoreToNew", "Resume", "RotateCredentials", "Scale", "Switchover", "VerifyBackup"},
 						},
 					},
 					"idempotencyKey": {
 						SchemaProps: spec.SchemaProps{
-							Description: "idempotencyKey has 1 to 128 characters. Another operation on the service with the same key is rejected, unless this one has failed or was rejected. The key stays taken when the hub prunes this operation.",
-							Default:     "",
+							Description: "idempotencyKey has up to 128 characters, and defaults to the operation's name. Another operation on the service with the same key is rejected, unless this one has failed or was rejected. The key stays taken when the hub prunes this operation.",
 							Type:        []string{"string"},
 							Format:      "",
 						},
@@ -7014,7 +7363,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceOperationSpec(ref common.Reference
 						},
 					},
 				},
-				Required: []string{"serviceRef", "serviceUID", "type", "idempotencyKey"},
+				Required: []string{"serviceRef", "type"},
 			},
 		},
 		Dependencies: []string{
@@ -7110,7 +7459,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceOperationStatus(ref common.Referen
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "conditions hold Ready, which is True once the operation has succeeded.",
+							Description: "conditions hold Ready, which is True once the operation has succeeded, and Stalled once it has ended in any other way.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -7206,7 +7555,7 @@ func schema_pkg_apis_services_v1alpha1_SizeOverrides(ref common.ReferenceCallbac
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "SizeOverrides is what operations have changed. It takes the place of the service's spec, which is never rewritten.",
+				Description: "SizeOverrides is what operations have changed. A plan's new defaults leave these sizes alone.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"instances": {
@@ -7251,13 +7600,13 @@ func schema_pkg_apis_services_v1alpha1_Storage(ref common.ReferenceCallback) com
 				Properties: map[string]spec.Schema{
 					"size": {
 						SchemaProps: spec.SchemaProps{
-							Description: "size, such as 20Gi. It is fixed once the service is placed.",
+							Description: "size, such as 20Gi. For an edit, the hub makes the operation ExpandStorage. A volume cannot shrink.",
 							Ref:         ref(resource.Quantity{}.OpenAPIModelName()),
 						},
 					},
 					"class": {
 						SchemaProps: spec.SchemaProps{
-							Description: "class is a StorageClass that the plan allows. It cannot be changed.",
+							Description: "class is a StorageClass that the plan allows. It is fixed once the service is placed.",
 							Type:        []string{"string"},
 							Format:      "",
 						},

@@ -167,9 +167,6 @@ func continued(last deployment.Spec, in Input) (deployment.Spec, *refusal.Refusa
 	// The Secrets stay, and each binding takes its own over.
 	last.Bindings, last.ForgottenBindings = nil, slices.Concat(last.Bindings, last.ForgottenBindings)
 	deployment.WithdrawReplacement(&last)
-	if !slices.Contains(last.Catalog.Plan.AllowedImages, last.Configuration.Image) {
-		last.LastReadyImage = last.Configuration.Image
-	}
 	next, refused := deployment.Revise(last, spec, last.Catalog, deployment.Storage{}, in.Now)
 	if refused != nil {
 		return deployment.Spec{}, refuse("%s", refused.Message)

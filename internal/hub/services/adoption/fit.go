@@ -17,21 +17,16 @@ import (
 
 // An adoption changes nothing of the instance. So whatever the spec says must be true of it already.
 
-const (
-	editFix     = "Set it so, or leave it out."
-	recreateFix = "It cannot be edited, so delete this service, which has no instance yet, and create it again."
-)
-
-func misfit(fits bool, field string, actual any, fix string) *refusal.Refusal {
-	return refusal.Unless(fits, v1alpha1.ReasonAdoptionRefused, "%s must be %v, as the instance has it. %s", field, actual, fix)
+func misfit(fits bool, field string, actual any) *refusal.Refusal {
+	return refusal.Unless(fits, v1alpha1.ReasonAdoptionRefused, "%s must be %v, as the instance has it. Edit the service.", field, actual)
 }
 
 func checkPlacement(spec v1alpha1.ManagedServiceSpec, placed v1alpha1.ServiceDispositionSpec) *refusal.Refusal {
 	cluster, plane := spec.Placement.ClusterRef, spec.Placement.DataPlaneRef
 	return cmp.Or(
-		misfit(spec.PlanRef.Name == placed.Plan, "spec.planRef.name", placed.Plan, recreateFix),
-		misfit(cluster == nil || cluster.Name == placed.Cluster.Name, "spec.placement.clusterRef.name", placed.Cluster.Name, recreateFix),
-		misfit(plane == nil || plane.Name == placed.DataPlane, "spec.placement.dataPlaneRef.name", placed.DataPlane, recreateFix),
+		misfit(spec.PlanRef.Name == placed.Plan, "spec.planRef.name", placed.Plan),
+		misfit(cluster == nil || cluster.Name == placed.Cluster.Name, "spec.placement.clusterRef.name", placed.Cluster.Name),
+		misfit(plane == nil || plane.Name == placed.DataPlane, "spec.placement.dataPlaneRef.name", placed.DataPlane),
 	)
 }
 
@@ -39,12 +34,12 @@ func checkSize(spec v1alpha1.ManagedServiceSpec, config v1alpha1.EffectiveConfig
 	size := config.Size
 	topology, compute, storage := ptr.Deref(spec.Topology, v1alpha1.Topology{}), ptr.Deref(spec.Compute, v1alpha1.Compute{}), ptr.Deref(spec.Storage, v1alpha1.Storage{})
 	return cmp.Or(
-		misfit(cmp.Or(spec.EngineVersion, config.EngineVersion) == config.EngineVersion, "spec.engineVersion", `"`+config.EngineVersion+`"`, editFix),
-		misfit(ptr.Deref(topology.Instances, size.Instances) == size.Instances, "spec.topology.instances", size.Instances, editFix),
-		misfit(size.CPU.Equal(ptr.Deref(compute.CPU, size.CPU)), "spec.compute.cpu", &size.CPU, editFix),
-		misfit(size.Memory.Equal(ptr.Deref(compute.Memory, size.Memory)), "spec.compute.memory", &size.Memory, editFix),
-		misfit(size.Storage.Equal(ptr.Deref(storage.Size, size.Storage)), "spec.storage.size", &size.Storage, editFix),
-		misfit(cmp.Or(storage.Class, size.StorageClass) == size.StorageClass, "spec.storage.class", size.StorageClass, recreateFix),
+		misfit(cmp.Or(spec.EngineVersion, config.EngineVersion) == config.EngineVersion, "spec.engineVersion", `"`+config.EngineVersion+`"`),
+		misfit(ptr.Deref(topology.Instances, size.Instances) == size.Instances, "spec.topology.instances", size.Instances),
+		misfit(size.CPU.Equal(ptr.Deref(compute.CPU, size.CPU)), "spec.compute.cpu", &size.CPU),
+		misfit(size.Memory.Equal(ptr.Deref(compute.Memory, size.Memory)), "spec.compute.memory", &size.Memory),
+		misfit(size.Storage.Equal(ptr.Deref(storage.Size, size.Storage)), "spec.storage.size", &size.Storage),
+		misfit(cmp.Or(storage.Class, size.StorageClass) == size.StorageClass, "spec.storage.class", size.StorageClass),
 	)
 }
 

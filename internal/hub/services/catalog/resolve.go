@@ -15,17 +15,31 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// Resolve completes a service's spec from its pinned plan, or refuses it with a reason for the Accepted condition.
+// Resolve completes a new service's spec from its pinned plan, or refuses it with a reason for the Accepted condition.
 func Resolve(spec v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog) (v1alpha1.EffectiveConfiguration, *refusal.Refusal) {
 	plan := pinned.Plan
-	values, refused := checkParameters(spec, pinned.Class)
 	config := v1alpha1.EffectiveConfiguration{
 		EngineVersion: plan.EngineVersion,
-		Image:         plan.AllowedImages[0],
+		Image:         NewestImage(pinned, plan.EngineVersion),
 		Size:          SizeOf(spec, plan),
-		Backup:        backupOf(values.Backup, plan.Backup),
+		Backup:        BackupOf(spec, plan),
 	}
+	if source := spec.RestoreFrom; source != nil {
+		config.Image, config.EngineVersion = source.Image, cmp.Or(MajorOf(pinned, source.Image), plan.EngineVersion)
+	}
+	classes := slices.Compact(slices.Sorted(slices.Values(append([]string{plan.Capacity.StorageClass}, plan.Capacity.AllowedStorageClasses...))))
 	return config, cmp.Or(
+		Check(spec, config, pinned),
+		entitled(slices.Contains(classes, config.Size.StorageClass), "spec.storage.class must be one of %v.", classes),
+		entitled(spec.EngineVersion == "" || spec.EngineVersion == config.EngineVersion, "spec.engineVersion must be %q, the version of this plan.", config.EngineVersion),
+	)
+}
+
+// Check refuses a spec that the plan and class do not allow with this configuration.
+func Check(spec v1alpha1.ManagedServiceSpec, config v1alpha1.EffectiveConfiguration, pinned v1alpha1.PinnedCatalog) *refusal.Refusal {
+	plan := pinned.Plan
+	values, refused := checkParameters(spec, pinned.Class)
+	return cmp.Or(
 		checkChoices(spec, plan),
 		CheckSize(config.Size, plan),
 		CheckAutoGrow(spec, plan),
@@ -64,8 +78,6 @@ func checkChoices(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedService
 			"spec.placement.mode %s is not offered: this hub places services on tenant clusters only. Use TenantCluster.", spec.Placement.Mode),
 		entitled(slices.Contains(plan.AllowedConnectivityClasses, spec.Connectivity.ClassRef.Name),
 			"spec.connectivity.classRef.name must be one of %v.", plan.AllowedConnectivityClasses),
-		entitled(spec.EngineVersion == "" || spec.EngineVersion == plan.EngineVersion,
-			"spec.engineVersion must be %q, the version of this plan.", plan.EngineVersion),
 		entitled(slices.Contains(plan.AllowedDeletionPolicies, spec.DeletionPolicy),
 			"spec.deletionPolicy must be one of %v.", plan.AllowedDeletionPolicies),
 	)
@@ -91,14 +103,12 @@ func CheckSize(size v1alpha1.ServiceSize, plan v1alpha1.ManagedServicePlanSpec) 
 	bounds := ptr.Deref(capacity.ComputeBounds,
 		v1alpha1.ComputeBounds{MinCPU: capacity.CPU, MaxCPU: capacity.CPU, MinMemory: capacity.Memory, MaxMemory: capacity.Memory})
 	maxStorage := ptr.Deref(capacity.MaxStorage, capacity.Storage)
-	classes := slices.Compact(slices.Sorted(slices.Values(append([]string{capacity.StorageClass}, capacity.AllowedStorageClasses...))))
 	return cmp.Or(
 		entitled(topology.MinInstances <= size.Instances && size.Instances <= topology.MaxInstances,
 			"spec.topology.instances must be from %d to %d on this plan.", topology.MinInstances, topology.MaxInstances),
 		within("spec.compute.cpu", size.CPU, bounds.MinCPU, bounds.MaxCPU),
 		within("spec.compute.memory", size.Memory, bounds.MinMemory, bounds.MaxMemory),
 		entitled(size.Storage.Cmp(maxStorage) <= 0, "spec.storage.size must be at most %s on this plan.", maxStorage.String()),
-		entitled(slices.Contains(classes, size.StorageClass), "spec.storage.class must be one of %v.", classes),
 	)
 }
 
@@ -144,11 +154,15 @@ func checkParameters(spec v1alpha1.ManagedServiceSpec, class v1alpha1.ManagedSer
 	return values, nil
 }
 
-func backupOf(asked parameters.Backup, plan v1alpha1.PlanBackup) *v1alpha1.BackupSchedule {
+// BackupOf completes a service's backup parameters from its plan. It is nil if they turn backups off.
+func BackupOf(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServicePlanSpec) *v1alpha1.BackupSchedule {
+	// Check refuses parameters that do not parse.
+	values, _ := parameters.Parse(spec.Parameters)
+	asked := values.Backup
 	if !ptr.Deref(asked.Enabled, true) {
 		return nil
 	}
-	return &v1alpha1.BackupSchedule{Schedule: cmp.Or(asked.Schedule, plan.Schedule), RetentionDays: ptr.Deref(asked.RetentionDays, plan.RetentionDays)}
+	return &v1alpha1.BackupSchedule{Schedule: cmp.Or(asked.Schedule, plan.Backup.Schedule), RetentionDays: ptr.Deref(asked.RetentionDays, plan.Backup.RetentionDays)}
 }
 
 func checkBackup(spec v1alpha1.ManagedServiceSpec, backup *v1alpha1.BackupSchedule, plan v1alpha1.PlanBackup) *refusal.Refusal {

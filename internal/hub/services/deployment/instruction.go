@@ -35,7 +35,7 @@ func Instruction(spec Spec, placement v1alpha1.ServiceDispositionSpec, active bo
 		Image:         config.Image,
 		EngineVersion: config.EngineVersion,
 		Replication:   Replication(spec),
-		Maintenance:   (*protocol.Window)(spec.Catalog.Plan.Maintenance),
+		Maintenance:   Window(spec),
 	}
 	if spec.Parameters != nil {
 		instruction.Parameters = spec.Parameters.Raw

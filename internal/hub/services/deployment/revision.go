@@ -42,21 +42,18 @@ type Storage struct {
 
 // Revise returns the deployment that satisfies a service's spec under a pinned plan and class.
 // It returns current unchanged if that satisfies the spec already, or if the spec is refused.
+// Only the first revision takes its size from the spec. A later edit of the size becomes an operation.
 func Revise(current Spec, service v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog, storage Storage, now time.Time) (Spec, *refusal.Refusal) {
-	service = overridden(service, current.Overrides)
-	config, refused := catalog.Resolve(service, pinned)
-	if current.Revision > 0 {
-		config = keepWhatCannotChange(config, current, pinned.Plan, storage.Expands)
-		refused = cmp.Or(refused, checkContinuity(current, service, pinned), checkVolume(service, config.Size))
-	}
+	config, refused := configure(current, service, pinned, storage.Expands)
 	if refused = cmp.Or(refused, catalog.Unsupported(service, pinned.Class)); refused != nil {
 		return current, refused
 	}
 
 	next := current
 	next.Catalog, next.Configuration, next.Bucket = pinned, config, cmp.Or(storage.Bucket, current.Bucket)
-	if source := service.RestoreFrom; source != nil && current.Revision == 0 {
-		next.Restore, next.Configuration.Image = source, source.Image
+	next.Maintenance = service.Maintenance.Window
+	if current.Revision == 0 {
+		next.Restore = service.RestoreFrom
 	}
 	if !parameters.Equal(service.Parameters, current.Parameters) {
 		next.Parameters = service.Parameters
@@ -89,20 +86,41 @@ func revised(current, next Spec, claim types.UID, now time.Time) Spec {
 	return next
 }
 
-// keepWhatCannotChange protects a running instance from a plan's new defaults: volumes neither
-// shrink nor move, and grow only if they can. An image stays for as long as the plan allows it.
-// One that the service has gone back to stays until the plan offers other images.
-func keepWhatCannotChange(config v1alpha1.EffectiveConfiguration, current Spec, plan v1alpha1.ManagedServicePlanSpec, expands bool) v1alpha1.EffectiveConfiguration {
-	running := current.Configuration
-	config.Size.StorageClass = running.Size.StorageClass
-	if !expands || config.Size.Storage.Cmp(running.Size.Storage) < 0 {
-		config.Size.Storage = running.Size.Storage
+func configure(current Spec, service v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog, expands bool) (v1alpha1.EffectiveConfiguration, *refusal.Refusal) {
+	if current.Revision == 0 {
+		return catalog.Resolve(service, pinned)
 	}
-	wentBack := running.Image == current.LastReadyImage && slices.Equal(plan.AllowedImages, current.Catalog.Plan.AllowedImages)
-	if wentBack || slices.Contains(plan.AllowedImages, running.Image) {
-		config.Image = running.Image
+	config := v1alpha1.EffectiveConfiguration{
+		EngineVersion: current.Configuration.EngineVersion,
+		Image:         imageUnder(current, pinned),
+		Size:          sizeUnder(current, service, pinned.Plan, expands),
+		Backup:        backupUnder(current, service, pinned.Plan),
 	}
-	return config
+	if pinned.Class.Family != current.Catalog.Class.Family || config.Image == "" {
+		return config, refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan is now for %s %s, and has no image for the instance, which runs %s %s.",
+			pinned.Class.Family, pinned.Plan.EngineVersion, current.Catalog.Class.Family, config.EngineVersion)
+	}
+	return config, cmp.Or(catalog.Check(service, config, pinned), checkCreateOnly(current, service, pinned.Class))
+}
+
+// imageUnder keeps the running image, unless the plan has changed its images and no longer allows that one.
+func imageUnder(current Spec, pinned v1alpha1.PinnedCatalog) string {
+	running, allowed := current.Configuration, pinned.Plan.AllowedImages
+	if slices.Equal(allowed, current.Catalog.Plan.AllowedImages) || slices.Contains(allowed, running.Image) {
+		return running.Image
+	}
+	return catalog.NewestImage(pinned, running.EngineVersion)
+}
+
+// backupUnder does not let a plan's new default shorten the retention, which would delete backups.
+func backupUnder(current Spec, service v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServicePlanSpec) *v1alpha1.BackupSchedule {
+	next, running := catalog.BackupOf(service, plan), current.Configuration.Backup
+	asked, _ := parameters.Parse(service.Parameters)
+	before, _ := parameters.Parse(current.Parameters)
+	if next != nil && running != nil && asked.Backup.RetentionDays == nil && before.Backup.RetentionDays == nil {
+		next.RetentionDays = max(next.RetentionDays, running.RetentionDays)
+	}
+	return next
 }
 
 // WayBack returns the image to go back to if the next deployment's does not run: the last one that the engine was ready with.
@@ -113,24 +131,11 @@ func WayBack(current, next Spec, runner protocol.InstanceStatus) string {
 	return next.LastReadyImage
 }
 
-// checkVolume refuses a size that the service asks for itself and did not get.
-func checkVolume(service v1alpha1.ManagedServiceSpec, size v1alpha1.ServiceSize) *refusal.Refusal {
-	if asked := service.Storage; asked == nil || asked.Size == nil || asked.Size.Cmp(size.Storage) <= 0 {
-		return nil
-	}
-	return refusal.New(v1alpha1.ReasonStorageNotExpandable,
-		"The storage class %s is not known to grow a volume. Set spec.storage.size to %s.", size.StorageClass, size.Storage.String())
-}
-
-func checkContinuity(current Spec, service v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog) *refusal.Refusal {
-	if pinned.Class.Family != current.Catalog.Class.Family || pinned.Plan.EngineVersion != current.Configuration.EngineVersion {
-		return refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan is now for %s %s, and the instance runs %s %s.",
-			pinned.Class.Family, pinned.Plan.EngineVersion, current.Catalog.Class.Family, current.Configuration.EngineVersion)
-	}
-	// Resolve has refused parameters that do not parse.
+func checkCreateOnly(current Spec, service v1alpha1.ManagedServiceSpec, class v1alpha1.ManagedServiceClassSpec) *refusal.Refusal {
+	// catalog.Check refuses parameters that do not parse.
 	asked, _ := parameters.Parse(service.Parameters)
 	running, _ := parameters.Parse(current.Parameters)
-	for _, path := range pinned.Class.CreateOnlyParameters {
+	for _, path := range class.CreateOnlyParameters {
 		if !asked.SameAt(path, running) {
 			return refusal.New(v1alpha1.ReasonParameterMutationRejected,
 				"spec.parameters.%s is fixed once the service is placed. Put it back; until then no edit reaches the instance.", path)
@@ -147,7 +152,7 @@ func Numbered(current, next Spec) Spec {
 		return current
 	}
 	next.Sequence++
-	if !same(next.Configuration, current.Configuration) || next.BackupMethod != current.BackupMethod {
+	if !same(next.Configuration, current.Configuration) || next.BackupMethod != current.BackupMethod || next.Hibernated != current.Hibernated {
 		next.Revision++
 	}
 	return next
@@ -156,4 +161,9 @@ func Numbered(current, next Spec) Spec {
 // Family returns the descriptor of the deployment's family.
 func Family(spec Spec) family.Descriptor {
 	return family.Named(spec.Catalog.Class.Family)
+}
+
+// Window returns the service's maintenance window: its own, or else its plan's. It is nil if there is none.
+func Window(spec Spec) *protocol.Window {
+	return (*protocol.Window)(cmp.Or(spec.Maintenance, spec.Catalog.Plan.Maintenance))
 }

@@ -3,12 +3,13 @@ package deployment
 import (
 	"cmp"
 
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// Resize sets each size that is not nil in asked. It records them as overrides, so that the service's spec does not take them back.
+// Resize sets each size that is not nil in asked. It records them as overrides, so that a plan's new defaults leave them alone.
 func Resize(spec *Spec, asked v1alpha1.SizeOverrides) {
 	if asked == (v1alpha1.SizeOverrides{}) {
 		return
@@ -31,16 +32,33 @@ func override[T any](recorded **T, effective, asked *T) {
 	}
 }
 
-// overridden is a service's spec as its operations have left it.
-func overridden(service v1alpha1.ManagedServiceSpec, o *v1alpha1.SizeOverrides) v1alpha1.ManagedServiceSpec {
-	if o == nil {
-		return service
-	}
-	topology := ptr.Deref(service.Topology, v1alpha1.Topology{})
+// Requested returns the size that a service's spec states.
+func Requested(service v1alpha1.ManagedServiceSpec) v1alpha1.RequestedSize {
 	compute := ptr.Deref(service.Compute, v1alpha1.Compute{})
-	storage := ptr.Deref(service.Storage, v1alpha1.Storage{})
-	service.Topology = &v1alpha1.Topology{Instances: cmp.Or(o.Instances, topology.Instances)}
-	service.Compute = &v1alpha1.Compute{CPU: cmp.Or(o.CPU, compute.CPU), Memory: cmp.Or(o.Memory, compute.Memory)}
-	service.Storage = &v1alpha1.Storage{Size: cmp.Or(o.Storage, storage.Size), Class: storage.Class, AutoGrow: storage.AutoGrow}
-	return service
+	return v1alpha1.RequestedSize{
+		Instances: ptr.Deref(service.Topology, v1alpha1.Topology{}).Instances,
+		CPU:       compute.CPU, Memory: compute.Memory,
+		Storage: ptr.Deref(service.Storage, v1alpha1.Storage{}).Size,
+	}
+}
+
+// sizeUnder returns the running size under another edition of the plan. A default that
+// the plan has raised reaches a size that neither the spec nor an operation has chosen. Nothing shrinks.
+func sizeUnder(current Spec, service v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServicePlanSpec, expands bool) v1alpha1.ServiceSize {
+	size, asked, set := current.Configuration.Size, Requested(service), ptr.Deref(current.Overrides, v1alpha1.SizeOverrides{})
+	before := current.Catalog.Plan
+	if cmp.Or(asked.Instances, set.Instances) == nil && plan.Topology.DefaultInstances > before.Topology.DefaultInstances {
+		size.Instances = max(size.Instances, plan.Topology.DefaultInstances)
+	}
+	follow := func(running, chosen *resource.Quantity, oldDefault, newDefault resource.Quantity) {
+		if chosen == nil && newDefault.Cmp(oldDefault) > 0 && newDefault.Cmp(*running) > 0 {
+			*running = newDefault
+		}
+	}
+	follow(&size.CPU, cmp.Or(asked.CPU, set.CPU), before.Capacity.CPU, plan.Capacity.CPU)
+	follow(&size.Memory, cmp.Or(asked.Memory, set.Memory), before.Capacity.Memory, plan.Capacity.Memory)
+	if expands {
+		follow(&size.Storage, cmp.Or(asked.Storage, set.Storage), before.Capacity.Storage, plan.Capacity.Storage)
+	}
+	return size
 }

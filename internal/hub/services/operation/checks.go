@@ -14,7 +14,7 @@ import (
 // of the first that does not pass. Each check may rely on those before it.
 func (in Inputs) runChecks(o *Operation) *transition {
 	for _, check := range []func(*Operation) *transition{
-		in.serviceExists, notCancelled, in.entitled, in.keyFree, in.available, in.groupFree, in.valid, in.approved, in.inWindow, in.engineReady, in.ready,
+		in.serviceExists, notCancelled, in.entitled, in.keyFree, in.available, in.groupFree, in.awake, in.valid, in.approved, in.inWindow, in.engineReady, in.ready,
 	} {
 		if t := check(o); t != nil {
 			return t
@@ -86,16 +86,23 @@ func (in Inputs) available(o *Operation) *transition {
 }
 
 func (in Inputs) groupFree(o *Operation) *transition {
-	group := definitions[o.Spec.Type].group
-	if in.corrects(o) {
-		return nil
-	}
+	own := definitions[o.Spec.Type]
 	for _, other := range in.Operations {
-		if group != "" && definitions[other.Spec.Type].group == group && underWay(other) {
+		theirs := definitions[other.Spec.Type]
+		sameGroup := own.group != "" && own.group == theirs.group && !in.corrects(o)
+		excluded := (own.exclusive || theirs.exclusive) && own.changesService() && theirs.changesService()
+		if underWay(other) && (sameGroup || excluded) {
 			return wait(refusal.New(v1alpha1.ReasonOperationConflict, "The operation starts when %s has finished.", other.Name))
 		}
 	}
 	return nil
+}
+
+func (in Inputs) awake(o *Operation) *transition {
+	if d := definitions[o.Spec.Type]; !d.changesService() || d.whileHibernated || !in.Deployment.Hibernated {
+		return nil
+	}
+	return reject(refusal.New(v1alpha1.ReasonClusterHibernated, "The service is hibernated. Start it with the operation Resume first."))
 }
 
 // corrects reports whether the engine is stuck on its current revision in a way that the operation may cure. Such an

@@ -20,6 +20,8 @@ type definition struct {
 	overdue string
 	// group names the types of which only one operation runs on a service at a time. The empty group has no such limit.
 	group string
+	// exclusive is for a type that runs beside no other operation that changes the service, whatever its group.
+	exclusive bool
 
 	// pick returns the parameters that the type takes, and takes describes them. A type without pick takes none.
 	pick               func(asked parameterSet) parameterSet
@@ -28,6 +30,8 @@ type definition struct {
 
 	// apply records the change in the deployment. Applying it twice must change nothing more.
 	apply func(*deployment.Spec, *Operation, time.Time)
+	// proceed, if set, returns the deployment with the next step of a Running operation, numbered. It must be safe to repeat.
+	proceed func(Inputs, *Operation) deployment.Spec
 	// check, if set, refuses a request that does not suit the service. next is the configuration after apply.
 	check func(in Inputs, o *Operation, next v1alpha1.EffectiveConfiguration) *refusal.Refusal
 	// cures are the engine's problems that the operation may fix. It waits
@@ -37,6 +41,8 @@ type definition struct {
 	supersedes bool
 	// needsNoEngine lets it start whatever state the engine is in.
 	needsNoEngine bool
+	// whileHibernated lets it start while the service is hibernated. Any other type is rejected then.
+	whileHibernated bool
 	// needsOnlyPrimary lets it start while a standby is down.
 	needsOnlyPrimary bool
 	// needsAcceptedSettings is for a type that cannot undo settings which the cluster has refused, and would only queue behind them.
@@ -130,6 +136,14 @@ func Apply(current deployment.Spec, o *Operation, now time.Time) deployment.Spec
 		d.apply(&next, o, now)
 	}
 	return deployment.Numbered(current, next)
+}
+
+// Proceed returns the deployment with a Running operation's next step. That is the current one for most types.
+func Proceed(o *Operation, in Inputs) deployment.Spec {
+	if proceed := definitions[o.Spec.Type].proceed; proceed != nil {
+		return proceed(in, o)
+	}
+	return *in.Deployment
 }
 
 // Restores reports whether the operation reads a backup.

@@ -184,6 +184,8 @@ func phaseOf(notReady *refusal.Refusal) v1alpha1.ServicePhase {
 	case reasonApplying, reasonNotObserved, protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonArchivingPending, protocol.ReasonBaseBackupPending,
 		protocol.ReasonReplacingEngine:
 		return v1alpha1.ServiceProvisioning
+	case protocol.ReasonHibernated:
+		return v1alpha1.ServiceHibernated
 	case protocol.ReasonNamespaceMissing, protocol.ReasonEngineMissing:
 		return v1alpha1.ServiceFailed
 	default:

@@ -1,6 +1,7 @@
 package v1alpha1
 
 import (
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -73,9 +74,15 @@ type ServiceDeploymentSpec struct {
 	// backupMethod is the family bundle's, as of the placement or the last adoption.
 	// +optional
 	BackupMethod BackupMethod `json:"backupMethod,omitempty"`
+	// maintenance is the service's own maintenance window.
+	// +optional
+	Maintenance *MaintenanceWindow `json:"maintenance,omitempty"`
 	// overrides are the sizes that operations have set.
 	// +optional
 	Overrides *SizeOverrides `json:"overrides,omitempty"`
+	// hibernated asks for every instance to be stopped.
+	// +optional
+	Hibernated bool `json:"hibernated,omitempty"`
 	// restore is the backup that the instance starts from.
 	// +optional
 	Restore *RestoreSource `json:"restore,omitempty"`
@@ -136,7 +143,23 @@ type DeploymentDeletion struct {
 	RemovesArchive bool `json:"removesArchive,omitempty"`
 }
 
-// ServiceDeploymentStatus is the runner's progress.
+// RequestedSize is the size that a service's spec states. What the spec leaves out is absent.
+type RequestedSize struct {
+	// instances is spec.topology.instances.
+	// +optional
+	Instances *int32 `json:"instances,omitempty"`
+	// cpu is spec.compute.cpu.
+	// +optional
+	CPU *resource.Quantity `json:"cpu,omitempty"`
+	// memory is spec.compute.memory.
+	// +optional
+	Memory *resource.Quantity `json:"memory,omitempty"`
+	// storage is spec.storage.size.
+	// +optional
+	Storage *resource.Quantity `json:"storage,omitempty"`
+}
+
+// ServiceDeploymentStatus is the progress of the runner, and of the hub's own work on the placement.
 type ServiceDeploymentStatus struct {
 	// appliedSequence is the newest sequence number that the runner has applied.
 	// +optional
@@ -145,6 +168,9 @@ type ServiceDeploymentStatus struct {
 	// +optional
 	// +listType=atomic
 	AcknowledgedBackups []string `json:"acknowledgedBackups,omitempty"`
+	// observedSize is the size in the service's spec that the hub has last acted on. Only a change from it makes an operation.
+	// +optional
+	ObservedSize *RequestedSize `json:"observedSize,omitempty"`
 	// verificationScheduledAt is when the hub last asked for a VerifyBackup on the service's schedule.
 	// +optional
 	VerificationScheduledAt *metav1.Time `json:"verificationScheduledAt,omitempty"`

@@ -6,7 +6,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// SizeOverrides is what operations have changed. It takes the place of the service's spec, which is never rewritten.
+// SizeOverrides is what operations have changed. A plan's new defaults leave these sizes alone.
 type SizeOverrides struct {
 	// instances comes from Scale.
 	// +optional

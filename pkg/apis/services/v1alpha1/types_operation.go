@@ -39,13 +39,15 @@ type ServiceOperationList struct {
 type ServiceOperationSpec struct {
 	// serviceRef names a ManagedService in this namespace. For RestoreToNew and VerifyBackup it is the source, which may be gone.
 	ServiceRef NameReference `json:"serviceRef"`
-	// serviceUID is that service's metadata.uid.
-	ServiceUID types.UID `json:"serviceUID"`
+	// serviceUID is that service's metadata.uid. If it is left out, the hub sets it to that of the service which has the name.
+	// +optional
+	ServiceUID types.UID `json:"serviceUID,omitempty"`
 	// type of the operation.
 	Type OperationType `json:"type"`
-	// idempotencyKey has 1 to 128 characters. Another operation on the service with the same key is
+	// idempotencyKey has up to 128 characters, and defaults to the operation's name. Another operation on the service with the same key is
 	// rejected, unless this one has failed or was rejected. The key stays taken when the hub prunes this operation.
-	IdempotencyKey string `json:"idempotencyKey"`
+	// +optional
+	IdempotencyKey string `json:"idempotencyKey,omitempty"`
 	// parameters are those of the type.
 	// +optional
 	Parameters *OperationParameters `json:"parameters,omitempty"`
@@ -74,9 +76,12 @@ type OperationParameters struct {
 	// role is for RotateCredentials: owner, the default, or readonly.
 	// +optional
 	Role string `json:"role,omitempty"`
-	// imageName is for MinorUpgrade: one of the plan's allowedImages.
+	// imageName is for MinorUpgrade and MajorUpgrade: one of the plan's allowedImages.
 	// +optional
 	ImageName string `json:"imageName,omitempty"`
+	// targetInstance is for Switchover and Failover: the standby to promote, such as orders-db-2. Without it, one is chosen.
+	// +optional
+	TargetInstance string `json:"targetInstance,omitempty"`
 	// engineUID is for RestoreInPlace: the service's status.engineDetails.engineUID. No other engine is replaced.
 	// +optional
 	EngineUID types.UID `json:"engineUID,omitempty"`
@@ -106,7 +111,7 @@ type ExecutionWindow string
 const (
 	// WindowImmediate starts as soon as the checks pass.
 	WindowImmediate ExecutionWindow = "Immediate"
-	// WindowNextPlanWindow waits for the plan's maintenance window.
+	// WindowNextPlanWindow waits for the service's maintenance window, which is the plan's unless it has its own.
 	WindowNextPlanWindow ExecutionWindow = "NextPlanWindow"
 )
 
@@ -196,7 +201,7 @@ type ServiceOperationStatus struct {
 	// A VerifyBackup adds those, and verification, verifiedAt and restoreSeconds. A RestoreInPlace adds safetyBackupName if it could take one.
 	// +optional
 	Result map[string]string `json:"result,omitempty"`
-	// conditions hold Ready, which is True once the operation has succeeded.
+	// conditions hold Ready, which is True once the operation has succeeded, and Stalled once it has ended in any other way.
 	// +optional
 	// +listType=map
 	// +listMapKey=type
@@ -253,6 +258,8 @@ const (
 	ReasonPlanLimitExceeded         = "PlanLimitExceeded"
 	ReasonClusterNotHealthy         = "ClusterNotHealthy"
 	ReasonClusterHibernated         = "ClusterHibernated"
+	ReasonNoReplica                 = "NoReplica"
+	ReasonServiceNotFound           = "ServiceNotFound"
 	ReasonImageNotAllowed           = "ImageNotAllowed"
 	ReasonMajorVersionChange        = "MajorVersionChange"
 	ReasonStorageNotExpandable      = "StorageNotExpandable"

@@ -51,7 +51,7 @@ type ManagedServicePlanSpec struct {
 	Disabled bool `json:"disabled,omitempty"`
 	// engineVersion is the engine's major version, as a string, such as "17".
 	EngineVersion string `json:"engineVersion"`
-	// allowedImages are the engine images; a new service gets the first. Each tag starts with the engine version.
+	// allowedImages are the engine images; a new service gets the newest of engineVersion. Each tag starts with the engine version.
 	// +listType=atomic
 	AllowedImages []string `json:"allowedImages"`
 	// minIsolation must be TenantCluster.
@@ -82,7 +82,7 @@ type ManagedServicePlanSpec struct {
 	// operations lists what may be asked of a running service.
 	// +optional
 	Operations PlanOperations `json:"operations,omitempty"`
-	// maintenance is the weekly maintenance window.
+	// maintenance is when services may be restarted. A service may have a window of its own.
 	// +optional
 	Maintenance *MaintenanceWindow `json:"maintenance,omitempty"`
 	// entitlements are features that a tenant-cluster plan must leave off.
@@ -235,19 +235,32 @@ const (
 	OperationRotateCredentials OperationType = "RotateCredentials"
 	// OperationMinorUpgrade moves to another image of the same major version.
 	OperationMinorUpgrade OperationType = "MinorUpgrade"
+	// OperationMajorUpgrade moves to an image of a higher major version. The service is down meanwhile.
+	OperationMajorUpgrade OperationType = "MajorUpgrade"
+	// OperationSwitchover makes a standby the primary, and loses nothing.
+	OperationSwitchover OperationType = "Switchover"
+	// OperationFailover makes a standby the primary, without waiting for the old one.
+	OperationFailover OperationType = "Failover"
+	// OperationRestart restarts every instance.
+	OperationRestart OperationType = "Restart"
+	// OperationHibernate stops every instance, and keeps the volumes.
+	OperationHibernate OperationType = "Hibernate"
+	// OperationResume starts a hibernated service again.
+	OperationResume OperationType = "Resume"
 )
 
 // OperationTypes returns every OperationType.
 func OperationTypes() []OperationType {
 	return []OperationType{
 		OperationBackup, OperationRestoreToNew, OperationRestoreInPlace, OperationVerifyBackup, OperationExpandStorage,
-		OperationScale, OperationResize, OperationRotateCredentials, OperationMinorUpgrade,
+		OperationScale, OperationResize, OperationRotateCredentials, OperationMinorUpgrade, OperationMajorUpgrade,
+		OperationSwitchover, OperationFailover, OperationRestart, OperationHibernate, OperationResume,
 	}
 }
 
-// MaintenanceWindow is a weekly period, in UTC.
+// MaintenanceWindow is a weekly or daily period, in UTC.
 type MaintenanceWindow struct {
-	// day is a weekday in English, such as Sunday.
+	// day is a weekday, such as Sun or Sunday, or Any for every day.
 	Day string `json:"day"`
 	// startHour is from 0 to 23.
 	// +optional

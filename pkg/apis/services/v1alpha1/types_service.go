@@ -36,23 +36,23 @@ type ManagedServiceList struct {
 
 // ManagedServiceSpec is a request for a service. What it leaves out comes from the plan.
 type ManagedServiceSpec struct {
-	// classRef names the class, as a ServiceOffering shows it. It cannot be changed.
+	// classRef names the class, as a ServiceOffering shows it. It is fixed once the service is placed.
 	ClassRef NameReference `json:"classRef"`
-	// planRef is the name of a ServiceOffering. It cannot be changed.
+	// planRef is the name of a ServiceOffering. It is fixed once the service is placed.
 	PlanRef NameReference `json:"planRef"`
-	// placement chooses the cluster. It cannot be changed.
+	// placement chooses the cluster. It is fixed once the service is placed.
 	// +optional
 	Placement Placement `json:"placement,omitempty"`
-	// connectivity chooses how the service is reached. It cannot be changed.
+	// connectivity chooses how the service is reached. It is fixed once the service is placed.
 	// +optional
 	Connectivity Connectivity `json:"connectivity,omitempty"`
-	// engineVersion is the plan's major version, as a string, such as "17". It is fixed once the service is placed.
+	// engineVersion is the plan's major version, as a string, such as "17". A placed service changes it through a MajorUpgrade.
 	// +optional
 	EngineVersion string `json:"engineVersion,omitempty"`
-	// topology is the number of instances. It is fixed once the service is placed.
+	// topology is the number of instances. For an edit, the hub makes the operation Scale.
 	// +optional
 	Topology *Topology `json:"topology,omitempty"`
-	// compute is the CPU and memory of each instance. It is fixed once the service is placed.
+	// compute is the CPU and memory of each instance. For an edit, the hub makes the operation Resize.
 	// +optional
 	Compute *Compute `json:"compute,omitempty"`
 	// storage is the volume of each instance.
@@ -61,6 +61,9 @@ type ManagedServiceSpec struct {
 	// parameters are settings of the engine, by the offering's parameterSchema.
 	// +optional
 	Parameters *runtime.RawExtension `json:"parameters,omitempty"`
+	// maintenance says when the service may be restarted.
+	// +optional
+	Maintenance Maintenance `json:"maintenance,omitzero"`
 	// deletionPolicy says what deleting this object does to the data. Defaults to Retain.
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
@@ -75,6 +78,16 @@ type ManagedServiceSpec struct {
 // Scratch reports whether the service exists only for a VerifyBackup.
 func (s ManagedServiceSpec) Scratch() bool {
 	return s.RestoreFrom != nil && s.RestoreFrom.Scratch
+}
+
+// Maintenance says when a service may be restarted.
+type Maintenance struct {
+	// applyImmediately carries out an edit that restarts the service at once, and not in the next window.
+	// +optional
+	ApplyImmediately bool `json:"applyImmediately,omitempty"`
+	// window takes the place of the plan's maintenance window.
+	// +optional
+	Window *MaintenanceWindow `json:"window,omitempty"`
 }
 
 // Placement chooses the cluster of a service. With no reference, the Project's only eligible cluster is taken.
@@ -130,10 +143,10 @@ type Compute struct {
 
 // Storage is the volume of each instance.
 type Storage struct {
-	// size, such as 20Gi. It is fixed once the service is placed.
+	// size, such as 20Gi. For an edit, the hub makes the operation ExpandStorage. A volume cannot shrink.
 	// +optional
 	Size *resource.Quantity `json:"size,omitempty"`
-	// class is a StorageClass that the plan allows. It cannot be changed.
+	// class is a StorageClass that the plan allows. It is fixed once the service is placed.
 	// +optional
 	Class string `json:"class,omitempty"`
 	// autoGrow lets the hub grow the volumes by half whenever one is three quarters full. It can be changed at any time.

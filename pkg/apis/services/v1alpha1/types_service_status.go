@@ -59,6 +59,15 @@ type ManagedServiceStatus struct {
 	// usage is how much of its size the service uses, as last measured.
 	// +optional
 	Usage *Usage `json:"usage,omitempty"`
+	// operationSummary sums up the service's operations. It is absent while there are none.
+	// +optional
+	OperationSummary *OperationSummary `json:"operationSummary,omitempty"`
+	// pendingMaintenance is absent unless a change waits for the maintenance window.
+	// +optional
+	PendingMaintenance *PendingMaintenance `json:"pendingMaintenance,omitempty"`
+	// catalogUpdate is what adopting the current plan and class would do. It is absent while CatalogPinned is True.
+	// +optional
+	CatalogUpdate *CatalogUpdate `json:"catalogUpdate,omitempty"`
 	// engineDetails are facts about the engine, such as readyInstances.
 	// +optional
 	EngineDetails map[string]string `json:"engineDetails,omitempty"`
@@ -73,6 +82,68 @@ type ManagedServiceStatus struct {
 
 // DetailEngineUID is the key of engineDetails that a RestoreInPlace must repeat.
 const DetailEngineUID = "engineUID"
+
+// OperationSummary sums up the operations on a service.
+type OperationSummary struct {
+	// waiting counts the operations that have not been accepted yet.
+	Waiting int32 `json:"waiting"`
+	// running counts those that are under way.
+	Running int32 `json:"running"`
+	// current is the oldest operation under way, or else the oldest that waits.
+	// +optional
+	Current *OperationBrief `json:"current,omitempty"`
+	// last is the operation that finished last.
+	// +optional
+	Last *OperationBrief `json:"last,omitempty"`
+}
+
+// OperationBrief points to an operation.
+type OperationBrief struct {
+	// name of the ServiceOperation.
+	Name string `json:"name"`
+	// type of the operation.
+	Type OperationType `json:"type"`
+	// phase of the operation.
+	Phase OperationPhase `json:"phase"`
+	// reason says what it waits for, or how it ended.
+	Reason string `json:"reason"`
+}
+
+// PendingMaintenance is what waits for a service's maintenance window.
+type PendingMaintenance struct {
+	// windowOpensAt is the start of the next window.
+	WindowOpensAt metav1.Time `json:"windowOpensAt"`
+	// changes name what waits: a parameter, an operation, or the adoption of the catalog.
+	// +listType=atomic
+	Changes []string `json:"changes"`
+}
+
+// CatalogUpdate is what adopting the current plan and class would do to a service.
+type CatalogUpdate struct {
+	// planRevision is the current plan's revision.
+	// +optional
+	PlanRevision string `json:"planRevision,omitempty"`
+	// changes are those that the instance would take on. An adoption may also change only what can be asked of it.
+	// +optional
+	// +listType=atomic
+	Changes []Change `json:"changes,omitempty"`
+	// restarts says that the adoption restarts the service, and so waits for its maintenance window.
+	// +optional
+	Restarts bool `json:"restarts,omitempty"`
+	// refusal says why the service cannot adopt the catalog.
+	// +optional
+	Refusal string `json:"refusal,omitempty"`
+}
+
+// Change is a setting with its old and its new value.
+type Change struct {
+	// setting is a name such as image, memory or backup.retentionDays.
+	Setting string `json:"setting"`
+	// from is the value that the service has.
+	From string `json:"from"`
+	// to is the value that it would get.
+	To string `json:"to"`
+}
 
 // EffectiveConfiguration is a service's spec, completed from its plan.
 type EffectiveConfiguration struct {
@@ -188,6 +259,8 @@ const (
 	ServiceReady ServicePhase = "Ready"
 	// ServiceDegraded has trouble of its own or of its plane.
 	ServiceDegraded ServicePhase = "Degraded"
+	// ServiceHibernated has no running instance, and keeps its volumes.
+	ServiceHibernated ServicePhase = "Hibernated"
 	// ServiceFailed has lost its instance or never got one, and is not placed again.
 	ServiceFailed ServicePhase = "Failed"
 	// ServiceDeleting waits for its deletion policy to be carried out.
@@ -209,6 +282,15 @@ const (
 	ConditionDrainable         = "Drainable"
 	ConditionStale             = "Stale"
 	ConditionCatalogPinned     = "CatalogPinned"
+	ConditionSizeInSync        = "SizeInSync"
+)
+
+// Conditions that tools such as Flux and Helm wait on. Each is present only while it is True.
+const (
+	// ConditionStalled means that nothing more will happen until somebody acts.
+	ConditionStalled = "Stalled"
+	// ConditionReconciling means that an edit is being carried out.
+	ConditionReconciling = "Reconciling"
 )
 
 // Reasons for Accepted=False.
@@ -248,6 +330,8 @@ const (
 	ReasonParameterMutationRejected  = "ParameterMutationRejected"
 	ReasonBackupStoreUnreachable     = "BackupStoreUnreachable"
 	ReasonBucketClaimMissing         = "BucketClaimMissing"
+	ReasonCatalogAdopted             = "CatalogAdopted"
+	ReasonSpecOvertaken              = "SpecOvertaken"
 	ReasonCatalogRevisionChanged     = "CatalogRevisionChanged"
 	ReasonDeletionPolicyDowngraded   = "DeletionPolicyDowngraded"
 	ReasonProjectDeleted             = "ProjectDeleted"

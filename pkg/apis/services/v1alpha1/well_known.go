@@ -18,6 +18,9 @@ const (
 	// value is "true" or the plan's revision. Only operators set it, and the hub
 	// removes it when the adoption is recorded.
 	AnnotationAdoptCatalog = GroupName + "/adopt-catalog"
+	// AnnotationAdoptWindow, with the value Immediate, lets an adoption of the catalog restart the service
+	// outside its maintenance window. Only operators set it, and the hub removes it with AnnotationAdoptCatalog.
+	AnnotationAdoptWindow = GroupName + "/adopt-window"
 	// AnnotationAdopt names the Disposition whose instance a new service takes back under management. Only Project admins set it.
 	AnnotationAdopt = GroupName + "/adopt"
 	// AnnotationCancel calls off an operation that has not been accepted, when its value is "true".
@@ -28,6 +31,9 @@ const (
 	// Enabled is the value that turns an annotation or a family label on.
 	Enabled = "enabled"
 )
+
+// AnnotationEditGeneration marks an operation that the hub has made for an edit of its service. Its value is the service's generation.
+const AnnotationEditGeneration = GroupName + "/edit-generation"
 
 // Labels that the hub derives from an object's spec.
 const (

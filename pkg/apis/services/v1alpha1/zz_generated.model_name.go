@@ -76,6 +76,16 @@ func (in CatalogStatus) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in CatalogUpdate) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.CatalogUpdate"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Change) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.Change"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ClusterBinding) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.ClusterBinding"
 }
@@ -216,6 +226,11 @@ func (in KubernetesAccess) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Maintenance) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.Maintenance"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in MaintenanceWindow) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.MaintenanceWindow"
 }
@@ -291,6 +306,11 @@ func (in OfferingBackup) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationBrief) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.OperationBrief"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in OperationExecution) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.OperationExecution"
 }
@@ -298,6 +318,16 @@ func (in OperationExecution) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in OperationParameters) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.OperationParameters"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in OperationSummary) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.OperationSummary"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PendingMaintenance) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.PendingMaintenance"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
@@ -388,6 +418,11 @@ func (in RemoteRelease) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ReportEntry) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.ReportEntry"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in RequestedSize) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.RequestedSize"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

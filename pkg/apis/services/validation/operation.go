@@ -49,6 +49,7 @@ func operationParameters(path *field.Path, p v1alpha1.OperationParameters) field
 		ifPresent(path.Child("size"), p.Size, bytes),
 		ifSet(path.Child("role"), p.Role, labelName),
 		require(len(p.ImageName) <= maxImageName, field.TooLong(path.Child("imageName"), "", maxImageName)),
+		ifSet(path.Child("targetInstance"), p.TargetInstance, labelName),
 		ifSet(path.Child("engineUID"), p.EngineUID, uid),
 		require(len(p.BackupID) <= utilvalidation.DNS1123SubdomainMaxLength, field.TooLong(path.Child("backupID"), "", utilvalidation.DNS1123SubdomainMaxLength)),
 		ifPresent(path.Child("targetTime"), p.TargetTime, wholeSeconds),

@@ -24,6 +24,7 @@ var (
 
 	deletionPolicy = oneOf(v1alpha1.DeletionRetain, v1alpha1.DeletionSnapshotAndDelete, v1alpha1.DeletionDelete)
 	operationType  = oneOf(v1alpha1.OperationTypes()...)
+	weekday        = oneOf("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun", "Any", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 )
 
 // Plan checks a ManagedServicePlan, with the rules for tenant clusters.
@@ -152,7 +153,7 @@ func planBackup(path *field.Path, b v1alpha1.PlanBackup) field.ErrorList {
 
 func maintenanceWindow(path *field.Path, w v1alpha1.MaintenanceWindow) field.ErrorList {
 	return slices.Concat(
-		oneOf("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")(path.Child("day"), w.Day),
+		weekday(path.Child("day"), w.Day),
 		between(path.Child("startHour"), w.StartHour, 0, 23),
 		between(path.Child("durationMinutes"), w.DurationMinutes, 1, minutesPerDay),
 	)

@@ -1,10 +1,10 @@
 package validation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	utilvalidation "k8s.io/apimachinery/pkg/util/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 	"k8s.io/utils/ptr"
@@ -30,6 +30,8 @@ func Service(s *v1alpha1.ManagedService) field.ErrorList {
 		requestedSize(specPath, spec),
 		require(parameters.IsObject(spec.Parameters),
 			field.Invalid(specPath.Child("parameters"), field.OmitValueType{}, "must be an object, such as {database: orders}")),
+		ifPresent(specPath.Child("maintenance", "window"), spec.Maintenance.Window, maintenanceWindow),
+		ifSet(annotationsPath.Key(v1alpha1.AnnotationAdoptWindow), s.Annotations[v1alpha1.AnnotationAdoptWindow], oneOf(string(v1alpha1.WindowImmediate))),
 		deletionPolicy(specPath.Child("deletionPolicy"), spec.DeletionPolicy),
 		conditions(s.Status.Conditions),
 	)
@@ -62,47 +64,35 @@ func placement(path *field.Path, p v1alpha1.Placement) field.ErrorList {
 
 // ServiceUpdate refuses edits that the running instance would not follow.
 func ServiceUpdate(s, old *v1alpha1.ManagedService) field.ErrorList {
-	const fix = "create another service"
-	_, _, storage := sizes(s.Spec)
-	_, _, oldStorage := sizes(old.Spec)
 	policy := s.Spec.DeletionPolicy
 	return slices.Concat(
-		unchanged(specPath.Child("classRef"), s.Spec.ClassRef, old.Spec.ClassRef, fix),
-		unchanged(specPath.Child("planRef"), s.Spec.PlanRef, old.Spec.PlanRef, fix),
-		unchanged(specPath.Child("placement"), s.Spec.Placement, old.Spec.Placement, fix),
-		unchanged(specPath.Child("connectivity"), s.Spec.Connectivity, old.Spec.Connectivity, fix),
-		unchanged(specPath.Child("storage", "class"), storage.Class, oldStorage.Class, fix),
-		unchanged(specPath.Child("restoreFrom"), s.Spec.RestoreFrom, old.Spec.RestoreFrom, fix),
-		operationOnlyFields(s, old),
+		fixedByPlacement(s, old),
+		unchanged(specPath.Child("restoreFrom"), s.Spec.RestoreFrom, old.Spec.RestoreFrom, "create another service"),
 		require(old.DeletionTimestamp == nil || policy == old.Spec.DeletionPolicy || policy == v1alpha1.DeletionRetain,
 			field.Forbidden(specPath.Child("deletionPolicy"), "the service is being deleted, so its policy can only change to Retain")),
 	)
 }
 
-// operationOnlyFields are free until the service is placed. From then on each may only catch up with its effective value.
-func operationOnlyFields(s, old *v1alpha1.ManagedService) field.ErrorList {
-	effective := old.Status.EffectiveConfiguration
-	if effective == nil {
+// fixedByPlacement goes by the finalizer too. The hub adds that before it reserves anything, and only to the spec that it has decided on.
+func fixedByPlacement(s, old *v1alpha1.ManagedService) field.ErrorList {
+	if old.Status.DataPlane == "" && !slices.Contains(old.Finalizers, v1alpha1.FinalizerPlacement) {
 		return nil
 	}
-	topology, compute, storage := sizes(s.Spec)
-	oldTopology, oldCompute, oldStorage := sizes(old.Spec)
-	size := effective.Size
+	const fix = "the service has been placed, so put it back, or move the data to another service with the operation RestoreToNew"
+	_, _, storage := sizes(s.Spec)
+	_, _, oldStorage := sizes(old.Spec)
+	// Stating the class or the version that the service has, or no longer stating it, changes nothing.
+	effective := ptr.Deref(old.Status.EffectiveConfiguration, v1alpha1.EffectiveConfiguration{})
+	class, version := effective.Size.StorageClass, effective.EngineVersion
 	return slices.Concat(
-		operationOnly(specPath.Child("engineVersion"), &s.Spec.EngineVersion, &old.Spec.EngineVersion, &effective.EngineVersion,
-			effective.EngineVersion, v1alpha1.OperationMinorUpgrade+" (within one major version)"),
-		operationOnly(specPath.Child("topology", "instances"), topology.Instances, oldTopology.Instances, &size.Instances,
-			fmt.Sprint(size.Instances), v1alpha1.OperationScale),
-		operationOnly(specPath.Child("compute", "cpu"), compute.CPU, oldCompute.CPU, &size.CPU, size.CPU.String(), v1alpha1.OperationResize),
-		operationOnly(specPath.Child("compute", "memory"), compute.Memory, oldCompute.Memory, &size.Memory, size.Memory.String(), v1alpha1.OperationResize),
-		operationOnly(specPath.Child("storage", "size"), storage.Size, oldStorage.Size, &size.Storage, size.Storage.String(), v1alpha1.OperationExpandStorage),
+		unchanged(specPath.Child("classRef"), s.Spec.ClassRef, old.Spec.ClassRef, fix),
+		unchanged(specPath.Child("planRef"), s.Spec.PlanRef, old.Spec.PlanRef, fix),
+		unchanged(specPath.Child("placement"), s.Spec.Placement, old.Spec.Placement, fix),
+		unchanged(specPath.Child("connectivity"), s.Spec.Connectivity, old.Spec.Connectivity, fix),
+		unchanged(specPath.Child("storage", "class"), cmp.Or(storage.Class, class), cmp.Or(oldStorage.Class, class), fix),
+		require(version == "" || slices.Contains([]string{"", old.Spec.EngineVersion, version}, s.Spec.EngineVersion), field.Forbidden(specPath.Child("engineVersion"),
+			fmt.Sprintf("changes only through the operation MajorUpgrade; here it can only be set to the version that runs, %q", version))),
 	)
-}
-
-func operationOnly[T any](path *field.Path, value, old, effective *T, shown string, operation v1alpha1.OperationType) field.ErrorList {
-	same := equality.Semantic.DeepEqual
-	return require(same(value, old) || same(value, effective), field.Forbidden(path,
-		fmt.Sprintf("changes only through the operation %s; here it can only be set to its effective value, %s", operation, shown)))
 }
 
 func sizes(spec v1alpha1.ManagedServiceSpec) (v1alpha1.Topology, v1alpha1.Compute, v1alpha1.Storage) {

@@ -64,13 +64,13 @@ func TestTenantClusterPlanRules(t *testing.T) {
 		{"spec.capacity.storage", func(p p) { p.Spec.Capacity.MaxStorage = quantity("1Gi") }},
 		{"spec.capacity.cpu", func(p p) { p.Spec.Capacity.CPU = *quantity("5") }},
 		{"spec.capacity.memory", func(p p) { p.Spec.Capacity.Memory = *quantity("2048") }},
-		{`spec.operations.allowed[0]: Unsupported value: "Hibernate"`, func(p p) {
-			p.Spec.Operations = v1alpha1.PlanOperations{Allowed: []v1alpha1.OperationType{"Hibernate"}}
+		{`spec.operations.allowed[0]: Unsupported value: "Explode"`, func(p p) {
+			p.Spec.Operations = v1alpha1.PlanOperations{Allowed: []v1alpha1.OperationType{"Explode"}}
 		}},
 		{"spec.operations.autoApprove[0]", func(p p) {
 			p.Spec.Operations = v1alpha1.PlanOperations{AutoApprove: []v1alpha1.OperationType{"Backup"}}
 		}},
-		{"spec.maintenance.day", func(p p) { p.Spec.Maintenance.Day = "Sun" }},
+		{"spec.maintenance.day", func(p p) { p.Spec.Maintenance.Day = "Sundae" }},
 	})
 }
 
@@ -117,6 +117,13 @@ func TestServiceEdits(t *testing.T) {
 		{"metadata.name: Invalid", func(s s) { s.Name = "1db" }},
 		{"metadata.name: Too long", func(s s) { s.Name = strings.Repeat("a", 51) }},
 		{"spec.placement.dataPlaneRef: Forbidden", func(s s) { s.Spec.Placement.DataPlaneRef = &v1alpha1.NameReference{Name: "dp"} }},
+		{"", func(s s) { s.Spec.PlanRef.Name, s.Spec.Placement.ClusterRef.Name = "another", "another" }},
+		{"", func(s s) { s.Spec.Maintenance.Window = &v1alpha1.MaintenanceWindow{Day: "Any", DurationMinutes: 30} }},
+		{"spec.maintenance.window.day", func(s s) { s.Spec.Maintenance.Window = &v1alpha1.MaintenanceWindow{Day: "Daily", DurationMinutes: 30} }},
+	})
+
+	old.Finalizers = []string{v1alpha1.FinalizerPlacement}
+	expect(t, old, update, []edit[s]{
 		{"spec.planRef: Forbidden", func(s s) { s.Spec.PlanRef.Name = "another" }},
 		{"spec.classRef: Forbidden", func(s s) { s.Spec.ClassRef.Name = "another" }},
 		{"spec.placement: Forbidden", func(s s) { s.Spec.Placement.ClusterRef.Name = "another" }},
@@ -125,15 +132,12 @@ func TestServiceEdits(t *testing.T) {
 	})
 
 	old.Status.EffectiveConfiguration = &v1alpha1.EffectiveConfiguration{EngineVersion: "17", Size: apitest.Size(1, "1", "2Gi", "10Gi")}
-	const through = ": Forbidden: changes only through the operation "
 	expect(t, old, update, []edit[s]{
+		{"", moreCPU},
 		{"", func(s s) {
-			s.Spec.EngineVersion, s.Spec.Compute = "17", &v1alpha1.Compute{CPU: quantity("1000m"), Memory: quantity("2048Mi")}
+			s.Spec.EngineVersion, s.Spec.Storage = "17", &v1alpha1.Storage{Size: quantity("1Gi"), Class: "standard"}
 		}},
-		{"spec.compute.cpu" + through + "Resize", moreCPU},
-		{"spec.topology.instances" + through + "Scale", func(s s) { s.Spec.Topology = &v1alpha1.Topology{Instances: new(int32(2))} }},
-		{"spec.storage.size" + through + "ExpandStorage", func(s s) { s.Spec.Storage = &v1alpha1.Storage{Size: quantity("20Gi")} }},
-		{"spec.engineVersion" + through + "MinorUpgrade", func(s s) { s.Spec.EngineVersion = "18" }},
+		{"spec.engineVersion: Forbidden: changes only through the operation MajorUpgrade", func(s s) { s.Spec.EngineVersion = "18" }},
 	})
 
 	old.DeletionTimestamp, old.Spec.DeletionPolicy = new(metav1.Now()), v1alpha1.DeletionSnapshotAndDelete

@@ -5,9 +5,9 @@ package v1alpha1
 // MaintenanceWindowApplyConfiguration represents a declarative configuration of the MaintenanceWindow type for use
 // with apply.
 //
-// MaintenanceWindow is a weekly period, in UTC.
+// MaintenanceWindow is a weekly or daily period, in UTC.
 type MaintenanceWindowApplyConfiguration struct {
-	// day is a weekday in English, such as Sunday.
+	// day is a weekday, such as Sun or Sunday, or Any for every day.
 	Day *string `json:"day,omitempty"`
 	// startHour is from 0 to 23.
 	StartHour *int32 `json:"startHour,omitempty"`

@@ -21,7 +21,7 @@ type ManagedServicePlanSpecApplyConfiguration struct {
 	Disabled *bool `json:"disabled,omitempty"`
 	// engineVersion is the engine's major version, as a string, such as "17".
 	EngineVersion *string `json:"engineVersion,omitempty"`
-	// allowedImages are the engine images; a new service gets the first. Each tag starts with the engine version.
+	// allowedImages are the engine images; a new service gets the newest of engineVersion. Each tag starts with the engine version.
 	AllowedImages []string `json:"allowedImages,omitempty"`
 	// minIsolation must be TenantCluster.
 	MinIsolation *servicesv1alpha1.Isolation `json:"minIsolation,omitempty"`
@@ -43,7 +43,7 @@ type ManagedServicePlanSpecApplyConfiguration struct {
 	Backup *PlanBackupApplyConfiguration `json:"backup,omitempty"`
 	// operations lists what may be asked of a running service.
 	Operations *PlanOperationsApplyConfiguration `json:"operations,omitempty"`
-	// maintenance is the weekly maintenance window.
+	// maintenance is when services may be restarted. A service may have a window of its own.
 	Maintenance *MaintenanceWindowApplyConfiguration `json:"maintenance,omitempty"`
 	// entitlements are features that a tenant-cluster plan must leave off.
 	Entitlements *PlanEntitlementsApplyConfiguration `json:"entitlements,omitempty"`

@@ -12,24 +12,26 @@ import (
 //
 // ManagedServiceSpec is a request for a service. What it leaves out comes from the plan.
 type ManagedServiceSpecApplyConfiguration struct {
-	// classRef names the class, as a ServiceOffering shows it. It cannot be changed.
+	// classRef names the class, as a ServiceOffering shows it. It is fixed once the service is placed.
 	ClassRef *NameReferenceApplyConfiguration `json:"classRef,omitempty"`
-	// planRef is the name of a ServiceOffering. It cannot be changed.
+	// planRef is the name of a ServiceOffering. It is fixed once the service is placed.
 	PlanRef *NameReferenceApplyConfiguration `json:"planRef,omitempty"`
-	// placement chooses the cluster. It cannot be changed.
+	// placement chooses the cluster. It is fixed once the service is placed.
 	Placement *PlacementApplyConfiguration `json:"placement,omitempty"`
-	// connectivity chooses how the service is reached. It cannot be changed.
+	// connectivity chooses how the service is reached. It is fixed once the service is placed.
 	Connectivity *ConnectivityApplyConfiguration `json:"connectivity,omitempty"`
-	// engineVersion is the plan's major version, as a string, such as "17". It is fixed once the service is placed.
+	// engineVersion is the plan's major version, as a string, such as "17". A placed service changes it through a MajorUpgrade.
 	EngineVersion *string `json:"engineVersion,omitempty"`
-	// topology is the number of instances. It is fixed once the service is placed.
+	// topology is the number of instances. For an edit, the hub makes the operation Scale.
 	Topology *TopologyApplyConfiguration `json:"topology,omitempty"`
-	// compute is the CPU and memory of each instance. It is fixed once the service is placed.
+	// compute is the CPU and memory of each instance. For an edit, the hub makes the operation Resize.
 	Compute *ComputeApplyConfiguration `json:"compute,omitempty"`
 	// storage is the volume of each instance.
 	Storage *StorageApplyConfiguration `json:"storage,omitempty"`
 	// parameters are settings of the engine, by the offering's parameterSchema.
 	Parameters *runtime.RawExtension `json:"parameters,omitempty"`
+	// maintenance says when the service may be restarted.
+	Maintenance *MaintenanceApplyConfiguration `json:"maintenance,omitempty"`
 	// deletionPolicy says what deleting this object does to the data. Defaults to Retain.
 	DeletionPolicy *servicesv1alpha1.DeletionPolicy `json:"deletionPolicy,omitempty"`
 	// deletionProtection refuses to delete this object until an earlier update has cleared it.
@@ -113,6 +115,14 @@ func (b *ManagedServiceSpecApplyConfiguration) WithStorage(value *StorageApplyCo
 // If called multiple times, the Parameters field is set to the value of the last call.
 func (b *ManagedServiceSpecApplyConfiguration) WithParameters(value runtime.RawExtension) *ManagedServiceSpecApplyConfiguration {
 	b.Parameters = &value
+	return b
+}
+
+// WithMaintenance sets the Maintenance field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Maintenance field is set to the value of the last call.
+func (b *ManagedServiceSpecApplyConfiguration) WithMaintenance(value *MaintenanceApplyConfiguration) *ManagedServiceSpecApplyConfiguration {
+	b.Maintenance = value
 	return b
 }
 

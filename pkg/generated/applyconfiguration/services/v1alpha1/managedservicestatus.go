@@ -45,6 +45,12 @@ type ManagedServiceStatusApplyConfiguration struct {
 	Backup *ServiceRecoveryApplyConfiguration `json:"backup,omitempty"`
 	// usage is how much of its size the service uses, as last measured.
 	Usage *UsageApplyConfiguration `json:"usage,omitempty"`
+	// operationSummary sums up the service's operations. It is absent while there are none.
+	OperationSummary *OperationSummaryApplyConfiguration `json:"operationSummary,omitempty"`
+	// pendingMaintenance is absent unless a change waits for the maintenance window.
+	PendingMaintenance *PendingMaintenanceApplyConfiguration `json:"pendingMaintenance,omitempty"`
+	// catalogUpdate is what adopting the current plan and class would do. It is absent while CatalogPinned is True.
+	CatalogUpdate *CatalogUpdateApplyConfiguration `json:"catalogUpdate,omitempty"`
 	// engineDetails are facts about the engine, such as readyInstances.
 	EngineDetails map[string]string `json:"engineDetails,omitempty"`
 	// conditions say how far the service has come, and what to do if it waits.
@@ -192,6 +198,30 @@ func (b *ManagedServiceStatusApplyConfiguration) WithBackup(value *ServiceRecove
 // If called multiple times, the Usage field is set to the value of the last call.
 func (b *ManagedServiceStatusApplyConfiguration) WithUsage(value *UsageApplyConfiguration) *ManagedServiceStatusApplyConfiguration {
 	b.Usage = value
+	return b
+}
+
+// WithOperationSummary sets the OperationSummary field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the OperationSummary field is set to the value of the last call.
+func (b *ManagedServiceStatusApplyConfiguration) WithOperationSummary(value *OperationSummaryApplyConfiguration) *ManagedServiceStatusApplyConfiguration {
+	b.OperationSummary = value
+	return b
+}
+
+// WithPendingMaintenance sets the PendingMaintenance field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the PendingMaintenance field is set to the value of the last call.
+func (b *ManagedServiceStatusApplyConfiguration) WithPendingMaintenance(value *PendingMaintenanceApplyConfiguration) *ManagedServiceStatusApplyConfiguration {
+	b.PendingMaintenance = value
+	return b
+}
+
+// WithCatalogUpdate sets the CatalogUpdate field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the CatalogUpdate field is set to the value of the last call.
+func (b *ManagedServiceStatusApplyConfiguration) WithCatalogUpdate(value *CatalogUpdateApplyConfiguration) *ManagedServiceStatusApplyConfiguration {
+	b.CatalogUpdate = value
 	return b
 }
 

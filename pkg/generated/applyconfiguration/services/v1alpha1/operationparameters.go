@@ -23,8 +23,10 @@ type OperationParametersApplyConfiguration struct {
 	Size *resource.Quantity `json:"size,omitempty"`
 	// role is for RotateCredentials: owner, the default, or readonly.
 	Role *string `json:"role,omitempty"`
-	// imageName is for MinorUpgrade: one of the plan's allowedImages.
+	// imageName is for MinorUpgrade and MajorUpgrade: one of the plan's allowedImages.
 	ImageName *string `json:"imageName,omitempty"`
+	// targetInstance is for Switchover and Failover: the standby to promote, such as orders-db-2. Without it, one is chosen.
+	TargetInstance *string `json:"targetInstance,omitempty"`
 	// engineUID is for RestoreInPlace: the service's status.engineDetails.engineUID. No other engine is replaced.
 	EngineUID *types.UID `json:"engineUID,omitempty"`
 	// acknowledgeDataLoss is for RestoreInPlace, and must be true.
@@ -87,6 +89,14 @@ func (b *OperationParametersApplyConfiguration) WithRole(value string) *Operatio
 // If called multiple times, the ImageName field is set to the value of the last call.
 func (b *OperationParametersApplyConfiguration) WithImageName(value string) *OperationParametersApplyConfiguration {
 	b.ImageName = &value
+	return b
+}
+
+// WithTargetInstance sets the TargetInstance field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the TargetInstance field is set to the value of the last call.
+func (b *OperationParametersApplyConfiguration) WithTargetInstance(value string) *OperationParametersApplyConfiguration {
+	b.TargetInstance = &value
 	return b
 }
 

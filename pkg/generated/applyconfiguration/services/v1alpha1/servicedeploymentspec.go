@@ -41,8 +41,12 @@ type ServiceDeploymentSpecApplyConfiguration struct {
 	LastReadyImage *string `json:"lastReadyImage,omitempty"`
 	// backupMethod is the family bundle's, as of the placement or the last adoption.
 	BackupMethod *servicesv1alpha1.BackupMethod `json:"backupMethod,omitempty"`
+	// maintenance is the service's own maintenance window.
+	Maintenance *MaintenanceWindowApplyConfiguration `json:"maintenance,omitempty"`
 	// overrides are the sizes that operations have set.
 	Overrides *SizeOverridesApplyConfiguration `json:"overrides,omitempty"`
+	// hibernated asks for every instance to be stopped.
+	Hibernated *bool `json:"hibernated,omitempty"`
 	// restore is the backup that the instance starts from.
 	Restore *RestoreSourceApplyConfiguration `json:"restore,omitempty"`
 	// replacements counts the engines that RestoreInPlace has replaced. Each new engine has an archive of its own.
@@ -183,11 +187,27 @@ func (b *ServiceDeploymentSpecApplyConfiguration) WithBackupMethod(value service
 	return b
 }
 
+// WithMaintenance sets the Maintenance field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Maintenance field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithMaintenance(value *MaintenanceWindowApplyConfiguration) *ServiceDeploymentSpecApplyConfiguration {
+	b.Maintenance = value
+	return b
+}
+
 // WithOverrides sets the Overrides field in the declarative configuration to the given value
 // and returns the receiver, so that objects can be built by chaining "With" function invocations.
 // If called multiple times, the Overrides field is set to the value of the last call.
 func (b *ServiceDeploymentSpecApplyConfiguration) WithOverrides(value *SizeOverridesApplyConfiguration) *ServiceDeploymentSpecApplyConfiguration {
 	b.Overrides = value
+	return b
+}
+
+// WithHibernated sets the Hibernated field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Hibernated field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithHibernated(value bool) *ServiceDeploymentSpecApplyConfiguration {
+	b.Hibernated = &value
 	return b
 }
 

@@ -9,12 +9,14 @@ import (
 // ServiceDeploymentStatusApplyConfiguration represents a declarative configuration of the ServiceDeploymentStatus type for use
 // with apply.
 //
-// ServiceDeploymentStatus is the runner's progress.
+// ServiceDeploymentStatus is the progress of the runner, and of the hub's own work on the placement.
 type ServiceDeploymentStatusApplyConfiguration struct {
 	// appliedSequence is the newest sequence number that the runner has applied.
 	AppliedSequence *int64 `json:"appliedSequence,omitempty"`
 	// acknowledgedBackups are those in the runner's publication for which a ServiceBackup was written.
 	AcknowledgedBackups []string `json:"acknowledgedBackups,omitempty"`
+	// observedSize is the size in the service's spec that the hub has last acted on. Only a change from it makes an operation.
+	ObservedSize *RequestedSizeApplyConfiguration `json:"observedSize,omitempty"`
 	// verificationScheduledAt is when the hub last asked for a VerifyBackup on the service's schedule.
 	VerificationScheduledAt *v1.Time `json:"verificationScheduledAt,omitempty"`
 }
@@ -40,6 +42,14 @@ func (b *ServiceDeploymentStatusApplyConfiguration) WithAcknowledgedBackups(valu
 	for i := range values {
 		b.AcknowledgedBackups = append(b.AcknowledgedBackups, values[i])
 	}
+	return b
+}
+
+// WithObservedSize sets the ObservedSize field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the ObservedSize field is set to the value of the last call.
+func (b *ServiceDeploymentStatusApplyConfiguration) WithObservedSize(value *RequestedSizeApplyConfiguration) *ServiceDeploymentStatusApplyConfiguration {
+	b.ObservedSize = value
 	return b
 }
 

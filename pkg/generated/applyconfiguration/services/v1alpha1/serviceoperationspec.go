@@ -14,11 +14,11 @@ import (
 type ServiceOperationSpecApplyConfiguration struct {
 	// serviceRef names a ManagedService in this namespace. For RestoreToNew and VerifyBackup it is the source, which may be gone.
 	ServiceRef *NameReferenceApplyConfiguration `json:"serviceRef,omitempty"`
-	// serviceUID is that service's metadata.uid.
+	// serviceUID is that service's metadata.uid. If it is left out, the hub sets it to that of the service which has the name.
 	ServiceUID *types.UID `json:"serviceUID,omitempty"`
 	// type of the operation.
 	Type *servicesv1alpha1.OperationType `json:"type,omitempty"`
-	// idempotencyKey has 1 to 128 characters. Another operation on the service with the same key is
+	// idempotencyKey has up to 128 characters, and defaults to the operation's name. Another operation on the service with the same key is
 	// rejected, unless this one has failed or was rejected. The key stays taken when the hub prunes this operation.
 	IdempotencyKey *string `json:"idempotencyKey,omitempty"`
 	// parameters are those of the type.

@@ -32,7 +32,7 @@ type ServiceOperationStatusApplyConfiguration struct {
 	// result holds backupName, the backup that was taken or restored. A RestoreToNew adds targetName, targetUID and targetDeletionPolicy.
 	// A VerifyBackup adds those, and verification, verifiedAt and restoreSeconds. A RestoreInPlace adds safetyBackupName if it could take one.
 	Result map[string]string `json:"result,omitempty"`
-	// conditions hold Ready, which is True once the operation has succeeded.
+	// conditions hold Ready, which is True once the operation has succeeded, and Stalled once it has ended in any other way.
 	Conditions []metav1.ConditionApplyConfiguration `json:"conditions,omitempty"`
 }
 

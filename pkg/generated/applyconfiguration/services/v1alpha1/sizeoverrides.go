@@ -9,7 +9,7 @@ import (
 // SizeOverridesApplyConfiguration represents a declarative configuration of the SizeOverrides type for use
 // with apply.
 //
-// SizeOverrides is what operations have changed. It takes the place of the service's spec, which is never rewritten.
+// SizeOverrides is what operations have changed. A plan's new defaults leave these sizes alone.
 type SizeOverridesApplyConfiguration struct {
 	// instances comes from Scale.
 	Instances *int32 `json:"instances,omitempty"`

@@ -11,9 +11,9 @@ import (
 //
 // Storage is the volume of each instance.
 type StorageApplyConfiguration struct {
-	// size, such as 20Gi. It is fixed once the service is placed.
+	// size, such as 20Gi. For an edit, the hub makes the operation ExpandStorage. A volume cannot shrink.
 	Size *resource.Quantity `json:"size,omitempty"`
-	// class is a StorageClass that the plan allows. It cannot be changed.
+	// class is a StorageClass that the plan allows. It is fixed once the service is placed.
 	Class *string `json:"class,omitempty"`
 	// autoGrow lets the hub grow the volumes by half whenever one is three quarters full. It can be changed at any time.
 	AutoGrow *AutoGrowApplyConfiguration `json:"autoGrow,omitempty"`
