@@ -12,6 +12,7 @@ import (
 	"k8s.io/kube-openapi/pkg/spec3"
 	"k8s.io/kube-openapi/pkg/validation/spec"
 
+	"github.com/servicehub/servicehub/internal/hub/server/openapi"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -102,10 +103,10 @@ func (all schemas) typeOf(field *spec.Schema) (name string, nested *spec.Schema)
 		field = &field.AllOf[0]
 	}
 	switch model := path.Base(field.Ref.String()); {
+	case strings.HasSuffix(model, ".RawExtension"), model == openapi.ParametersModel:
+		return "JSON", nil
 	case strings.HasPrefix(model, groupPrefix):
 		return "object", all[model]
-	case strings.HasSuffix(model, ".RawExtension"):
-		return "JSON", nil
 	case all[model] != nil:
 		return strings.TrimPrefix(path.Ext(model), "."), nil
 	case field.Items != nil:

@@ -24,6 +24,7 @@ func grantKind(followedWithdrawal func(context.Context, *grant) (types.UID, erro
 		},
 		validate:       validation.Grant,
 		validateUpdate: validation.GrantUpdate,
+		irreplaceable:  true,
 		initialize: func(ctx context.Context, g *grant, _ bool) error {
 			follows, err := followedWithdrawal(ctx, g)
 			if err != nil {

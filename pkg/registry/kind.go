@@ -36,6 +36,8 @@ type kind[T object, Spec, Status any] struct {
 	// validateUpdate runs after validate, also for the status. Optional.
 	validateUpdate func(obj, old T) field.ErrorList
 
+	// irreplaceable is for kinds whose delete cannot be undone by a create. No refused update then makes a tool delete one.
+	irreplaceable bool
 	// createsStatus keeps the status of a create request. It is for kinds that only the hub creates.
 	createsStatus bool
 	// hubWritten omits managedFields until the object's first server-side apply.

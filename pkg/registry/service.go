@@ -1,6 +1,7 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 
 	"k8s.io/apimachinery/pkg/api/equality"
@@ -24,13 +25,16 @@ func serviceKind(predict func(context.Context, *service) []metav1.Condition) kin
 		},
 		validate:       validation.Service,
 		validateUpdate: validation.ServiceUpdate,
+		irreplaceable:  true,
 		initialize: func(ctx context.Context, s *service, dryRun bool) error {
+			s.Spec.Parameters = newParameters(s.Spec.Parameters)
 			s.Status.Phase = v1alpha1.ServicePending
 			s.Status.Conditions = []metav1.Condition{pendingCondition(s, "The hub has not placed this service yet.")}
 			showPrediction(ctx, s, predict(ctx, s), dryRun)
 			return nil
 		},
 		prepareUpdate: func(ctx context.Context, s, old *service) {
+			s.Spec.Parameters = editedParameters(s.Spec.Parameters, old.Spec.Parameters)
 			edited := !equality.Semantic.DeepEqual(s.Spec, old.Spec) || s.Annotations[v1alpha1.AnnotationAdopt] != old.Annotations[v1alpha1.AnnotationAdopt]
 			if edited && len(validation.Service(s))+len(validation.ServiceUpdate(s, old)) == 0 {
 				showPrediction(ctx, s, predict(ctx, s), false)
@@ -47,20 +51,35 @@ func serviceKind(predict func(context.Context, *service) []metav1.Condition) kin
 			textColumn("Phase", "The phase of the service.", func(s *service) v1alpha1.ServicePhase { return s.Status.Phase }),
 			readyColumn("Whether the service passes every check.", func(s *service) []metav1.Condition { return s.Status.Conditions }),
 			textColumn("Reason", "The reason of the Ready condition.", func(s *service) string { return readyCondition(s.Status.Conditions).Reason }),
+			textColumn("Version", "The engine's version.", versionCell).wide(),
+			textColumn("Size", "The number of instances and the size of each.", func(s *service) string {
+				if effective := s.Status.EffectiveConfiguration; effective != nil {
+					return sizeCell(effective.Size)
+				}
+				return ""
+			}).wide(),
 			textColumn("InstanceNamespace", "The service's namespace in that cluster.", func(s *service) string { return s.Status.InstanceNamespace }).wide(),
 			textColumn("DeletionPolicy", "What deleting does to the data.", func(s *service) v1alpha1.DeletionPolicy { return s.Spec.DeletionPolicy }).wide(),
 		},
 	}
 }
 
+// versionCell shows the running release once the runner has reported it, and until then the major version.
+func versionCell(s *service) string {
+	if effective := s.Status.EffectiveConfiguration; effective != nil {
+		return cmp.Or(s.Status.EngineDetails["version"], effective.EngineVersion)
+	}
+	return ""
+}
+
 // showPrediction adds a warning for each predicted refusal. Only a dry run also gets
-// the predicted conditions, so a prediction is never stored.
+// the first predicted condition of each type, so a prediction is never stored.
 func showPrediction(ctx context.Context, s *service, predicted []metav1.Condition, dryRun bool) {
-	for _, condition := range predicted {
+	for i, condition := range predicted {
 		if condition.Status == metav1.ConditionFalse {
 			warning.AddWarning(ctx, "", condition.Reason+": "+condition.Message)
 		}
-		if dryRun {
+		if dryRun && meta.FindStatusCondition(predicted[:i], condition.Type) == nil {
 			condition.ObservedGeneration = s.Generation
 			meta.SetStatusCondition(&s.Status.Conditions, condition)
 		}

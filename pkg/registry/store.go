@@ -48,7 +48,11 @@ func addKind[T object, Spec, Status any](b *builder, k kind[T, Spec, Status]) *g
 	status.UpdateStrategy = statusStrategy[T, Spec, Status]{main}
 	status.ResetFieldsStrategy = statusStrategy[T, Spec, Status]{main}
 
-	b.resources[k.resource] = &kindREST{Store: store, shortNames: k.shortNames, categories: categories(k.namespaced && !k.inHubNamespace)}
+	served := &kindREST{Store: store, shortNames: k.shortNames, categories: categories(k.namespaced && !k.inHubNamespace)}
+	b.resources[k.resource] = served
+	if k.irreplaceable {
+		b.resources[k.resource] = irreplaceableREST{served}
+	}
 	b.resources[k.resource+"/status"] = &statusREST{store: &status}
 	b.allowFieldSelectors(newObject[T](), slices.Collect(maps.Keys(k.fields)))
 	return store

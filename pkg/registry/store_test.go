@@ -57,7 +57,7 @@ func TestSpecAndStatusAreWrittenSeparately(t *testing.T) {
 	}
 
 	service.ResourceVersion = ""
-	if _, err = services.Update(t.Context(), service, metav1.UpdateOptions{}); !apierrors.IsInvalid(err) {
+	if _, err = services.Update(t.Context(), service, metav1.UpdateOptions{}); !apierrors.IsBadRequest(err) {
 		t.Errorf("an unconditional update: got %v, want it refused", err)
 	}
 }

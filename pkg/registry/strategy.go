@@ -78,13 +78,20 @@ func (s strategy[T, Spec, Status]) PrepareForUpdate(ctx context.Context, updated
 	spec, status := s.kind.parts(obj)
 	oldSpec, oldStatus := s.kind.parts(old)
 	*status = *oldStatus
+	// No manifest describes the hub's own records.
+	if !s.kind.inHubNamespace {
+		keepSpelling(spec, oldSpec)
+	}
 	if s.kind.prepareUpdate != nil {
 		s.kind.prepareUpdate(ctx, obj, old)
 	}
 	s.deriveLabels(obj)
 	if !equality.Semantic.DeepEqual(spec, oldSpec) {
 		obj.SetGeneration(old.GetGeneration() + 1)
+		return
 	}
+	keepLastApplied(obj, old)
+	keepManagedFields(obj, old)
 }
 
 func (s strategy[T, Spec, Status]) Validate(_ context.Context, created runtime.Object) field.ErrorList {

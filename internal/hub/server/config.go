@@ -5,15 +5,11 @@ import (
 	"net"
 	"time"
 
-	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apiserver/pkg/endpoints/openapi"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/storage/cacher/consistency"
 	"k8s.io/client-go/kubernetes"
 
-	"github.com/servicehub/servicehub/internal/program/version"
-	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
-	generatedopenapi "github.com/servicehub/servicehub/pkg/generated/openapi"
+	"github.com/servicehub/servicehub/internal/hub/server/openapi"
 	"github.com/servicehub/servicehub/pkg/registry"
 )
 
@@ -61,17 +57,6 @@ func (o *options) genericConfig() (*genericapiserver.RecommendedConfig, kubernet
 
 // NewAPIConfig returns the library's defaults with the API group's codecs and OpenAPI.
 func NewAPIConfig() (*genericapiserver.RecommendedConfig, error) {
-	// The OpenAPI gets a scheme of its own, because the serving scheme would publish its internal version too.
-	published := runtime.NewScheme()
-	if err := v1alpha1.AddToScheme(published); err != nil {
-		return nil, err
-	}
-	namer := openapi.NewDefinitionNamer(published)
-
 	config := genericapiserver.NewRecommendedConfig(registry.Codecs)
-	config.OpenAPIConfig = genericapiserver.DefaultOpenAPIConfig(generatedopenapi.GetOpenAPIDefinitions, namer)
-	config.OpenAPIConfig.Info.Title, config.OpenAPIConfig.Info.Version = "servicehub", version.Version
-	config.OpenAPIV3Config = genericapiserver.DefaultOpenAPIV3Config(generatedopenapi.GetOpenAPIDefinitions, namer)
-	config.OpenAPIV3Config.Info.Title, config.OpenAPIV3Config.Info.Version = "servicehub", version.Version
-	return config, nil
+	return config, openapi.Configure(&config.Config)
 }

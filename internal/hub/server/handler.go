@@ -14,6 +14,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/server/fieldcheck"
 	"github.com/servicehub/servicehub/internal/hub/server/identity"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/pkg/registry"
 )
 
 // The headers carry the caller's groups, of which there can be thousands.
@@ -62,12 +63,19 @@ func withHeaderLimits(next http.Handler, serializer runtime.NegotiatedSerializer
 
 func fieldFilter(group *genericapiserver.APIGroupInfo, maxBodyBytes int64) fieldcheck.Filter {
 	kinds := map[string]reflect.Type{}
-	for resource, storage := range group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version] {
+	stores := group.VersionedResourcesStorageMap[v1alpha1.SchemeGroupVersion.Version]
+	for resource, storage := range stores {
 		kinds[resource] = reflect.TypeOf(storage.New()).Elem()
 	}
 	return fieldcheck.Filter{
 		GroupVersion: v1alpha1.SchemeGroupVersion,
 		TypeOf:       func(resource string) reflect.Type { return kinds[resource] },
+		RefuseUpdate: func(resource string, err error) error {
+			if refuser, ok := stores[resource].(registry.UpdateRefuser); ok {
+				return refuser.RefuseUpdate(err)
+			}
+			return err
+		},
 		Serializer:   group.NegotiatedSerializer,
 		MaxBodyBytes: int(maxBodyBytes),
 	}

@@ -46,7 +46,10 @@ type Plugin struct {
 	inFlight inFlight
 }
 
-var _ admission.ValidationInterface = &Plugin{}
+var (
+	_ admission.MutationInterface   = &Plugin{}
+	_ admission.ValidationInterface = &Plugin{}
+)
 
 // New returns the plugin.
 func New(c Config) *Plugin {
@@ -59,14 +62,19 @@ type write struct {
 	byHub, byOperator bool
 }
 
+func (p *Plugin) newWrite(a admission.Attributes) write {
+	w := write{Attributes: a, byHub: identity.IsHub(a.GetUserInfo())}
+	w.byOperator = !w.byHub && slices.ContainsFunc(a.GetUserInfo().GetGroups(),
+		func(group string) bool { return slices.Contains(p.OperatorGroups, group) })
+	return w
+}
+
 // rule returns nil to let the next rule decide. An API status error is returned as it is, and any other becomes Forbidden.
 type rule func(context.Context, write) error
 
 // Validate implements admission.ValidationInterface.
 func (p *Plugin) Validate(ctx context.Context, a admission.Attributes, _ admission.ObjectInterfaces) error {
-	w := write{Attributes: a, byHub: identity.IsHub(a.GetUserInfo())}
-	w.byOperator = !w.byHub && slices.ContainsFunc(a.GetUserInfo().GetGroups(),
-		func(group string) bool { return slices.Contains(p.OperatorGroups, group) })
+	w := p.newWrite(a)
 
 	// Refusing a delete would keep a terminating namespace from ever finishing.
 	if w.is(admission.Delete) && a.GetNamespace() != "" {
@@ -76,7 +84,7 @@ func (p *Plugin) Validate(ctx context.Context, a admission.Attributes, _ admissi
 	}
 
 	for _, check := range []rule{
-		p.protectRegistration, p.protectDisposition, p.protectHubRecords, p.protectStatus, p.protectFinalizers,
+		p.protectRegistration, p.protectDisposition, p.protectHubRecords, p.protectStatus, p.protectFinalizers, p.protectAnnotations,
 		p.requireProject, p.protectService, p.reserveCatalogAdoption, p.reserveAdoption, p.reserveRestore, p.protectScratch, p.protectOperation,
 		p.checkPlan, p.checkProfile, p.warnOfWithdrawal, p.checkContent, p.enforceLimits,
 	} {

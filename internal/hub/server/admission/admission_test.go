@@ -57,6 +57,10 @@ type request struct {
 }
 
 func (r request) by(ctx context.Context, p *Plugin, who user.Info) error {
+	return p.Validate(ctx, r.attributes(who, nil), nil)
+}
+
+func (r request) attributes(who user.Info, options runtime.Object) admission.Attributes {
 	operation, subject := admission.Update, r.obj
 	if r.old == nil {
 		operation = admission.Create
@@ -65,8 +69,8 @@ func (r request) by(ctx context.Context, p *Plugin, who user.Info) error {
 	}
 	resource, subresource, _ := strings.Cut(r.resource, "/")
 	meta := subject.(metav1.Object)
-	return p.Validate(ctx, admission.NewAttributesRecord(r.obj, r.old, schema.GroupVersionKind{}, meta.GetNamespace(), meta.GetName(),
-		v1alpha1.SchemeGroupVersion.WithResource(resource), subresource, operation, nil, false, who), nil)
+	return admission.NewAttributesRecord(r.obj, r.old, schema.GroupVersionKind{}, meta.GetNamespace(), meta.GetName(),
+		v1alpha1.SchemeGroupVersion.WithResource(resource), subresource, operation, options, false, who)
 }
 
 func edited[T interface{ DeepCopy() T }](obj T, change func(T)) T {
@@ -113,6 +117,7 @@ func TestWhoMayWriteWhat(t *testing.T) {
 		"add another finalizer":    {request{"managedservices", edited(placed, func(s s) { s.Finalizers = append(s.Finalizers, "a/b") }), placed}, everyone},
 		"ask for adoption":         {request{"managedservices", adopting, service}, "operator"},
 		"... at creation":          {request{"managedservices", adopting, nil}, "operator"},
+		"call an adoption off":     {request{"managedservices", service, adopting}, "hub operator"},
 		"edit during an adoption":  {request{"managedservices", adopting, adopting}, everyone},
 		"delete a protected one":   {request{"managedservices", nil, protected}, ""},
 		"... with its namespace":   {request{"managedservices", nil, edited(protected, func(s s) { s.Namespace = "ending" })}, everyone},

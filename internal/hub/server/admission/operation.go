@@ -12,9 +12,9 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// protectOperation lets only operators approve an operation, or delete an unfinished one.
+// protectOperation lets only operators delete an unfinished operation.
 func (p *Plugin) protectOperation(ctx context.Context, w write) error {
-	const approved, cancel = v1alpha1.AnnotationApproved, v1alpha1.AnnotationCancel
+	const cancel = v1alpha1.AnnotationCancel
 	operation, old := versions[*v1alpha1.ServiceOperation](w)
 	if old == nil {
 		old = &v1alpha1.ServiceOperation{}
@@ -26,8 +26,6 @@ func (p *Plugin) protectOperation(ctx context.Context, w write) error {
 			return fmt.Errorf("only a finished operation can be deleted; wait for it, or annotate it with %s=true before it is accepted", cancel)
 		}
 	case operation == nil:
-	case operation.Annotations[approved] != old.Annotations[approved] && !w.byOperator:
-		return p.operatorsOnly("change the annotation " + approved)
 	case operation.Annotations[cancel] == "true" && old.Annotations[cancel] != "true" && old.Status.AcceptedAt != nil:
 		warning.AddWarning(ctx, "", "the operation has been accepted, so it can no longer be cancelled")
 	}
@@ -38,7 +36,7 @@ func (p *Plugin) protectOperation(ctx context.Context, w write) error {
 func (p *Plugin) reserveRestore(_ context.Context, w write) error {
 	service, _ := versions[*v1alpha1.ManagedService](w)
 	if service != nil && w.is(admission.Create) && service.Spec.RestoreFrom != nil && !w.byHub {
-		return errors.New("only the hub sets spec.restoreFrom; remove it, or create a ServiceOperation of type RestoreToNew")
+		return errors.New("only the hub sets spec.restoreFrom; to get the data, create a ServiceOperation of type RestoreToNew, or remove the field to get an empty service")
 	}
 	return nil
 }

@@ -46,8 +46,11 @@ func hubFinalizers(obj metav1.Object) []string {
 	if obj == nil {
 		return nil
 	}
-	return slices.DeleteFunc(slices.Sorted(slices.Values(obj.GetFinalizers())),
-		func(finalizer string) bool { return !strings.HasPrefix(finalizer, v1alpha1.GroupName+"/") })
+	return slices.DeleteFunc(slices.Sorted(slices.Values(obj.GetFinalizers())), func(name string) bool { return !isHubFinalizer(name) })
+}
+
+func isHubFinalizer(name string) bool {
+	return strings.HasPrefix(name, v1alpha1.GroupName+"/")
 }
 
 func (p *Plugin) requireProject(ctx context.Context, w write) error {

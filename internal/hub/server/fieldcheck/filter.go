@@ -1,7 +1,8 @@
 // Package fieldcheck refuses a document that has a value of the wrong form or
 // breaks a limit, and names the field. It runs before the server's decoders for
 // two reasons. They name no field for a bad quantity or time, and a small
-// document can keep them busy for minutes.
+// document can keep them busy for minutes. It also rewrites the patches that the
+// server would misread.
 package fieldcheck
 
 import (
@@ -32,6 +33,8 @@ type Filter struct {
 	GroupVersion schema.GroupVersion
 	// TypeOf returns the struct type of a resource, or nil for an unknown one.
 	TypeOf func(resource string) reflect.Type
+	// RefuseUpdate returns what to answer in place of err to an update or a patch of a resource. Optional.
+	RefuseUpdate func(resource string, err error) error
 	// Serializer encodes a refusal.
 	Serializer runtime.NegotiatedSerializer
 	// MaxBodyBytes is the server's limit. A request in a namespace has a lower one.
@@ -71,17 +74,23 @@ func (f Filter) check(r *http.Request) error {
 	// Like the server, ignore the parameters of the header.
 	mediaType, _, _ := strings.Cut(strings.ToLower(r.Header.Get("Content-Type")), ";")
 	mediaType = strings.TrimSpace(mediaType)
-	if body, err = asJSON(body, mediaType, limit); err != nil {
+	converted, err := asJSON(body, mediaType, limit)
+	if err != nil {
 		return err
 	}
 	if r.Method == http.MethodDelete {
 		kind = reflect.TypeFor[metav1.DeleteOptions]()
 	}
-	document, errs := checkBody(kind, body, mediaType)
+	document, errs := checkBody(kind, converted, mediaType)
 	if len(errs) == 0 {
+		rewritePatch(r, types.PatchType(mediaType), kind, body, document)
 		return nil
 	}
-	return apierrors.NewInvalid(f.GroupVersion.WithKind(kind.Name()).GroupKind(), nameOf(info, document), errs)
+	err = apierrors.NewInvalid(f.GroupVersion.WithKind(kind.Name()).GroupKind(), nameOf(info, document), errs)
+	if f.RefuseUpdate != nil && info.Subresource == "" && (r.Method == http.MethodPut || r.Method == http.MethodPatch) {
+		return f.RefuseUpdate(info.Resource, err)
+	}
+	return err
 }
 
 // asJSON refuses a body that is over the limit, or that its YAML aliases would take over it.

@@ -66,6 +66,9 @@ func checkMember(path *field.Path, want reflect.Type, m member) field.ErrorList 
 	if dereference(want) != freeFormType {
 		return checkValue(path, want, m.value)
 	}
+	if _, isObject := m.value.(object); m.key == "parameters" && !isObject && m.value != nil {
+		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, "must be an object, such as {database: orders}")}
+	}
 	if problem := cmp.Or(freeFormBounds[m.key], documentBounds).exceededBy(measure(m.value)); problem != "" {
 		return field.ErrorList{field.Invalid(path, field.OmitValueType{}, problem)}
 	}

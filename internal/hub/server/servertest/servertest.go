@@ -83,6 +83,7 @@ func Start(t testing.TB) *Server {
 		Projects:           projects,
 		FollowedWithdrawal: func(context.Context, *v1alpha1.ServiceDataPlaneGrant) (types.UID, error) { return "", nil },
 		Predict:            func(context.Context, *v1alpha1.ManagedService) []metav1.Condition { return nil },
+		PredictOperation:   func(context.Context, *v1alpha1.ServiceOperation) []metav1.Condition { return nil },
 	}, nil)
 	must(err)
 	s.Stores = stores

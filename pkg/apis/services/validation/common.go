@@ -160,7 +160,7 @@ func nonEmptySet[T comparable](path *field.Path, items []T, example string, chec
 }
 
 func unchanged[T any](path *field.Path, value, old T, fix string) field.ErrorList {
-	return require(equality.Semantic.DeepEqual(value, old), field.Forbidden(path, "is immutable: "+fix))
+	return require(equality.Semantic.DeepEqual(value, old), field.Forbidden(path, "cannot be changed: "+fix))
 }
 
 // unowned keeps a record away from the garbage collector, which would delete it with its owner.

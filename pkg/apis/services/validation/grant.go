@@ -30,7 +30,7 @@ func disclosure(path *field.Path, value v1alpha1.Disclosure) field.ErrorList {
 
 // GrantUpdate keeps a consent as it was given.
 func GrantUpdate(g, old *v1alpha1.ServiceDataPlaneGrant) field.ErrorList {
-	const fix = "delete the grant and create another"
+	const fix = "put it back and create another grant; deleting this one withdraws its cluster"
 	return slices.Concat(
 		unchanged(specPath.Child("kdcCluster"), g.Spec.KdcCluster, old.Spec.KdcCluster, fix),
 		unchanged(specPath.Child("families"), sorted(g.Spec.Families), sorted(old.Spec.Families), fix),

@@ -67,7 +67,7 @@ func ServiceUpdate(s, old *v1alpha1.ManagedService) field.ErrorList {
 	policy := s.Spec.DeletionPolicy
 	return slices.Concat(
 		fixedByPlacement(s, old),
-		unchanged(specPath.Child("restoreFrom"), s.Spec.RestoreFrom, old.Spec.RestoreFrom, "create another service"),
+		unchanged(specPath.Child("restoreFrom"), s.Spec.RestoreFrom, old.Spec.RestoreFrom, "leave it out, and restore with a ServiceOperation"),
 		require(old.DeletionTimestamp == nil || policy == old.Spec.DeletionPolicy || policy == v1alpha1.DeletionRetain,
 			field.Forbidden(specPath.Child("deletionPolicy"), "the service is being deleted, so its policy can only change to Retain")),
 	)
