@@ -102,3 +102,20 @@ func TestDryRunChangesNothingAnywhere(t *testing.T) {
 		return nil
 	})
 }
+
+func TestKubectlEditsParametersWithoutAWarning(t *testing.T) {
+	t.Parallel()
+	e := sharedEnv(t)
+	admin := e.newProject(t).kubectl(sandbox.Admin)
+	awaitOpenAPI(t, e, "/openapi/v2")
+	var got string
+	for _, parameters := range []string{"{postgresql: {parameters: {work_mem: 8MB, jit: true}}, other: {a: 1}}", "{postgresql: {parameters: {work_mem: 16MB}}, other: {a: 2}}"} {
+		stdout, stderr, err := admin.stdin(serviceManifest("db", "absent")+"  parameters: "+parameters).try(t, "apply", "-f", "-", "-o", "jsonpath={.spec.parameters}")
+		check(t, err)
+		// The server's warnings start with a capital.
+		if got = stdout; strings.Contains(stderr, "warning:") {
+			t.Error(stderr)
+		}
+	}
+	check(t, expectEqual(`{"other":{"a":2},"postgresql":{"parameters":{"work_mem":"16MB"}}}`, got))
+}

@@ -124,3 +124,25 @@ func TestTenantsCanExplainEveryKind(t *testing.T) {
 	}
 	expectRows(t, user.run(t, "explain", "servicedataplanegrant.spec.disclosure"), `DESCRIPTION:\n +\w+`)
 }
+
+func TestParametersCanBeExplained(t *testing.T) {
+	t.Parallel()
+	k := sharedEnv(t).kubectl()
+	awaitOpenAPI(t, sharedEnv(t), "/openapi/v3/apis/"+v1alpha1.SchemeGroupVersion.String())
+	expectRows(t, k.run(t, "explain", "managedservice.spec.parameters"), `database\s+<string>`, `Name of the application's database`)
+	expectRows(t, k.run(t, "explain", "serviceoperation.spec.restore.target.parameters.postgresql.parameters.work_mem"), `<Scalar>`, `A size such as 64MB`)
+}
+
+func TestTheCategoryListsAProjectsObjectsToEveryRole(t *testing.T) {
+	t.Parallel()
+	p := sharedEnv(t).newProject(t)
+	p.recordPlane(t, "db")
+	p.createService(t, p.newService("waiting", "absent"))
+	for _, role := range sandbox.Roles {
+		expectRows(t, p.kubectl(role).run(t, "get", "servicehub"), `^dataplane\.\S+/dp-`, `^managedservice\.\S+/waiting `)
+	}
+	user := p.kubectl(sandbox.User)
+	check(t, expectEqual([]string{"dataplanes", "dispositions", "managedservices", "servicebackups", "servicebindings", "servicedataplanegrants", "serviceoperations"},
+		strings.Fields(strings.ReplaceAll(user.run(t, "api-resources", "--categories=servicehub", "-o", "name"), "."+v1alpha1.GroupName, ""))))
+	expectRows(t, user.run(t, "get", "dp,disp,soff"), `/dp-`, `/`+haPlan+` .* unlimited `, `/`+devPlan+` .* 3 `)
+}
