@@ -1,7 +1,10 @@
 package registry
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
+	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/warning"
@@ -23,6 +26,7 @@ func operationKind(predict func(context.Context, *operation) []metav1.Condition)
 		validate:       validation.Operation,
 		validateUpdate: validation.OperationUpdate,
 		initialize: func(ctx context.Context, o *operation, _ bool) error {
+			o.Spec.IdempotencyKey = cmp.Or(o.Spec.IdempotencyKey, defaultKey(o.Name))
 			for _, obstacle := range predict(ctx, o) {
 				warning.AddWarning(ctx, "", obstacle.Reason+": "+obstacle.Message)
 			}
@@ -30,6 +34,9 @@ func operationKind(predict func(context.Context, *operation) []metav1.Condition)
 			o.Status.Phase, o.Status.Reason, o.Status.Message = v1alpha1.OperationPending, v1alpha1.ReasonPending, message
 			o.Status.Conditions = []metav1.Condition{pendingCondition(o, message)}
 			return nil
+		},
+		prepareUpdate: func(_ context.Context, o, old *operation) {
+			o.Spec.ServiceUID, o.Spec.IdempotencyKey = cmp.Or(o.Spec.ServiceUID, old.Spec.ServiceUID), cmp.Or(o.Spec.IdempotencyKey, old.Spec.IdempotencyKey)
 		},
 		fields: map[string]func(*operation) string{
 			"spec.serviceRef.name": func(o *operation) string { return o.Spec.ServiceRef.Name },
@@ -45,4 +52,12 @@ func operationKind(predict func(context.Context, *operation) []metav1.Condition)
 			textColumn("Message", "What to do about that.", func(o *operation) string { return o.Status.Message }).wide(),
 		},
 	}
+}
+
+// defaultKey is the operation's name, or the digest of one that is too long for a key.
+func defaultKey(name string) string {
+	if len(name) > validation.MaxIdempotencyKey {
+		return fmt.Sprintf("%x", sha256.Sum256([]byte(name)))
+	}
+	return name
 }

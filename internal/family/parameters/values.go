@@ -104,14 +104,14 @@ func (v Values) With(texts map[string]string) *runtime.RawExtension {
 	return &runtime.RawExtension{Raw: raw}
 }
 
-func with(tree map[string]any, path, text string) map[string]any {
+func with(tree map[string]any, path string, value any) map[string]any {
 	edited := map[string]any{}
 	maps.Copy(edited, tree)
 	if key, rest, nested := strings.Cut(path, "."); nested {
 		child, _ := tree[key].(map[string]any)
-		edited[key] = with(child, rest, text)
+		edited[key] = with(child, rest, value)
 	} else {
-		edited[key] = text
+		edited[key] = value
 	}
 	return edited
 }
@@ -122,6 +122,16 @@ func (v Values) Without(path string) Values {
 	v.tree = over(v.tree, nil)
 	unstructured.RemoveNestedField(v.tree, strings.Split(path, ".")...)
 	return v
+}
+
+// Reverted returns the parameters with the earlier ones' value, or none, at each of the dotted paths.
+func (v Values) Reverted(paths []string, earlier Values) *runtime.RawExtension {
+	for _, path := range paths {
+		if v = v.Without(path); earlier.Has(path) {
+			v.tree = with(v.tree, path, earlier.at(path))
+		}
+	}
+	return v.Over(Values{})
 }
 
 // Over returns these parameters laid over the base: of two objects at one path it keeps both's keys, and of other values its own.

@@ -45,3 +45,12 @@ func Check(expression string, minInterval time.Duration) error {
 	}
 	return nil
 }
+
+// Next returns the first run after a time. It is zero for a schedule that Check refuses.
+func Next(expression string, after time.Time) time.Time {
+	runs, err := cron.ParseStandard(expression)
+	if err != nil {
+		return time.Time{}
+	}
+	return runs.Next(after.UTC())
+}

@@ -140,7 +140,7 @@ func (c *controllers) run(ctx context.Context) {
 }
 
 func (c *controllers) lead(ctx context.Context, leadership election.Leadership, loops []loop) {
-	events := record.NewBroadcaster(record.WithContext(ctx))
+	events := record.NewBroadcaster(record.WithContext(ctx), record.WithCorrelatorOptions(eventLimits))
 	events.StartRecordingToSink(&typedcorev1.EventSinkImpl{Interface: c.core.Events("")})
 	defer events.Shutdown()
 
@@ -221,6 +221,9 @@ func (c *controllers) runServices(ctx context.Context, t term) {
 		OperationRetention: c.options.operationRetention,
 	})
 }
+
+// eventLimits bound the Events of one object. The library's default of 25 would drop some after a handful of operations.
+var eventLimits = record.CorrelatorOptions{BurstSize: 100, QPS: 1. / 30}
 
 func (c *controllers) predictor() services.Predictor {
 	return services.Predictor{Cache: c.cache, Management: c.management, Books: c.books, HubNamespace: c.options.hubNamespace}

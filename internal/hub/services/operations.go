@@ -6,10 +6,11 @@ import (
 	"errors"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/utils/ptr"
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
@@ -31,33 +32,36 @@ type operationsJob struct {
 // errNotStored ends the job early. The remaining operations would be checked against one whose stored phase is unknown.
 var errNotStored = errors.New("the operation's status was not stored")
 
-func syncOperations(ctx context.Context, s *scope, bucketClaim observed.Presence) (err error) {
+// syncOperations returns the service's operations as they are stored, oldest first.
+func syncOperations(ctx context.Context, s *scope, bucketClaim observed.Presence) (all []*operation.Operation, err error) {
 	j := &operationsJob{scope: s, bucketClaim: bucketClaim}
 	if err = j.read(ctx); err == nil {
 		err = j.run(ctx)
 	}
 	if errors.Is(err, errNotStored) {
-		return nil
+		err = nil
 	}
-	return err
+	return j.all, err
 }
 
-// read lists uncached while any operation is unfinished, so that two operations of a group cannot both start.
+// isForeign is true of an operation that gives the UID of another service, which may be another Project's.
+func (s *scope) isForeign(o *operation.Operation) bool {
+	return o.Namespace != s.Namespace || o.Spec.ServiceRef.Name != s.ID.Name
+}
+
+func (s *scope) cachedOperations() []*operation.Operation {
+	return slices.DeleteFunc(s.Cache.Operations.By(controller.ByService, string(s.ID.UID)), s.isForeign)
+}
+
 func (j *operationsJob) read(ctx context.Context) error {
-	// An operation can give the UID of another Project's service.
-	foreign := func(o *operation.Operation) bool {
-		return o.Namespace != j.Namespace || o.Spec.ServiceRef.Name != j.ID.Name
-	}
-	j.all = slices.DeleteFunc(j.Cache.Operations.By(controller.ByService, string(j.ID.UID)), foreign)
-	requested := j.Deployment != nil && (len(j.Deployment.Spec.BackupRequests) > 0 || j.Deployment.Spec.Replacement != nil)
-	if requested || slices.ContainsFunc(j.all, func(o *operation.Operation) bool { return !o.Status.Phase.Final() }) {
+	if j.all = j.cachedOperations(); j.needsUncached() {
 		list, err := j.api.ServiceOperations(j.Namespace).List(ctx, metav1.ListOptions{
 			FieldSelector: fields.OneTermEqualSelector("spec.serviceUID", string(j.ID.UID)).String(),
 		})
 		if err != nil {
 			return err
 		}
-		j.all = slices.DeleteFunc(apiresult.Pointers(list.Items), foreign)
+		j.all = slices.DeleteFunc(apiresult.Pointers(list.Items), j.isForeign)
 	}
 	slices.SortFunc(j.all, func(a, b *operation.Operation) int {
 		return cmp.Or(a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
@@ -65,7 +69,23 @@ func (j *operationsJob) read(ctx context.Context) error {
 	return nil
 }
 
+// needsUncached holds while any operation is unfinished, so that two of a group cannot both start.
+// It also holds while the cache may lack one that the hub has just made for an edit.
+func (j *operationsJob) needsUncached() bool {
+	if j.Deployment != nil && j.Service != nil {
+		summary := ptr.Deref(j.Service.Status.OperationSummary, v1alpha1.OperationSummary{})
+		lastMissing := summary.Last != nil && !slices.ContainsFunc(j.all, func(o *operation.Operation) bool { return o.Name == summary.Last.Name })
+		edited := j.Service.Generation > 1 && (j.Service.Status.ObservedGeneration < j.Service.Generation || len(operation.ForEdits(j.Service, j.Deployment, j.all)) > 0)
+		if summary.Current != nil || lastMissing || edited {
+			return true
+		}
+	}
+	requested := j.Deployment != nil && !equality.Semantic.DeepEqual(operation.WithoutFinishedRequests(j.Deployment.Spec, nil), j.Deployment.Spec)
+	return requested || slices.ContainsFunc(j.all, func(o *operation.Operation) bool { return !o.Status.Phase.Final() })
+}
+
 func (j *operationsJob) run(ctx context.Context) error {
+	j.postpone(j.syncEdits(ctx))
 	for i := range j.all {
 		// An operation that arrives during a cached reconcile waits for the uncached one that its own event brings.
 		if !j.all[i].Status.Phase.Final() && !j.cached {
@@ -75,7 +95,7 @@ func (j *operationsJob) run(ctx context.Context) error {
 		}
 		if o := j.all[i]; o.Status.Phase.Final() {
 			j.postpone(j.prune(ctx, o))
-		} else if due := operation.DueAt(o, operation.Inputs{Plan: j.plan(), Now: j.Now}); due.After(j.Now) {
+		} else if due := operation.DueAt(o, operation.Inputs{Plan: j.plan(), Service: j.Service, Now: j.Now}); due.After(j.Now) {
 			j.requeueIn(due.Sub(j.Now))
 		}
 	}
@@ -89,6 +109,9 @@ func (j *operationsJob) run(ctx context.Context) error {
 // advance stores the phase Accepted before the operation has any effect. That
 // write is conditional, so an operation is never both cancelled and carried out.
 func (j *operationsJob) advance(ctx context.Context, i int) (err error) {
+	if j.all[i].Spec.ServiceUID == "" && j.fillServiceUID(ctx, i) {
+		return nil
+	}
 	o, in := j.all[i], operation.InputsOf(j.State, j.plan(), j.bucketClaim)
 	in.Operations = j.all
 	if in.Pruned, err = j.prunedWithKey(ctx, o); err != nil {
@@ -112,7 +135,11 @@ func (j *operationsJob) advance(ctx context.Context, i int) (err error) {
 		j.postpone(err)
 		return nil
 	}
-	if err := j.store(ctx, i, operation.Next(o, in)); err != nil {
+	next, err := j.reserveForEdit(ctx, o, operation.Next(o, in))
+	if err == nil {
+		err = j.store(ctx, i, next)
+	}
+	if err != nil {
 		return err
 	}
 	switch o = j.all[i]; {
@@ -164,16 +191,11 @@ func (j *operationsJob) recordChange(ctx context.Context, next deployment.Spec) 
 }
 
 func (j *operationsJob) store(ctx context.Context, i int, status v1alpha1.ServiceOperationStatus) error {
+	before := j.all[i].Status
 	if err := apiresult.Update(ctx, &j.all[i], j.api.ServiceOperations(j.Namespace).UpdateStatus, func(o *operation.Operation) { o.Status = status }); err != nil {
 		j.postpone(err)
 		return errNotStored
 	}
-	switch status.Phase {
-	case v1alpha1.OperationSucceeded:
-		j.Events.Event(j.all[i], corev1.EventTypeNormal, status.Reason, status.Message)
-	case v1alpha1.OperationFailed, v1alpha1.OperationRejected:
-		j.Events.Event(j.all[i], corev1.EventTypeWarning, status.Reason, status.Message)
-	default:
-	}
+	j.announceOperation(j.all[i], before)
 	return nil
 }

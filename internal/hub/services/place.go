@@ -46,7 +46,8 @@ func place(ctx context.Context, s *scope) (refused *refusal.Refusal, err error) 
 		return s.whyNotAdopted(s.Service, s.projectUID), nil
 	default:
 		if reservation, err = reserve(ctx, s, book); errors.As(err, &refused) {
-			return refused, nil
+			// Nothing is reserved, and without the finalizer the spec can be edited freely again.
+			return refused, s.dropFinalizer(ctx)
 		} else if err != nil {
 			return nil, err
 		}
@@ -88,6 +89,12 @@ func (s *scope) addFinalizer(ctx context.Context) error {
 		if !slices.Contains(service.Finalizers, v1alpha1.FinalizerPlacement) {
 			service.Finalizers = append(service.Finalizers, v1alpha1.FinalizerPlacement)
 		}
+	})
+}
+
+func (s *scope) dropFinalizer(ctx context.Context) error {
+	return s.updateService(ctx, func(service *v1alpha1.ManagedService) {
+		service.Finalizers = slices.DeleteFunc(service.Finalizers, func(f string) bool { return f == v1alpha1.FinalizerPlacement })
 	})
 }
 

@@ -2,7 +2,6 @@ package services
 
 import (
 	"context"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -10,11 +9,10 @@ import (
 
 	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/ledger"
 	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
-	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/adoption"
-	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/hub/services/status"
 	"github.com/servicehub/servicehub/internal/program/observed"
@@ -42,27 +40,27 @@ func (p Predictor) Predict(ctx context.Context, service *v1alpha1.ManagedService
 	if !p.Cache.HasSynced() {
 		return nil
 	}
-	project, presence, _ := findProject(ctx, p.Management, service.Namespace)
-	book, err := p.Books.Of(ctx, project.UID)
-	if presence != observed.Present || err != nil {
+	input, known := p.placementInput(ctx, service)
+	if !known {
 		return nil
 	}
-
-	input := placementInput(p.Cache, p.Management, service, project.UID, book)
 	// A create under the name of an existing service fails with AlreadyExists. A warning about a predecessor would mislead.
 	if existing := p.Cache.Services.Get(service.Namespace, service.Name); existing != nil && existing.UID != service.UID {
 		return nil
 	}
 	if name, asked := adoption.Asked(service); asked {
 		// Only the leader sees the cluster, so only what the user must change is told.
-		_, refused := adoption.Plan(adoptionInput(p.Cache, service, project.UID, p.Cache.Dispositions.Get(p.HubNamespace, name)))
+		_, refused := adoption.Plan(adoptionInput(p.Cache, service, input.Project.UID, p.Cache.Dispositions.Get(p.HubNamespace, name)))
 		if refused == nil || refused.Reason == v1alpha1.ReasonAdoptionPending {
 			return nil
 		}
 		return status.Unplaced(refused)
 	}
 	_, refused := placement.Decide(input)
-	conditions := status.Unplaced(refused)
+	conditions := status.Unplaced(nil)
+	if mistakes := refused.Each(); len(mistakes) > 0 {
+		conditions = append(status.Unplaced(mistakes[0]), failing(v1alpha1.ConditionReady, mistakes[1:]...)...)
+	}
 	if input.Catalog.Plan != nil {
 		conditions = append(conditions, p.predictBackups(service, input.Catalog.Plan.Spec)...)
 	}
@@ -79,15 +77,23 @@ func (p Predictor) predictBackups(service *v1alpha1.ManagedService, plan v1alpha
 	return []metav1.Condition{status.BucketClaimMissing(service.Namespace, name).Condition(v1alpha1.ConditionBackupReady, "", "")}
 }
 
-func (p Predictor) predictRevision(service *v1alpha1.ManagedService) []metav1.Condition {
-	current := p.Cache.Deployments.Get(p.HubNamespace, disposition.Name(service.UID))
-	if current == nil {
+// placementRefusal is nil if the service would be placed, or if the hub cannot tell.
+func (p Predictor) placementRefusal(ctx context.Context, service *v1alpha1.ManagedService) *refusal.Refusal {
+	input, known := p.placementInput(ctx, service)
+	if !known {
 		return nil
 	}
-	if _, refused := deployment.Revise(current.Spec, service.Spec, current.Spec.Catalog, deployment.Storage{Expands: true}, time.Now()); refused != nil {
-		return []metav1.Condition{{Type: v1alpha1.ConditionReconciled, Status: metav1.ConditionFalse, Reason: refused.Reason, Message: refused.Message}}
+	_, refused := placement.Decide(input)
+	return refused
+}
+
+func (p Predictor) placementInput(ctx context.Context, service *v1alpha1.ManagedService) (input placement.Input, known bool) {
+	project, presence, _ := findProject(ctx, p.Management, service.Namespace)
+	book, err := p.Books.Of(ctx, project.UID)
+	if presence != observed.Present || err != nil {
+		return input, false
 	}
-	return nil
+	return placementInput(p.Cache, p.Management, service, project.UID, book), true
 }
 
 // placementInput gathers only what belongs to this incarnation of the Project.

@@ -19,21 +19,23 @@ import (
 
 const prunedSweepInterval = time.Hour
 
-// prune deletes a finished operation whose retention has ended. It first stores the result in the ledger.
+// prune deletes a finished operation whose retention has ended. It first stores the result in the ledger, unless no manifest could bring the operation back.
 func (j *operationsJob) prune(ctx context.Context, o *operation.Operation) error {
-	if wait := operation.PruneAt(o, j.OperationRetention).Sub(j.Now); wait > 0 {
+	if wait := operation.PruneAt(o, j.OperationRetention).Sub(j.Now); wait > 0 && !operation.Surplus(o, j.all) {
 		j.requeueIn(wait)
 		return nil
 	}
-	if o.DeletionTimestamp != nil {
+	if o.DeletionTimestamp != nil || j.Running() && operation.ExplainsSpec(o, j.all) {
 		return nil
 	}
-	key, err := j.idempotencyKey(ctx, o)
-	if err != nil {
-		return err
-	}
-	if err := j.Ledger.RememberOperation(ctx, key, operation.Prune(o)); err != nil {
-		return err
+	if !operation.IsEdit(o) {
+		key, err := j.idempotencyKey(ctx, o)
+		if err != nil {
+			return err
+		}
+		if err := j.Ledger.RememberOperation(ctx, key, operation.Prune(o)); err != nil {
+			return err
+		}
 	}
 	return apiresult.IgnoreNotFound(j.api.ServiceOperations(j.Namespace).Delete(ctx, o.Name, *metav1.NewPreconditionDeleteOptions(string(o.UID))))
 }

@@ -22,6 +22,7 @@ import (
 //	Grow     ledger, disposition                         growReservation
 //	         deployment, instruction                     its caller, setIntent
 //	Shrink   once applied: disposition, ledger           shrinkReservation
+//	Edit     operation, observed size                    syncEdits
 //	Operate  phase Accepted, deployment, phase Running   operationsJob
 //	Replace  backup record, ledger, grant, instruction   operationsJob, setIntent
 //	         on the runner's record: the new archive     followReplacement
@@ -91,7 +92,8 @@ func syncAll(ctx context.Context, s *scope) (err error) {
 	if err != nil {
 		return err
 	}
-	if err := syncOperations(ctx, s, bucket.presence); err != nil {
+	operations, err := syncOperations(ctx, s, bucket.presence)
+	if err != nil {
 		return err
 	}
 	if err := syncBindings(ctx, s); err != nil {
@@ -111,7 +113,7 @@ func syncAll(ctx context.Context, s *scope) (err error) {
 	}
 	backups := refreshBackups(ctx, s)
 	decided.Refused = cmp.Or(unplaced, decided.Refused)
-	return writeStatus(ctx, s, status.Input{State: s.State, Decisions: decided, BucketClaim: bucket.presence, Backups: backups})
+	return writeStatus(ctx, s, status.Input{State: s.State, Decisions: decided, BucketClaim: bucket.presence, Backups: backups, Operations: operations})
 }
 
 // syncOutcomeAndRevision records an outcome if there is one. Otherwise it records what the instance should be
@@ -123,7 +125,7 @@ func syncOutcomeAndRevision(ctx context.Context, s *scope) (status.Decisions, bu
 	if s.Ending() {
 		job := endingJob{scope: s}
 		blocked, err := job.run(ctx)
-		return status.Decisions{DeletionBlocked: blocked, CatalogMoved: s.catalogMoved()}, job.bucket, err
+		return status.Decisions{DeletionBlocked: blocked, CatalogUpdate: s.catalogUpdate()}, job.bucket, err
 	}
 	job := revisionJob{scope: s}
 	err := job.run(ctx)

@@ -13,7 +13,6 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/hub/services/status"
-	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -49,20 +48,29 @@ func (j *revisionJob) firstRevision(ctx context.Context) (*refusal.Refusal, erro
 }
 
 func (j *revisionJob) nextRevision(ctx context.Context) (*refusal.Refusal, error) {
-	j.decided.CatalogMoved = j.catalogMoved()
-	if wantsCatalog(j.Service) {
-		if err := j.adoptBackupMethod(ctx); err != nil {
-			return nil, err
-		}
-		if err := j.adoptCatalog(ctx); err != nil {
-			return nil, err
-		}
+	if !wantsCatalog(j.Service) {
+		j.decided.CatalogUpdate = j.catalogUpdate()
+	} else if err := j.adoptCatalog(ctx); err != nil {
+		return nil, err
 	}
 	refused, err := j.revise(ctx, j.Deployment.Spec, j.Deployment.Spec.Catalog)
 	if err == nil {
 		err = j.autoGrow(ctx)
 	}
 	return refused, err
+}
+
+// awaitsWindow reports whether a restart must wait, and asks for a reconcile when it may happen.
+func (j *revisionJob) awaitsWindow() bool {
+	opens := deployment.RestartAt(j.Deployment.Spec, j.Service.Spec, j.Instance.Status, j.Now)
+	if !opens.IsZero() {
+		j.requeueIn(opens.Sub(j.Now))
+	}
+	return !opens.IsZero()
+}
+
+func (s *scope) storage(current deployment.Spec, b bucket) deployment.Storage {
+	return deployment.Storage{Bucket: b.name, Claim: b.claim, Expands: s.CanExpand(current.Configuration.Size.StorageClass)}
 }
 
 // autoGrow charges the ledger for larger volumes, and then records their size.
@@ -78,7 +86,7 @@ func (j *revisionJob) autoGrow(ctx context.Context) error {
 		return nil
 	}
 	deployment.Resize(&next, v1alpha1.SizeOverrides{Storage: size})
-	if err := growReservation(ctx, j.scope, next.Configuration.Size); errors.As(err, &j.decided.GrowthRefused) {
+	if err := growReservation(ctx, j.scope, deployment.Charge(next)); errors.As(err, &j.decided.GrowthRefused) {
 		// Capacity that another service frees does not enqueue this one.
 		j.requeueIn(growthRetry)
 		return nil
@@ -98,8 +106,14 @@ const growthRetry = 30 * time.Second
 // an Active registration, and no edit of a placed service while its cluster is not watched.
 func (j *revisionJob) revise(ctx context.Context, current deployment.Spec, pinned v1alpha1.PinnedCatalog) (*refusal.Refusal, error) {
 	j.bucket = j.readBucket(ctx, pinned.Plan.Backup.ObjectBucketClaimName)
-	storage := deployment.Storage{Bucket: j.bucket.name, Claim: j.bucket.claim, Expands: j.CanExpand(current.Configuration.Size.StorageClass)}
-	next, refused := deployment.Revise(current, j.Service.Spec, pinned, storage, j.Now)
+	storage, asked := j.storage(current, j.bucket), j.Service.Spec
+	next, refused := deployment.Revise(current, asked, pinned, storage, j.Now)
+	if refused != nil && current.Revision > 0 {
+		j.decided.FitsStatedSize = deployment.FitsStatedSize(current, asked, j.Now)
+	} else if rest, paths := deployment.WithoutRestart(current, asked); len(paths) > 0 && j.Dispatched() && !asked.Maintenance.ApplyImmediately && j.awaitsWindow() {
+		j.decided.WaitingParameters = paths
+		next, refused = deployment.Revise(current, rest, pinned, storage, j.Now)
+	}
 	if refused = cmp.Or(deployment.Outdated(current, j.Service), refused); refused != nil {
 		// The instance runs on with its last revision, and its backups must follow the bucket.
 		if !j.TakesChanges() {
@@ -111,7 +125,7 @@ func (j *revisionJob) revise(ctx context.Context, current deployment.Spec, pinne
 		if !j.PlaneActive() || (current.Revision > 0 && !j.Watched) {
 			return nil, nil
 		}
-		if err := growReservation(ctx, j.scope, next.Configuration.Size); errors.As(err, &refused) {
+		if err := growReservation(ctx, j.scope, deployment.Charge(next)); errors.As(err, &refused) {
 			return refused, nil
 		} else if err != nil {
 			return nil, err
@@ -122,46 +136,4 @@ func (j *revisionJob) revise(ctx context.Context, current deployment.Spec, pinne
 	}
 	j.decided.Satisfied = true
 	return nil, nil
-}
-
-func wantsCatalog(service *v1alpha1.ManagedService) bool {
-	return metav1.HasAnnotation(service.ObjectMeta, v1alpha1.AnnotationAdoptCatalog)
-}
-
-// adoptCatalog pins the service to the current plan and class, and then removes the annotation that asked for it.
-// It reads them uncached, because an operator often edits the catalog and annotates the service at the same time.
-func (j *revisionJob) adoptCatalog(ctx context.Context) (err error) {
-	plan, planErr := apiresult.Found(j.api.ManagedServicePlans().Get(ctx, j.Service.Spec.PlanRef.Name, metav1.GetOptions{}))
-	class, classErr := apiresult.Found(j.api.ManagedServiceClasses().Get(ctx, j.Service.Spec.ClassRef.Name, metav1.GetOptions{}))
-	if err := cmp.Or(planErr, classErr); err != nil {
-		return err
-	}
-
-	entries := catalog.Entries{Plan: plan, Class: class}
-	switch asked := j.Service.Annotations[v1alpha1.AnnotationAdoptCatalog]; {
-	case plan == nil || class == nil:
-		j.decided.AdoptionRefused = refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan or its class no longer exists.")
-	case asked != "true" && asked != plan.Spec.Revision:
-		j.decided.AdoptionRefused = refusal.New(v1alpha1.ReasonPlanNotEntitled, "The annotation names a revision that the plan no longer has.")
-	case !entries.Is(j.Deployment.Spec.Catalog):
-		j.decided.AdoptionRefused, err = j.revise(ctx, j.Deployment.Spec, entries.Pinned())
-	}
-	if j.decided.CatalogMoved = !entries.Is(j.Deployment.Spec.Catalog); err != nil || j.decided.CatalogMoved {
-		return err
-	}
-	return j.updateService(ctx, func(service *v1alpha1.ManagedService) { delete(service.Annotations, v1alpha1.AnnotationAdoptCatalog) })
-}
-
-// adoptBackupMethod moves the service to the backup method of its family's bundle.
-func (j *revisionJob) adoptBackupMethod(ctx context.Context) error {
-	if !j.TakesChanges() {
-		return nil
-	}
-	next := j.Deployment.Spec
-	bundle, err := apiresult.Found(j.api.ServiceFamilyBundles().Get(ctx, next.Catalog.Class.Family, metav1.GetOptions{}))
-	if err != nil || bundle == nil {
-		return err
-	}
-	next.BackupMethod = bundle.Spec.BackupMethod
-	return j.amendDeployment(ctx, next)
 }

@@ -75,11 +75,6 @@ func planNamed(cache *controller.Cache, name string) *v1alpha1.ManagedServicePla
 	return nil
 }
 
-// catalogMoved reports whether the plan or class differs from the deployment's pinned copy.
-func (s *scope) catalogMoved() bool {
-	return s.Deployment != nil && !s.Disposition.Spec.Scratch && !catalogOf(s.Cache, s.Disposition.Spec.Plan).Is(s.Deployment.Spec.Catalog)
-}
-
 // instanceUID is what the connector and the backup records know the placement's instance by.
 func (s *scope) instanceUID() types.UID {
 	if s.Disposition != nil {
@@ -117,7 +112,9 @@ func (s *scope) updateDeploymentStatus(ctx context.Context, edit func(*v1alpha1.
 func (s *scope) writeDeployment(ctx context.Context, spec deployment.Spec) (err error) {
 	client := s.api.ServiceDeployments(s.HubNamespace)
 	if s.Deployment == nil {
-		s.Deployment, err = client.Create(ctx, &v1alpha1.ServiceDeployment{ObjectMeta: metav1.ObjectMeta{Name: s.Disposition.Name}, Spec: spec}, metav1.CreateOptions{})
+		first := &v1alpha1.ServiceDeployment{ObjectMeta: metav1.ObjectMeta{Name: s.Disposition.Name}, Spec: spec}
+		first.Status.ObservedSize = new(deployment.Requested(s.Service.Spec))
+		s.Deployment, err = client.Create(ctx, first, metav1.CreateOptions{})
 		return err
 	}
 	spec.LastReadyImage = deployment.WayBack(s.Deployment.Spec, spec, s.Instance.Status)

@@ -3,11 +3,8 @@ package services
 import (
 	"context"
 	"errors"
-	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/hub/ledger"
@@ -22,21 +19,13 @@ func writeStatus(ctx context.Context, s *scope, in status.Input) error {
 	if s.Service == nil {
 		return nil
 	}
-	before := s.Service.Status
 	if err := setStatus(ctx, s, status.Derive(in)); err != nil {
 		return err
 	}
-	if revoking(s.Service.Status) && !revoking(before) && s.Plane.Status.Registration.Revocation != nil {
-		s.Events.Eventf(s.Service, corev1.EventTypeWarning, v1alpha1.ReasonDataPlaneRevoking,
-			"The consent for cluster %s was withdrawn. Unless it is reinstated by %s, this service is detached: it keeps its data, and is no longer managed",
-			s.Service.Status.Cluster, s.Plane.Status.Registration.Revocation.Deadline.UTC().Format(time.RFC3339))
+	if next := status.NextBackup(s.State); !next.IsZero() {
+		s.requeueIn(next.Sub(s.Now))
 	}
 	return nil
-}
-
-func revoking(status v1alpha1.ManagedServiceStatus) bool {
-	ready := meta.FindStatusCondition(status.Conditions, v1alpha1.ConditionReady)
-	return ready != nil && ready.Reason == v1alpha1.ReasonDataPlaneRevoking
 }
 
 // writeFailure marks the service as not Ready if its reconcile has failed in a way that
@@ -56,5 +45,8 @@ func writeFailure(ctx context.Context, s *scope, cause error) (err error) {
 }
 
 func setStatus(ctx context.Context, s *scope, next v1alpha1.ManagedServiceStatus) error {
-	return apiresult.Update(ctx, &s.Service, s.api.ManagedServices(s.Namespace).UpdateStatus, func(service *v1alpha1.ManagedService) { service.Status = next })
+	before := s.Service.Status
+	err := apiresult.Update(ctx, &s.Service, s.api.ManagedServices(s.Namespace).UpdateStatus, func(service *v1alpha1.ManagedService) { service.Status = next })
+	s.announceStatus(before)
+	return err
 }

@@ -21,6 +21,11 @@ import (
 func (r *reconciler) watchPlacements(ctx context.Context) {
 	r.Cache.Services.OnChange(ctx, func(s *v1alpha1.ManagedService) {
 		r.loop.Add(keyOf(s))
+		for _, o := range r.Cache.Operations.By(controller.ByAwaitedService, cache.MetaObjectToName(s).String()) {
+			if o.Spec.ServiceUID == "" {
+				r.enqueue(o.Namespace, o.Spec.ServiceRef, "")
+			}
+		}
 		if source := s.Spec.RestoreFrom; source != nil {
 			r.loop.Add(key{s.Namespace, source.Service})
 		}
@@ -62,7 +67,9 @@ func (r *reconciler) watchCatalog(ctx context.Context) {
 			}
 		}
 	}
-	// Bundles need no watch: one that comes or goes changes the status of its classes.
+	r.Cache.Bundles.OnChange(ctx, func(*v1alpha1.ServiceFamilyBundle) {
+		enqueue(func(v1alpha1.ManagedServiceSpec) bool { return true })
+	})
 	r.Cache.Plans.OnChange(ctx, func(plan *v1alpha1.ManagedServicePlan) {
 		enqueue(func(s v1alpha1.ManagedServiceSpec) bool { return s.PlanRef.Name == plan.Name })
 	})

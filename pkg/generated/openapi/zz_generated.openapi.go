@@ -3034,6 +3034,13 @@ func schema_pkg_apis_services_v1alpha1_ManagedServiceStatus(ref common.Reference
 							Format:      "",
 						},
 					},
+					"planRevision": {
+						SchemaProps: spec.SchemaProps{
+							Description: "planRevision is the revision of the plan that the service is pinned to.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 					"acceptedRevision": {
 						SchemaProps: spec.SchemaProps{
 							Description: "acceptedRevision is the newest revision of the instance that the hub has recorded.",

@@ -185,6 +185,10 @@ func (in Inputs) status(b *v1alpha1.ServiceBinding, refused *refusal.Refusal) v1
 		}
 	}
 	meta.SetStatusCondition(&status.Conditions, ready)
+	if refused != nil && refused.Reason == v1alpha1.ReasonCredentialPending {
+		refused = nil
+	}
+	refusal.SetStalled(&status.Conditions, refused, b.Generation, in.Now)
 	return status
 }
 

@@ -28,7 +28,7 @@ func Resolve(spec v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog) (v
 		config.Image, config.EngineVersion = source.Image, cmp.Or(MajorOf(pinned, source.Image), plan.EngineVersion)
 	}
 	classes := slices.Compact(slices.Sorted(slices.Values(append([]string{plan.Capacity.StorageClass}, plan.Capacity.AllowedStorageClasses...))))
-	return config, cmp.Or(
+	return config, refusal.All(
 		Check(spec, config, pinned),
 		entitled(slices.Contains(classes, config.Size.StorageClass), "spec.storage.class must be one of %v.", classes),
 		entitled(spec.EngineVersion == "" || spec.EngineVersion == config.EngineVersion, "spec.engineVersion must be %q, the version of this plan.", config.EngineVersion),
@@ -39,12 +39,12 @@ func Resolve(spec v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog) (v
 func Check(spec v1alpha1.ManagedServiceSpec, config v1alpha1.EffectiveConfiguration, pinned v1alpha1.PinnedCatalog) *refusal.Refusal {
 	plan := pinned.Plan
 	values, refused := checkParameters(spec, pinned.Class)
-	return cmp.Or(
+	return refusal.All(
 		checkChoices(spec, plan),
 		CheckSize(config.Size, plan),
 		CheckAutoGrow(spec, plan),
-		refused,
-		CheckFit(values, config, pinned.Class),
+		// The family's rules take parameters of the schema's form.
+		cmp.Or(refused, CheckFit(values, config, pinned.Class)),
 		checkBackup(spec, config.Backup, plan.Backup),
 		entitled(values.Backup.VerifyEveryDays == 0 || config.Backup == nil || slices.Contains(plan.Operations.Allowed, v1alpha1.OperationVerifyBackup),
 			"spec.parameters.backup.verifyEveryDays needs a plan that offers VerifyBackup. Remove it, or set it to 0."),
@@ -72,7 +72,7 @@ func entitled(ok bool, format string, args ...any) *refusal.Refusal {
 }
 
 func checkChoices(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServicePlanSpec) *refusal.Refusal {
-	return cmp.Or(
+	return refusal.All(
 		entitled(spec.ClassRef == plan.ClassRef, "spec.classRef.name must be %s, the class of this plan.", plan.ClassRef.Name),
 		entitled(slices.Contains(plan.AllowedPlacementModes, spec.Placement.Mode),
 			"spec.placement.mode %s is not offered: this hub places services on tenant clusters only. Use TenantCluster.", spec.Placement.Mode),
@@ -103,7 +103,7 @@ func CheckSize(size v1alpha1.ServiceSize, plan v1alpha1.ManagedServicePlanSpec) 
 	bounds := ptr.Deref(capacity.ComputeBounds,
 		v1alpha1.ComputeBounds{MinCPU: capacity.CPU, MaxCPU: capacity.CPU, MinMemory: capacity.Memory, MaxMemory: capacity.Memory})
 	maxStorage := ptr.Deref(capacity.MaxStorage, capacity.Storage)
-	return cmp.Or(
+	return refusal.All(
 		entitled(topology.MinInstances <= size.Instances && size.Instances <= topology.MaxInstances,
 			"spec.topology.instances must be from %d to %d on this plan.", topology.MinInstances, topology.MaxInstances),
 		within("spec.compute.cpu", size.CPU, bounds.MinCPU, bounds.MaxCPU),
@@ -118,7 +118,7 @@ func CheckAutoGrow(spec v1alpha1.ManagedServiceSpec, plan v1alpha1.ManagedServic
 		return nil
 	}
 	maxStorage := ptr.Deref(plan.Capacity.MaxStorage, plan.Capacity.Storage)
-	return cmp.Or(
+	return refusal.All(
 		entitled(slices.Contains(plan.Operations.AutoApprove, v1alpha1.OperationExpandStorage),
 			"spec.storage.autoGrow needs a plan that offers ExpandStorage without approval. Remove it."),
 		entitled(spec.Storage.AutoGrow.MaxSize.Cmp(maxStorage) <= 0, "spec.storage.autoGrow.maxSize must be at most %s on this plan.", maxStorage.String()),
@@ -170,11 +170,12 @@ func checkBackup(spec v1alpha1.ManagedServiceSpec, backup *v1alpha1.BackupSchedu
 		return entitled(spec.DeletionPolicy != v1alpha1.DeletionSnapshotAndDelete,
 			"spec.deletionPolicy SnapshotAndDelete needs backups. Turn spec.parameters.backup.enabled on, or choose another policy.")
 	}
+	var unscheduled *refusal.Refusal
 	if backup.Schedule != plan.Schedule {
 		if err := schedule.Check(backup.Schedule, time.Duration(plan.MinScheduleIntervalMinutes)*time.Minute); err != nil {
-			return refusal.New(v1alpha1.ReasonParameterSchemaRejected, "spec.parameters.backup.schedule %s.", err)
+			unscheduled = refusal.New(v1alpha1.ReasonParameterSchemaRejected, "spec.parameters.backup.schedule %s.", err)
 		}
 	}
-	return entitled(plan.MinRetentionDays <= backup.RetentionDays && backup.RetentionDays <= plan.MaxRetentionDays,
-		"spec.parameters.backup.retentionDays must be from %d to %d on this plan.", plan.MinRetentionDays, plan.MaxRetentionDays)
+	return refusal.All(unscheduled, entitled(plan.MinRetentionDays <= backup.RetentionDays && backup.RetentionDays <= plan.MaxRetentionDays,
+		"spec.parameters.backup.retentionDays must be from %d to %d on this plan.", plan.MinRetentionDays, plan.MaxRetentionDays))
 }

@@ -45,7 +45,7 @@ type Storage struct {
 // Only the first revision takes its size from the spec. A later edit of the size becomes an operation.
 func Revise(current Spec, service v1alpha1.ManagedServiceSpec, pinned v1alpha1.PinnedCatalog, storage Storage, now time.Time) (Spec, *refusal.Refusal) {
 	config, refused := configure(current, service, pinned, storage.Expands)
-	if refused = cmp.Or(refused, catalog.Unsupported(service, pinned.Class)); refused != nil {
+	if refused = refusal.All(refused, catalog.Unsupported(service, pinned.Class)); refused != nil {
 		return current, refused
 	}
 
@@ -100,7 +100,7 @@ func configure(current Spec, service v1alpha1.ManagedServiceSpec, pinned v1alpha
 		return config, refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan is now for %s %s, and has no image for the instance, which runs %s %s.",
 			pinned.Class.Family, pinned.Plan.EngineVersion, current.Catalog.Class.Family, config.EngineVersion)
 	}
-	return config, cmp.Or(catalog.Check(service, config, pinned), checkCreateOnly(current, service, pinned.Class))
+	return config, refusal.All(catalog.Check(service, config, pinned), checkCreateOnly(current, service, pinned.Class))
 }
 
 // imageUnder keeps the running image, unless the plan has changed its images and no longer allows that one.
@@ -161,9 +161,4 @@ func Numbered(current, next Spec) Spec {
 // Family returns the descriptor of the deployment's family.
 func Family(spec Spec) family.Descriptor {
 	return family.Named(spec.Catalog.Class.Family)
-}
-
-// Window returns the service's maintenance window: its own, or else its plan's. It is nil if there is none.
-func Window(spec Spec) *protocol.Window {
-	return (*protocol.Window)(cmp.Or(spec.Maintenance, spec.Catalog.Plan.Maintenance))
 }

@@ -2,6 +2,7 @@ package deployment
 
 import (
 	"cmp"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/utils/ptr"
@@ -61,4 +62,11 @@ func sizeUnder(current Spec, service v1alpha1.ManagedServiceSpec, plan v1alpha1.
 		follow(&size.Storage, cmp.Or(asked.Storage, set.Storage), before.Capacity.Storage, plan.Capacity.Storage)
 	}
 	return size
+}
+
+// FitsStatedSize reports whether the spec would be accepted if the service had the size that the spec states.
+func FitsStatedSize(current Spec, service v1alpha1.ManagedServiceSpec, now time.Time) bool {
+	Resize(&current, v1alpha1.SizeOverrides(Requested(service)))
+	_, refused := Revise(current, service, current.Catalog, Storage{}, now)
+	return refused == nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -14,9 +15,14 @@ import (
 // of the first that does not pass. Each check may rely on those before it.
 func (in Inputs) runChecks(o *Operation) *transition {
 	for _, check := range []func(*Operation) *transition{
-		in.serviceExists, notCancelled, in.entitled, in.keyFree, in.available, in.groupFree, in.awake, in.valid, in.approved, in.inWindow, in.engineReady, in.ready,
+		in.serviceExists, notCancelled, in.stillWanted, in.entitled, in.keyFree, in.available, in.groupFree, in.awake,
+		in.valid, in.approved, in.inWindow, in.parametersFit, in.engineReady, in.ready,
 	} {
 		if t := check(o); t != nil {
+			// A person can ask again. An edit stands in the spec, so it outwaits a state of the engine.
+			if IsEdit(o) && (t.reason == v1alpha1.ReasonClusterNotHealthy || t.reason == v1alpha1.ReasonClusterHibernated) {
+				t.phase = v1alpha1.OperationPending
+			}
 			return t
 		}
 	}
@@ -35,36 +41,43 @@ func notCancelled(o *Operation) *transition {
 }
 
 func (in Inputs) entitled(o *Operation) *transition {
+	return reject(in.notEntitled(o))
+}
+
+func (in Inputs) notEntitled(o *Operation) *refusal.Refusal {
+	const reason = v1alpha1.ReasonPlanNotEntitled
 	switch {
 	case in.Plan == nil && !definitions[o.Spec.Type].changesService():
-		return reject(cmp.Or(in.Restore.Refused, refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan is not on offer.")))
+		return cmp.Or(in.Restore.Refused, refusal.New(reason, "The plan is not on offer."))
 	case in.Plan == nil:
 		return nil // available makes it wait, after keyFree has run.
-	case !slices.Contains(in.Plan.Operations.Allowed, o.Spec.Type):
-		return reject(refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan does not offer %s. It offers %v.", o.Spec.Type, in.Plan.Operations.Allowed))
-	case o.Spec.Execution.Window == v1alpha1.WindowNextPlanWindow && in.Plan.Maintenance == nil:
-		return reject(refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan has no maintenance window. Use Immediate."))
-	case Restores(o) && RequestOf(o).Time != nil && !in.Plan.Backup.PITR:
-		return reject(refusal.New(v1alpha1.ReasonPlanNotEntitled, "The plan does not offer restores to a point in time. Leave targetTime out."))
-	default:
-		return nil
 	}
+	return refusal.All(
+		refusal.Unless(slices.Contains(in.Plan.Operations.Allowed, o.Spec.Type), reason, "The plan does not offer %s. It offers %v.", o.Spec.Type, in.Plan.Operations.Allowed),
+		refusal.Unless(o.Spec.Execution.Window != v1alpha1.WindowNextPlanWindow || in.window(o) != nil || IsEdit(o), reason,
+			"Neither the plan nor the service has a maintenance window. Use Immediate."),
+		refusal.Unless(!Restores(o) || RequestOf(o).Time == nil || in.Plan.Backup.PITR, reason, "The plan does not offer restores to a point in time. Leave targetTime out."),
+	)
 }
 
 // keyFree gives an idempotency key to the first operation that the hub sees with it. It runs only
 // the first time that the hub sees an operation, so no check before it may make the operation wait.
 func (in Inputs) keyFree(o *Operation) *transition {
+	return reject(in.keyTaken(o))
+}
+
+func (in Inputs) keyTaken(o *Operation) *refusal.Refusal {
 	if o.Status.ObservedGeneration > 0 {
 		return nil
 	}
 	for _, other := range in.Operations {
 		if other.Status.ObservedGeneration > 0 && holdsKey(other.Status.Phase) && other.Spec.IdempotencyKey == o.Spec.IdempotencyKey {
-			return reject(refusal.New(v1alpha1.ReasonOperationConflict, "The operation %s has this idempotency key. See its result, or choose another key.", other.Name))
+			return refusal.New(v1alpha1.ReasonOperationConflict, "The operation %s has this idempotency key. See its result, or choose another key.", other.Name)
 		}
 	}
 	for _, other := range in.Pruned {
 		if holdsKey(other.Status.Phase) {
-			return reject(refusal.New(v1alpha1.ReasonOperationConflict, "The operation %s, which has been pruned, had this idempotency key. Choose another key.", other.Name))
+			return refusal.New(v1alpha1.ReasonOperationConflict, "The operation %s, which has been pruned, had this idempotency key. Choose another key.", other.Name)
 		}
 	}
 	return nil
@@ -129,22 +142,38 @@ func underWay(o *Operation) bool {
 }
 
 func (in Inputs) valid(o *Operation) *transition {
+	return reject(in.invalid(o))
+}
+
+// misnamed refuses parameters that the type does not take, and missing ones.
+func misnamed(o *Operation) *refusal.Refusal {
 	d, asked := definitions[o.Spec.Type], parametersOf(o)
 	var own parameterSet
 	if d.pick != nil {
 		own = d.pick(asked)
 	}
-	if missing := d.pick != nil && !d.parametersOptional && own == (parameterSet{}); missing || own != asked {
-		return reject(refusal.New(v1alpha1.ReasonInvalidParameters, "%s takes %s.", o.Spec.Type, cmp.Or(d.takes, "no parameters")))
+	missing := d.pick != nil && !d.parametersOptional && own == (parameterSet{})
+	return refusal.Unless(!missing && own == asked, v1alpha1.ReasonInvalidParameters, "%s takes %s.", o.Spec.Type, cmp.Or(d.takes, "no parameters"))
+}
+
+func (in Inputs) invalid(o *Operation) *refusal.Refusal {
+	d, refused := definitions[o.Spec.Type], misnamed(o)
+	if refused != nil {
+		// The parameters that the type does take may have mistakes of their own.
+		if d.pick == nil || d.pick(parametersOf(o)) == (parameterSet{}) {
+			return refused
+		}
+		o = o.DeepCopy()
+		o.Spec.Parameters = new(d.pick(parametersOf(o)))
 	}
 	if d.check == nil {
-		return nil
+		return refused
 	}
 	var next v1alpha1.EffectiveConfiguration
 	if d.changesService() {
 		next = Apply(*in.Deployment, o, in.Now).Configuration
 	}
-	return reject(d.check(in, o, next))
+	return refusal.All(refused, d.check(in, o, next))
 }
 
 func (in Inputs) approved(o *Operation) *transition {
@@ -155,14 +184,30 @@ func (in Inputs) approved(o *Operation) *transition {
 		"Ask an operator to run: kubectl annotate serviceoperation %s -n %s %s=true", o.Name, o.Namespace, v1alpha1.AnnotationApproved)
 }
 
-func (in Inputs) inWindow(o *Operation) *transition {
-	if o.Spec.Execution.Window != v1alpha1.WindowNextPlanWindow {
+// window is the service's own if the operation changes the service, and else the plan's. It is nil if there is none.
+func (in Inputs) window(o *Operation) *protocol.Window {
+	switch {
+	case in.Service != nil && in.Service.Spec.Maintenance.Window != nil && ChangesService(o):
+		return (*protocol.Window)(in.Service.Spec.Maintenance.Window)
+	case in.Plan != nil:
+		return (*protocol.Window)(in.Plan.Maintenance)
+	default:
 		return nil
 	}
-	if opens := protocol.Window(*in.Plan.Maintenance).Opens(in.Now); opens.After(in.Now) {
-		return wait(refusal.New(v1alpha1.ReasonAwaitingMaintenanceWindow, "The plan's next maintenance window opens at %s.", opens.Format(time.RFC3339)))
+}
+
+// inWindow judges an edit by the service's spec as it is now, so that applyImmediately also frees one that is already waiting.
+func (in Inputs) inWindow(o *Operation) *transition {
+	var opens time.Time
+	var otherwise string
+	switch {
+	case IsEdit(o) && o.Spec.Type == v1alpha1.OperationResize && !in.Service.Spec.Maintenance.ApplyImmediately && !in.corrects(o):
+		opens, otherwise = deployment.RestartAt(*in.Deployment, in.Service.Spec, in.Runner, in.Now), " To restart now, set the service's spec.maintenance.applyImmediately."
+	case !IsEdit(o) && o.Spec.Execution.Window == v1alpha1.WindowNextPlanWindow:
+		opens = in.window(o).Opens(in.Now)
 	}
-	return nil
+	return wait(refusal.Unless(!opens.After(in.Now), v1alpha1.ReasonAwaitingMaintenanceWindow,
+		"The %s starts in the maintenance window at %s.%s", o.Spec.Type, opens.Format(time.RFC3339), otherwise))
 }
 
 // transient are the states that an engine leaves by itself.

@@ -35,28 +35,60 @@ func checkConfiguration(in Inputs, o *Operation, next v1alpha1.EffectiveConfigur
 	current := in.Deployment.Configuration
 	major, _, _ := strings.Cut(deployment.Family(*in.Deployment).ImageVersion(next.Image), ".")
 	growth := next.Size.Storage.Cmp(current.Size.Storage)
-	var beyondPlan *refusal.Refusal
-	if refused := catalog.CheckSize(next.Size, *in.Plan); refused != nil {
-		beyondPlan = refusal.New(v1alpha1.ReasonPlanLimitExceeded, "%s", asParameters.Replace(refused.Message))
+	var beyondPlan []*refusal.Refusal
+	for _, refused := range catalog.CheckSize(next.Size, *in.Plan).Each() {
+		beyondPlan = append(beyondPlan, refusal.New(v1alpha1.ReasonPlanLimitExceeded, "%s", fieldNames(o, refused.Message)))
 	}
-	return cmp.Or(
+	return refusal.All(
 		refusal.Unless(!equality.Semantic.DeepEqual(next, current), v1alpha1.ReasonNoChange, "The service has that already; see its status.effectiveConfiguration."),
-		refusal.Unless(major == "" || major == current.EngineVersion, v1alpha1.ReasonMajorVersionChange, "The image must be of major version %s.", current.EngineVersion),
-		refusal.Unless(next.Image == current.Image || slices.Contains(in.Plan.AllowedImages, next.Image) || in.goesBack(o), v1alpha1.ReasonImageNotAllowed,
-			"spec.parameters.imageName must be one of %v. For a newer one, ask an operator to let the service adopt the catalog.", in.Plan.AllowedImages),
-		beyondPlan,
-		checkFit(*in.Deployment, next),
+		cmp.Or(
+			refusal.Unless(major == "" || major == current.EngineVersion, v1alpha1.ReasonMajorVersionChange,
+				"The image must be of major version %s. For a higher one, use MajorUpgrade.", current.EngineVersion),
+			refusal.Unless(next.Image == current.Image || slices.Contains(in.Plan.AllowedImages, next.Image) || in.goesBack(o), v1alpha1.ReasonImageNotAllowed,
+				"spec.parameters.imageName must be one of %v. For a newer one, ask an operator to let the service adopt the catalog.", in.Plan.AllowedImages),
+		),
+		refusal.All(beyondPlan...),
+		checkFit(in.withAskedParameters(o), next),
 		refusal.Unless(growth == 0 || in.Expands, v1alpha1.ReasonStorageNotExpandable,
 			"The storage class %s cannot grow a volume. Restore into a larger service instead.", current.Size.StorageClass),
 	)
 }
 
+// fieldNames takes a message that names a service's fields, which is right as it is for an edit.
+func fieldNames(o *Operation, message string) string {
+	if IsEdit(o) {
+		return message
+	}
+	return asParameters.Replace(message)
+}
+
 func checkExpansion(in Inputs, o *Operation, next v1alpha1.EffectiveConfiguration) *refusal.Refusal {
 	current := in.Deployment.Configuration.Size.Storage
 	return cmp.Or(
-		refusal.Unless(parametersOf(o).Size.Cmp(current) >= 0, v1alpha1.ReasonInvalidParameters, "A volume cannot shrink: spec.parameters.size must be above %s.", current.String()),
+		refusal.Unless(parametersOf(o).Size.Cmp(current) >= 0, v1alpha1.ReasonInvalidParameters,
+			"A volume cannot shrink: %s must be at least %s. For a smaller one, use RestoreToNew.", fieldNames(o, "spec.storage.size"), current.String()),
 		checkConfiguration(in, o, next),
 	)
+}
+
+// withAskedParameters lets an edit change the size and the parameters together, although the parameters may have to wait for the window too.
+func (in Inputs) withAskedParameters(o *Operation) deployment.Spec {
+	spec := *in.Deployment
+	if IsEdit(o) {
+		spec.Parameters = in.Service.Spec.Parameters
+	}
+	return spec
+}
+
+// parametersFit keeps an edit of the size behind that of the parameters which makes room for it.
+func (in Inputs) parametersFit(o *Operation) *transition {
+	if !IsEdit(o) || checkFit(*in.Deployment, Apply(*in.Deployment, o, in.Now).Configuration) == nil {
+		return nil
+	}
+	if opens := deployment.RestartAt(*in.Deployment, in.Service.Spec, in.Runner, in.Now); !opens.IsZero() && !in.Service.Spec.Maintenance.ApplyImmediately {
+		return wait(refusal.New(v1alpha1.ReasonAwaitingMaintenanceWindow, "The %s follows the edit of spec.parameters, in the maintenance window at %s.", o.Spec.Type, opens.Format(time.RFC3339)))
+	}
+	return wait(refusal.New(v1alpha1.ReasonOperationConflict, "The %s starts when the edit of spec.parameters has been accepted.", o.Spec.Type))
 }
 
 // checkFit refuses a size that the service's parameters do not fit. It lets through one that they did not fit before either, which may be a step towards a cure.

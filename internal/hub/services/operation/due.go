@@ -3,12 +3,14 @@ package operation
 import (
 	"time"
 
-	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 // restoreRecheck is how often a waiting restore is checked. Neither a change in the target's cluster nor the end of a short patience enqueues it.
 const restoreRecheck = 15 * time.Second
+
+// capacityRecheck is how often an edit that waits for capacity is checked.
+const capacityRecheck = 30 * time.Second
 
 // DueAt is when time alone may change an unfinished operation. It is zero if it never will.
 func DueAt(o *Operation, in Inputs) time.Time {
@@ -16,8 +18,10 @@ func DueAt(o *Operation, in Inputs) time.Time {
 	case Restores(o) && (status.Phase == v1alpha1.OperationPending || status.Phase == v1alpha1.OperationPreflight),
 		o.Spec.Type == v1alpha1.OperationRestoreInPlace && underWay(o):
 		return in.Now.Add(restoreRecheck)
-	case status.Reason == v1alpha1.ReasonAwaitingMaintenanceWindow && in.Plan != nil && in.Plan.Maintenance != nil:
-		return protocol.Window(*in.Plan.Maintenance).Opens(in.Now)
+	case status.Reason == v1alpha1.ReasonAwaitingMaintenanceWindow && in.window(o) != nil:
+		return in.window(o).Opens(in.Now)
+	case status.Reason == v1alpha1.ReasonReservationRejected:
+		return in.Now.Add(capacityRecheck)
 	case status.Deadline != nil:
 		return status.Deadline.Time
 	default:

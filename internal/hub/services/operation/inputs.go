@@ -71,8 +71,15 @@ func InputsOf(s placement.State, plan *v1alpha1.ManagedServicePlanSpec, bucketCl
 
 // gone says why the operation's service can never take it, or is nil.
 func (in Inputs) gone(o *Operation) *refusal.Refusal {
-	if !definitions[o.Spec.Type].changesService() {
+	switch {
+	case o.Spec.ServiceUID == "":
+		return refusal.New(v1alpha1.ReasonServiceNotFound, "The Project has no service %s. See: kubectl get managedservices", o.Spec.ServiceRef.Name)
+	case ChangesService(o):
+		return in.Gone
+	default:
 		return nil
 	}
-	return in.Gone
 }
+
+// ChangesService is false for an operation that only reads its service's backups.
+func ChangesService(o *Operation) bool { return definitions[o.Spec.Type].changesService() }

@@ -37,7 +37,7 @@ func because(why *refusal.Refusal, phase v1alpha1.OperationPhase) *transition {
 	if why == nil {
 		return nil
 	}
-	return &transition{phase: phase, reason: why.Reason, message: why.Message}
+	return &transition{phase: phase, reason: why.Reason, message: why.Text()}
 }
 
 func wait(why *refusal.Refusal) *transition   { return because(why, v1alpha1.OperationPending) }
@@ -73,6 +73,11 @@ func Start(o *Operation, refused *refusal.Refusal, result map[string]string, now
 	running := to(v1alpha1.OperationRunning, v1alpha1.ReasonInProgress, "The cluster is carrying the operation out.")
 	running.result = result
 	return statusAfter(o, cmp.Or(reject(refused), running), now)
+}
+
+// Defer keeps an operation that has passed its checks waiting.
+func Defer(o *Operation, why *refusal.Refusal, now time.Time) v1alpha1.ServiceOperationStatus {
+	return statusAfter(o, wait(why), now)
 }
 
 // Abort fails a Running operation whose next change could not be recorded.
@@ -127,7 +132,15 @@ func statusAfter(o *Operation, t *transition, now time.Time) v1alpha1.ServiceOpe
 		maps.Copy(status.Result, t.result)
 	}
 	meta.SetStatusCondition(&status.Conditions, readyCondition(status, now))
+	setStalled(&status, now)
 	return status
+}
+
+// setStalled ends the wait of a tool such as Flux for an operation that will never be Ready.
+func setStalled(status *v1alpha1.ServiceOperationStatus, now time.Time) {
+	if status.Phase.Final() && status.Phase != v1alpha1.OperationSucceeded {
+		refusal.SetStalled(&status.Conditions, &refusal.Refusal{Reason: status.Reason, Message: status.Message}, status.ObservedGeneration, now)
+	}
 }
 
 func readyCondition(status v1alpha1.ServiceOperationStatus, now time.Time) metav1.Condition {

@@ -62,5 +62,6 @@ func replay(o *Operation, earlier accounting.PrunedOperation, now time.Time) v1a
 	ready := readyCondition(status, now)
 	ready.Message = "This is the result of an earlier run; the operation was pruned, and has not run again. " + ready.Message
 	status.Conditions = []metav1.Condition{ready}
+	setStalled(&status, now)
 	return status
 }

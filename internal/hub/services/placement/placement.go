@@ -4,7 +4,6 @@
 package placement
 
 import (
-	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 
@@ -55,14 +54,18 @@ type Input struct {
 func Decide(in Input) (accounting.Reservation, *refusal.Refusal) {
 	spec := in.Service.Spec
 	service := v1alpha1.Incarnation{Name: in.Service.Name, UID: in.Service.UID}
-	config, refused := accept(in)
-	if refused != nil {
+	if refused := in.Catalog.Usable(spec.PlanRef.Name); refused != nil {
 		return accounting.Reservation{}, refused
 	}
 
 	pinned := in.Catalog.Pinned()
+	config, unresolved := catalog.Resolve(spec, pinned)
 	plane, noPlane := choosePlane(in, pinned)
-	if refused := cmp.Or(
+	if refused := refusal.All(
+		refusal.Unless(in.HasConnectivityClass, v1alpha1.ReasonConnectivityClassAbsent,
+			"The connectivity class %s does not exist. The plan allows %v; if that is the one, ask an operator to publish it.",
+			spec.Connectivity.ClassRef.Name, pinned.Plan.AllowedConnectivityClasses),
+		unresolved,
 		catalog.Unsupported(spec, pinned.Class),
 		in.Book.NameFree(service),
 		in.Book.SlotFree(service, spec.PlanRef.Name, pinned.Plan.MaxInstancesPerProject),
@@ -99,19 +102,6 @@ func RefusesAcceptance(refused *refusal.Refusal) bool {
 	default:
 		return false
 	}
-}
-
-func accept(in Input) (v1alpha1.EffectiveConfiguration, *refusal.Refusal) {
-	spec := in.Service.Spec
-	if refused := in.Catalog.Usable(spec.PlanRef.Name); refused != nil {
-		return v1alpha1.EffectiveConfiguration{}, refused
-	}
-	if !in.HasConnectivityClass {
-		return v1alpha1.EffectiveConfiguration{}, refusal.New(v1alpha1.ReasonConnectivityClassAbsent,
-			"The connectivity class %s does not exist. The plan allows %v; if that is the one, ask an operator to publish it.",
-			spec.Connectivity.ClassRef.Name, in.Catalog.Plan.Spec.AllowedConnectivityClasses)
-	}
-	return catalog.Resolve(spec, in.Catalog.Pinned())
 }
 
 // knownFamily matters only when a runner is newer than the hub, and has an adapter for a family that the hub cannot describe.

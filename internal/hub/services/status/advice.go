@@ -34,7 +34,7 @@ var adviceFor = map[protocol.Reason]advice{
 	protocol.ReasonProvisioning:       {"The instances are starting.", showPods},
 	protocol.ReasonUpdating:           {"The instances are taking on a change.", showEngine},
 	protocol.ReasonFailingOver:        {"Another instance is becoming the primary.", showEngine},
-	protocol.ReasonHibernated:         {"The engine was put to sleep in the cluster.", showEngine},
+	protocol.ReasonHibernated:         {"Every instance is stopped, and the volumes are kept. After the operation Hibernate, the operation Resume starts them.", showEngine},
 	protocol.ReasonDiskFull:           {"A volume is full. Grow it with the operation ExpandStorage.", showVolumes},
 	protocol.ReasonUnschedulable:      {"An instance finds no worker or no volume. Add workers, or ask for less with the operation Resize or Scale.", showPods},
 	protocol.ReasonImagePullFailing:   {"A worker cannot pull the engine's image. After a MinorUpgrade, another one goes back to the last image.", showPods},

@@ -3,12 +3,15 @@ package status
 import (
 	"cmp"
 	"strconv"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/family/schedule"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/internal/program/observed"
 	"github.com/servicehub/servicehub/internal/protocol"
@@ -18,6 +21,7 @@ import (
 // observeInstance copies what the runner's record says. While there is no record to read, the
 // status keeps what was seen last, and the condition Stale says so.
 func (b *builder) observeInstance() {
+	delete(b.status.EngineDetails, detailNextBackup)
 	before := *b.status.DeepCopy()
 	engine := b.Instance.Status.Engine
 	if b.Instance.StatusPresence == observed.Present {
@@ -41,6 +45,20 @@ func (b *builder) observeInstance() {
 	if engine != nil && (b.status.LastObservedAt == nil || observationDiffers(before, b.status)) {
 		b.status.LastObservedAt = &metav1.Time{Time: b.Now}
 	}
+	// This follows from the clock, and is no observation.
+	if next := NextBackup(b.State); !next.IsZero() && b.status.EngineDetails != nil {
+		b.status.EngineDetails[detailNextBackup] = next.Format(time.RFC3339)
+	}
+}
+
+const detailNextBackup = "backup.nextScheduledAt"
+
+// NextBackup is when the service's schedule next calls for a backup. It is zero if none will be taken.
+func NextBackup(s placement.State) time.Time {
+	if !s.Running() || s.Deployment.Spec.Hibernated || s.Deployment.Spec.Configuration.Backup == nil || s.Deployment.Spec.Bucket == "" {
+		return time.Time{}
+	}
+	return schedule.Next(s.Deployment.Spec.Configuration.Backup.Schedule, s.Now)
 }
 
 // observationDiffers leaves out the generation that each condition is stamped with.
@@ -106,7 +124,10 @@ func (b *builder) describe(engine protocol.Engine) {
 	instance := deployment.Instance(b.Deployment.Spec, b.Disposition.Spec)
 	// The UID of an engine that is gone stays, because a RestoreInPlace must name it.
 	uid := cmp.Or(string(engine.UID), b.status.EngineDetails[v1alpha1.DetailEngineUID])
-	b.status.EngineDetails = map[string]string{"readyInstances": strconv.Itoa(int(engine.ReadyInstances))}
+	b.status.EngineDetails = map[string]string{
+		"readyInstances": strconv.Itoa(int(engine.ReadyInstances)),
+		"hibernated":     strconv.FormatBool(engine.Ready.Reason == protocol.ReasonHibernated),
+	}
 	if uid != "" {
 		b.status.EngineDetails[v1alpha1.DetailEngineUID] = uid
 	}

@@ -6,8 +6,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/services/operation"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/program/observed"
 	"github.com/servicehub/servicehub/internal/protocol"
@@ -16,6 +16,9 @@ import (
 
 // running describes a service whose disposition is Active.
 func (b *builder) running() {
+	if b.Deployment != nil && b.Dispatched() {
+		b.observeEdits()
+	}
 	if b.Refused != nil && placement.RefusesAcceptance(b.Refused) {
 		b.set(fails(v1alpha1.ConditionAccepted, b.Refused))
 	} else {
@@ -32,20 +35,21 @@ func (b *builder) running() {
 	b.set(b.reconciled())
 	b.set(b.stale())
 	b.set(b.catalogPinned())
+	b.status.PendingMaintenance = b.pendingMaintenance()
 
 	why := cmp.Or(b.planeTrouble(), b.ownTrouble())
 	b.status.Phase = phaseOf(why)
 	passed := "The service passes every check."
-	if b.editRefused() {
-		passed = "The service runs with its last accepted parameters. The condition Reconciled says why the edit is refused."
+	if b.onlyEditOutstanding() {
+		passed = "The service passes every check, but has not taken on its last edit. The condition Reconciled says why."
 	}
 	b.set(why.Condition(v1alpha1.ConditionReady, reasonAvailable, passed))
 }
 
 func (b *builder) revisions() {
-	b.status.AcceptedRevision = b.Deployment.Spec.Revision
+	b.status.AcceptedRevision, b.status.PlanRevision = b.Deployment.Spec.Revision, b.Deployment.Spec.Catalog.Plan.Revision
 	b.status.EffectiveConfiguration = b.Deployment.Spec.Configuration.DeepCopy()
-	if b.Satisfied {
+	if b.Satisfied && b.edits.State < operation.Deferred {
 		b.status.AcceptedGeneration = b.Service.Generation
 	}
 	if b.status.AppliedRevision == b.status.AcceptedRevision {
@@ -59,6 +63,8 @@ func (b *builder) reconciled() metav1.Condition {
 	switch {
 	case b.Refused != nil:
 		return fails(name, b.Refused)
+	case b.onlyEditOutstanding():
+		return fails(name, b.edits.Why)
 	case b.status.AppliedGeneration == b.Service.Generation && b.status.AppliedRevision == b.status.AcceptedRevision:
 		return isTrue(name, reasonApplied, "The runner has applied the spec.")
 	case b.Instance.DeliveryFailure != "":
@@ -83,19 +89,6 @@ func (b *builder) stale() metav1.Condition {
 		return isTrue(name, "StatusUnreadable", "The runner's record of the instance is missing or damaged."+outdated)
 	default:
 		return isFalse(name, reasonObserved, "The hub watches the instance.")
-	}
-}
-
-func (b *builder) catalogPinned() metav1.Condition {
-	const name = v1alpha1.ConditionCatalogPinned
-	switch {
-	case !b.CatalogMoved:
-		return isFalse(name, reasonCurrent, "The service follows the current plan and class.")
-	case b.AdoptionRefused != nil:
-		return isTrue(name, v1alpha1.ReasonCatalogRevisionChanged, "The changed plan or class cannot be adopted. "+b.AdoptionRefused.Error())
-	default:
-		return isTrue(name, v1alpha1.ReasonCatalogRevisionChanged,
-			"The plan or class has changed. The service keeps the earlier one until an operator annotates it with "+v1alpha1.AnnotationAdoptCatalog+"=true.")
 	}
 }
 
@@ -138,12 +131,6 @@ func (b *builder) aboutOtherFamily(check string) bool {
 	return slices.Contains(b.Plane.Status.ReadyFamilies, own) || !slices.Contains(b.Plane.Spec.Families, own)
 }
 
-// editRefused means that only an edit of the parameters is at fault, and that the instance has the revision from before it.
-func (b *builder) editRefused() bool {
-	return b.Refused != nil && b.Refused.Reason == v1alpha1.ReasonParameterSchemaRejected &&
-		!parameters.Equal(b.Service.Spec.Parameters, b.Deployment.Spec.Parameters) && b.status.AppliedRevision == b.status.AcceptedRevision
-}
-
 // ownTrouble is the first of the service's own conditions that stands in the way of Ready.
 func (b *builder) ownTrouble() *refusal.Refusal {
 	for _, name := range []string{
@@ -164,7 +151,7 @@ func (b *builder) ownTrouble() *refusal.Refusal {
 func (b *builder) blocksReady(condition metav1.Condition) bool {
 	switch condition.Type {
 	case v1alpha1.ConditionAccepted, v1alpha1.ConditionReconciled:
-		return !b.editRefused()
+		return !b.onlyEditOutstanding()
 	case v1alpha1.ConditionReplicationReady:
 		return condition.Status == metav1.ConditionFalse && condition.Reason != v1alpha1.ReasonNotReplicated
 	case v1alpha1.ConditionStorageReady:

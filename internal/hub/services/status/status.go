@@ -11,6 +11,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/backup"
+	"github.com/servicehub/servicehub/internal/hub/services/operation"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/program/observed"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -27,6 +28,7 @@ const (
 	reasonObserved    = "Observed"
 	reasonNotObserved = "NotObserved"
 	reasonCurrent     = "CatalogCurrent"
+	reasonInSync      = "InSync"
 	reasonDeleting    = "Deleting"
 )
 
@@ -37,27 +39,34 @@ type Input struct {
 	// BucketClaim is the Project's claim for backups.
 	BucketClaim observed.Presence
 	Backups     backup.Summary
+	// Operations are the service's, oldest first.
+	Operations []*operation.Operation
 }
 
 // Decisions are what the controller has made of the service's spec.
 type Decisions struct {
 	// Refused says why the service is not placed, or why its spec is not the newest revision.
 	Refused *refusal.Refusal
-	// Satisfied means that the deployment is the one that the service's spec asks for.
+	// Satisfied means that the deployment is the one that the service's spec asks for, its size and WaitingParameters aside.
 	Satisfied bool
-	// CatalogMoved means that the plan or class differs from the pinned copy.
-	CatalogMoved    bool
-	AdoptionRefused *refusal.Refusal
+	// FitsStatedSize means that the refused spec would be accepted at the size that it states.
+	FitsStatedSize bool
+	// WaitingParameters are the paths of the edited parameters that wait for the maintenance window.
+	WaitingParameters []string
+	// CatalogUpdate is nil while the deployment follows the current catalog.
+	CatalogUpdate *v1alpha1.CatalogUpdate
+	// AdoptionWaits means that the adoption of that update waits for the maintenance window.
+	AdoptionWaits bool
 	// GrowthRefused says why the volumes do not grow by themselves although they should.
 	GrowthRefused *refusal.Refusal
 	// DeletionBlocked says what a requested destruction waits for.
 	DeletionBlocked *refusal.Refusal
 }
 
-// Derive returns the service's next status. The same input gives the same status, whatever the time.
+// Derive returns the service's next status. Time alone changes only the next backup and the next maintenance window.
 func Derive(in Input) v1alpha1.ManagedServiceStatus {
 	b := &builder{Input: in, status: *in.Service.Status.DeepCopy()}
-	b.status.ObservedGeneration = in.Service.Generation
+	b.status.ObservedGeneration, b.status.PendingMaintenance, b.status.CatalogUpdate = in.Service.Generation, nil, in.CatalogUpdate
 	switch {
 	case in.Active():
 		b.placed()
@@ -71,6 +80,8 @@ func Derive(in Input) v1alpha1.ManagedServiceStatus {
 	if in.Service.DeletionTimestamp != nil {
 		b.deleting()
 	}
+	b.status.OperationSummary = summarize(in.Operations)
+	b.signalTools()
 	return b.status
 }
 
@@ -104,6 +115,8 @@ func Unplaced(refused *refusal.Refusal) []metav1.Condition {
 type builder struct {
 	Input
 	status v1alpha1.ManagedServiceStatus
+	// edits is the state of the size, or of the parameters that wait for the window.
+	edits operation.EditProgress
 }
 
 func (b *builder) waiting() {
@@ -141,11 +154,12 @@ func (b *builder) ended() {
 	for _, name := range []string{v1alpha1.ConditionReconciled, v1alpha1.ConditionEngineReady, v1alpha1.ConditionConnectivityReady, v1alpha1.ConditionBackupReady} {
 		b.set(unknown(name, why.Reason, "The hub no longer manages the instance."))
 	}
-	for _, name := range []string{v1alpha1.ConditionReplicationReady, v1alpha1.ConditionStorageReady, v1alpha1.ConditionDrainable} {
+	for _, name := range []string{v1alpha1.ConditionReplicationReady, v1alpha1.ConditionStorageReady, v1alpha1.ConditionDrainable, v1alpha1.ConditionSizeInSync} {
 		meta.RemoveStatusCondition(&b.status.Conditions, name)
 	}
 	b.set(isTrue(v1alpha1.ConditionStale, why.Reason, "The hub no longer watches the instance."))
 	b.set(fails(v1alpha1.ConditionReady, why))
+	delete(b.status.EngineDetails, detailNextBackup)
 	for i := range b.status.Endpoints {
 		b.status.Endpoints[i].Verification = v1alpha1.EndpointUnverified
 	}
@@ -208,7 +222,7 @@ func isFalse(name, reason, message string) metav1.Condition {
 }
 
 func fails(name string, why *refusal.Refusal) metav1.Condition {
-	return isFalse(name, why.Reason, why.Message)
+	return isFalse(name, why.Reason, why.Text())
 }
 
 func unknown(name, reason, message string) metav1.Condition {

@@ -22,6 +22,9 @@ type ManagedServiceStatus struct {
 	// instanceNamespace is the service's namespace in the tenant cluster.
 	// +optional
 	InstanceNamespace string `json:"instanceNamespace,omitempty"`
+	// planRevision is the revision of the plan that the service is pinned to.
+	// +optional
+	PlanRevision string `json:"planRevision,omitempty"`
 	// acceptedRevision is the newest revision of the instance that the hub has recorded.
 	// +optional
 	AcceptedRevision int64 `json:"acceptedRevision,omitempty"`

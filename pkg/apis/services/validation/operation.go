@@ -1,6 +1,7 @@
 package validation
 
 import (
+	"cmp"
 	"regexp"
 	"slices"
 
@@ -13,7 +14,8 @@ import (
 )
 
 const (
-	maxIdempotencyKey = 128
+	// MaxIdempotencyKey is the length of the longest key.
+	MaxIdempotencyKey = 128
 	maxImageName      = 512
 )
 
@@ -28,10 +30,9 @@ func Operation(o *v1alpha1.ServiceOperation) field.ErrorList {
 		ifSet(annotationsPath.Key(v1alpha1.AnnotationCancel), o.Annotations[v1alpha1.AnnotationCancel], oneOf("true", "false")),
 		ifSet(annotationsPath.Key(v1alpha1.AnnotationApproved), o.Annotations[v1alpha1.AnnotationApproved], oneOf("true", "false")),
 		reference(specPath.Child("serviceRef"), spec.ServiceRef),
-		uid(specPath.Child("serviceUID"), spec.ServiceUID),
+		ifSet(specPath.Child("serviceUID"), spec.ServiceUID, uid),
 		operationType(specPath.Child("type"), spec.Type),
-		require(spec.IdempotencyKey != "", field.Required(key, "choose a text that is unique to this request, such as its name")),
-		require(len(spec.IdempotencyKey) <= maxIdempotencyKey, field.TooLong(key, "", maxIdempotencyKey)),
+		require(len(spec.IdempotencyKey) <= MaxIdempotencyKey, field.TooLong(key, "", MaxIdempotencyKey)),
 		ifPresent(specPath.Child("parameters"), spec.Parameters, operationParameters),
 		require(!restores || spec.Restore != nil, field.Required(restore, "name the new service in target.name")),
 		require(restores || spec.Restore == nil, field.Forbidden(restore, "is for RestoreToNew only; RestoreInPlace and VerifyBackup take spec.parameters")),
@@ -81,10 +82,12 @@ func restoreRequest(path *field.Path, r v1alpha1.RestoreRequest) field.ErrorList
 	)
 }
 
-// OperationUpdate keeps the request as it was made, and a result as it was reached.
+// OperationUpdate keeps the request as it was made, except that a missing serviceUID can be set, and a result as it was reached.
 func OperationUpdate(o, old *v1alpha1.ServiceOperation) field.ErrorList {
+	request := old.Spec
+	request.ServiceUID = cmp.Or(request.ServiceUID, o.Spec.ServiceUID)
 	return slices.Concat(
-		unchanged(specPath, o.Spec, old.Spec, "create another operation"),
+		unchanged(specPath, o.Spec, request, "create another operation"),
 		require(!old.Status.Phase.Final() || o.Status.Phase == old.Status.Phase, field.Forbidden(statusPath.Child("phase"), "is final")),
 	)
 }

@@ -23,6 +23,8 @@ type ManagedServiceStatusApplyConfiguration struct {
 	Cluster *string `json:"cluster,omitempty"`
 	// instanceNamespace is the service's namespace in the tenant cluster.
 	InstanceNamespace *string `json:"instanceNamespace,omitempty"`
+	// planRevision is the revision of the plan that the service is pinned to.
+	PlanRevision *string `json:"planRevision,omitempty"`
 	// acceptedRevision is the newest revision of the instance that the hub has recorded.
 	AcceptedRevision *int64 `json:"acceptedRevision,omitempty"`
 	// appliedRevision is the newest revision that the runner has applied.
@@ -100,6 +102,14 @@ func (b *ManagedServiceStatusApplyConfiguration) WithCluster(value string) *Mana
 // If called multiple times, the InstanceNamespace field is set to the value of the last call.
 func (b *ManagedServiceStatusApplyConfiguration) WithInstanceNamespace(value string) *ManagedServiceStatusApplyConfiguration {
 	b.InstanceNamespace = &value
+	return b
+}
+
+// WithPlanRevision sets the PlanRevision field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the PlanRevision field is set to the value of the last call.
+func (b *ManagedServiceStatusApplyConfiguration) WithPlanRevision(value string) *ManagedServiceStatusApplyConfiguration {
+	b.PlanRevision = &value
 	return b
 }
 

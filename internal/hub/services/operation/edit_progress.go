@@ -1,0 +1,73 @@
+package operation
+
+import (
+	"cmp"
+
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+)
+
+// EditState says how a service's size stands to its spec. A higher state needs more attention.
+type EditState int
+
+const (
+	// InSync means that the service has the size that its spec states.
+	InSync EditState = iota
+	// Overtaken means that the size was changed in another way, and that no edit is outstanding.
+	Overtaken
+	// Deferred means that an edit waits for what may take days: its window, an approval or a Resume.
+	Deferred
+	// UnderWay means that an edit is being carried out, or is about to be.
+	UnderWay
+	// Refused means that an edit will not be carried out.
+	Refused
+)
+
+// EditProgress is the state of a service's size. Why is nil for InSync.
+type EditProgress struct {
+	State EditState
+	Why   *refusal.Refusal
+}
+
+// ProgressOfEdits returns the highest state of any number of the size.
+func ProgressOfEdits(service *v1alpha1.ManagedService, d *v1alpha1.ServiceDeployment, operations []*Operation) (highest EditProgress) {
+	s := sizesOf(service, d)
+	for _, f := range sizeFields {
+		if progress := f.progress(s, latestEdit(operations, f.operation)); progress.State > highest.State {
+			highest = progress
+		}
+	}
+	return highest
+}
+
+func (f sizeField) progress(s sizes, latest *Operation) EditProgress {
+	current := latest != nil && f.isIn(parametersOf(latest)) && f.same(parametersOf(latest), s.wanted)
+	tell := func(state EditState, reason, then string) EditProgress {
+		return EditProgress{state, refusal.New(reason, "%s asks for %s, and the service has %s. %s", f.path, f.text(s.wanted), f.text(s.effective), then)}
+	}
+	switch {
+	case current && underWay(latest):
+		return EditProgress{UnderWay, refusal.New(v1alpha1.ReasonInProgress, "The operation %s is changing %s to %s.", latest.Name, f.path, f.text(s.wanted))}
+	case f.same(s.wanted, s.effective):
+		return EditProgress{}
+	case !f.same(s.stated, s.observed):
+		return tell(UnderWay, v1alpha1.ReasonPending, "The hub has yet to make an operation for that. It needs the cluster to answer, and no quota or policy of the Project to refuse one.")
+	case current && latest.Status.Phase == v1alpha1.OperationRejected:
+		return tell(Refused, latest.Status.Reason, "The operation "+latest.Name+" is rejected: "+latest.Status.Message)
+	case current && !latest.Status.Phase.Final():
+		return tell(waitingState(latest), cmp.Or(latest.Status.Reason, v1alpha1.ReasonPending), "The operation "+latest.Name+" waits: "+latest.Status.Message)
+	case f.isIn(s.stated):
+		return tell(Overtaken, v1alpha1.ReasonSpecOvertaken, "Only a change of the spec acts, so that stays. Put "+f.text(s.effective)+" into the manifest.")
+	default:
+		return EditProgress{}
+	}
+}
+
+func waitingState(o *Operation) EditState {
+	switch o.Status.Reason {
+	case v1alpha1.ReasonAwaitingMaintenanceWindow, v1alpha1.ReasonApprovalRequired, v1alpha1.ReasonClusterHibernated:
+		return Deferred
+	default:
+		return UnderWay
+	}
+}
