@@ -17,6 +17,8 @@ debian=trixie
 postgres_major=17
 # The release that a minor upgrade starts from. It comes from conda-forge, since Debian keeps only the newest.
 earlier_postgres=17.10
+# The release that a major upgrade leads to. It comes from conda-forge, since that Debian release has only one major.
+later_postgres=18.6
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/servicehub/e2e
 tools=$cache/tools-$kubernetes_version
@@ -26,8 +28,9 @@ released_commit=2a0c9a1
 released=$cache/servicehub-$released_commit
 plugin=$cache/barman-plugin-$plugin_version
 sveltos=$cache/sveltos-$sveltos_version
-postgres=$cache/postgresql-$postgres_major-$debian
+postgres=$cache/postgresql-$postgres_major-$debian-pgvector
 earlier=$cache/postgresql-$earlier_postgres
+later=$cache/postgresql-$later_postgres
 images=$cache/images
 
 # The state of the running cluster. "cluster.sh down" deletes this folder.

@@ -121,7 +121,7 @@ step_postgresql() {
 	mkdir -p "$postgres"
 	# shellcheck disable=SC2016 # mmdebstrap gives each hook the root as $1.
 	unshare --mount mmdebstrap --quiet --mode=root --variant=essential --format=tar \
-		--include="postgresql-$postgres_major,barman-cli-cloud,ca-certificates" \
+		--include="postgresql-$postgres_major,postgresql-$postgres_major-pgvector,barman-cli-cloud,ca-certificates" \
 		--dpkgopt='path-exclude=/usr/share/doc/*' --dpkgopt='path-exclude=/usr/share/locale/*' \
 		--essential-hook='mkdir -p "$1/etc/postgresql-common"; echo "create_main_cluster = false" >"$1/etc/postgresql-common/createcluster.conf"' \
 		--customize-hook='chroot "$1" sh -ec "groupmod -o -g 26 postgres; usermod -o -u 26 -g 26 postgres"' \
@@ -135,7 +135,13 @@ step_earlier_postgresql() {
 	touch "$earlier/complete"
 }
 
-(($#)) || set -- packages programs etcd operator earlier_operator plugin sveltos postgresql earlier_postgresql released
+step_later_postgresql() {
+	[[ -e $later/complete ]] && return
+	from_conda "$later/layer/opt/pg" --relocate-prefix /opt/pg "postgresql=$later_postgres" pgvector
+	touch "$later/complete"
+}
+
+(($#)) || set -- packages programs etcd operator earlier_operator plugin sveltos postgresql earlier_postgresql later_postgresql released
 mkdir -p "$cache"
 for step; do
 	"step_$step"
