@@ -4,5 +4,5 @@ metadata:
   name: postgresql
 spec:
   minRunnerVersion: 0.2.0
-  minAdapterVersion: 2
+  minAdapterVersion: 3
   backupMethod: InTree

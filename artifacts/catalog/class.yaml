@@ -23,11 +23,24 @@ spec:
         description: Also create a role that can read every table.
         type: boolean
         default: true
+      extensions:
+        description: >-
+          Extensions to install in the database; vector is pgvector. One that
+          is taken off the list stays installed, with all that depends on it.
+        type: array
+        maxItems: 64
+        items:
+          type: string
+          enum: [btree_gin, btree_gist, citext, cube, fuzzystrmatch, hstore, intarray, ltree, pg_trgm, pgcrypto, tablefunc, unaccent, uuid-ossp, vector]
       backup:
+        description: Base backups and the archive of the write-ahead log.
         type: object
         additionalProperties: false
         properties:
-          enabled: {type: boolean, default: true}
+          enabled:
+            description: Take backups, and archive the write-ahead log.
+            type: boolean
+            default: true
           schedule:
             description: Five cron fields, in UTC. Defaults to the plan's.
             type: string
@@ -45,6 +58,7 @@ spec:
             description: A bucket of your own. Not supported on tenant clusters.
             type: object
       expose:
+        description: Where the service can be reached from.
         type: object
         additionalProperties: false
         properties:
@@ -53,6 +67,7 @@ spec:
             enum: [internal, loadbalancer, gateway]
             default: internal
       postgresql:
+        description: The PostgreSQL server's configuration.
         type: object
         additionalProperties: false
         properties:

@@ -13,6 +13,7 @@ spec:
   engineVersion: "17"
   allowedImages:
   - ghcr.io/cloudnative-pg/postgresql:17.12-system-trixie
+  - ghcr.io/cloudnative-pg/postgresql:18.6-system-trixie
   minIsolation: TenantCluster
   allowedPlacementModes: [TenantCluster]
   allowedConnectivityClasses: [tenant-native]
@@ -35,8 +36,10 @@ spec:
     retentionDays: 7
     pitr: true
   operations:
-    allowed: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Resize, RotateCredentials, MinorUpgrade]
-    autoApprove: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Resize, RotateCredentials]
+    allowed: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Resize, RotateCredentials,
+      Restart, Hibernate, Resume, MinorUpgrade, MajorUpgrade]
+    autoApprove: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Resize, RotateCredentials,
+      Restart, Hibernate, Resume]
   maintenance: {day: Sunday, startHour: 3, durationMinutes: 120}
   support:
     responsibilityText: >-

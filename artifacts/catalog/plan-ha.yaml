@@ -13,6 +13,7 @@ spec:
   engineVersion: "17"
   allowedImages:
   - ghcr.io/cloudnative-pg/postgresql:17.12-system-trixie
+  - ghcr.io/cloudnative-pg/postgresql:18.6-system-trixie
   minIsolation: TenantCluster
   allowedPlacementModes: [TenantCluster]
   allowedConnectivityClasses: [tenant-native]
@@ -35,8 +36,10 @@ spec:
     retentionDays: 30
     pitr: true
   operations:
-    allowed: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Scale, Resize, RotateCredentials, MinorUpgrade]
-    autoApprove: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Scale, Resize, RotateCredentials]
+    allowed: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Scale, Resize, RotateCredentials,
+      Switchover, Failover, Restart, Hibernate, Resume, MinorUpgrade, MajorUpgrade]
+    autoApprove: [Backup, VerifyBackup, RestoreToNew, RestoreInPlace, ExpandStorage, Scale, Resize, RotateCredentials,
+      Switchover, Failover, Restart, Hibernate, Resume]
   maintenance: {day: Sunday, startHour: 3, durationMinutes: 120}
   support:
     responsibilityText: >-

@@ -33,6 +33,8 @@ type Descriptor struct {
 	Advice    Advice
 	// CheckPlan, if set, holds the family's own rules for a plan.
 	CheckPlan func(*v1alpha1.ManagedServicePlan) field.ErrorList
+	// CheckImage, if set, refuses an image that is known not to work with the backup method. Its error is shown to the Project.
+	CheckImage func(image string, method v1alpha1.BackupMethod) error
 	// CheckParameters, if set, holds the rules that a class's schema cannot express. Its error is shown to the Project.
 	CheckParameters func(parameters.Values, v1alpha1.EffectiveConfiguration) error
 	// RestartingChanges, if set, returns the paths of the parameters whose change from running to asked would restart the engine.

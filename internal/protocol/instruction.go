@@ -54,6 +54,12 @@ type Instruction struct {
 	Replacements int32 `json:"replacements,omitempty"`
 	// Replace asks for the next engine.
 	Replace *Replace `json:"replace,omitempty"`
+	// Upgrades counts the major versions that the instance had before the one that Image and Backup describe.
+	Upgrades int32 `json:"upgrades,omitempty"`
+	// Upgrade asks for the next major version.
+	Upgrade *Upgrade `json:"upgrade,omitempty"`
+	// Hibernated stops every instance, and keeps the volumes.
+	Hibernated bool `json:"hibernated,omitempty"`
 	// AdoptedAt is the sequence with which the hub last took the instance back. A revision lifts a fence that is older than that.
 	AdoptedAt int64 `json:"adoptedAt,omitempty"`
 
@@ -68,13 +74,17 @@ type Instruction struct {
 	// engine again, even if it has lost its own record. Setting it does not raise the sequence.
 	Provisioned bool `json:"provisioned,omitempty"`
 
-	// A change to the next three fields raises the sequence and leaves the revision as it is.
+	// A change to the next five fields raises the sequence and leaves the revision as it is.
 	Bindings []Binding `json:"bindings,omitempty"`
 	// CredentialVersions holds the roles whose password should be past version 1.
 	CredentialVersions map[Role]int64 `json:"credentialVersions,omitempty"`
 	// BackupRequests are the operations that each want one backup. An unfinished
 	// backup that is no longer listed is abandoned.
 	BackupRequests []types.UID `json:"backupRequests,omitempty"`
+	// Promote asks for another primary.
+	Promote *Promote `json:"promote,omitempty"`
+	// Restart is the operation that wants every instance restarted once.
+	Restart types.UID `json:"restart,omitempty"`
 
 	// FinalBackup makes a Delete wait for a completed backup. Without one the
 	// instance is retained.
@@ -114,6 +124,15 @@ func (i Instance) EngineName() string {
 // MemberName is the name of the engine's pod with the given ordinal.
 func (i Instance) MemberName(ordinal int32) string {
 	return i.EngineName() + "-" + strconv.Itoa(int(ordinal))
+}
+
+// Ordinal is the inverse of MemberName. It is 0 for any other name.
+func (i Instance) Ordinal(member string) int32 {
+	ordinal, err := strconv.ParseUint(strings.TrimPrefix(member, i.EngineName()+"-"), 10, 16)
+	if err != nil || i.MemberName(int32(ordinal)) != member {
+		return 0
+	}
+	return int32(ordinal)
 }
 
 // Size is a count of engine instances, and what each of them gets.
@@ -163,7 +182,7 @@ func (i Instruction) Validate() error {
 	}
 	switch i.Action {
 	case ActionRevision:
-		return errors.Join(i.validateRevision(), i.Restore.validate(i.Backup), i.Replace.validate(), validateBindings(i.Bindings))
+		return errors.Join(i.validateRevision(), i.Restore.validate(i.Backup), i.Replace.validate(), i.Upgrade.validate(i.Backup), validateBindings(i.Bindings))
 	case ActionDetach, ActionDelete:
 		return nil
 	default:

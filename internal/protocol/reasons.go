@@ -36,8 +36,8 @@ const (
 )
 
 // Why an accepted instruction is not carried out yet. ReasonAdapterMissing,
-// ReasonOperatorMissing, ReasonWebhookUnreachable and ReasonAdmissionDenied
-// also occur.
+// ReasonOperatorMissing, ReasonWebhookUnreachable, ReasonAdmissionDenied
+// and ReasonFailingOver also occur.
 const (
 	ReasonApplyFailed            Reason = "ApplyFailed"
 	ReasonNamespaceConflict      Reason = "NamespaceConflict"
@@ -84,6 +84,8 @@ const (
 	ReasonNoSynchronousStandby Reason = "NoSynchronousStandby"
 	ReasonOnlyCopy             Reason = "OnlyCopy"
 	ReasonBaseBackupPending    Reason = "BaseBackupPending"
+	ReasonUpgrading            Reason = "Upgrading"
+	ReasonExtensionFailing     Reason = "ExtensionFailing"
 )
 
 // Why a receipt has its outcome. ReasonNamespaceMissing, ReasonNamespaceConflict
@@ -123,6 +125,7 @@ var (
 		ReasonApplyFailed, ReasonNamespaceConflict, ReasonNamespaceMissing, ReasonNamespaceTerminating,
 		ReasonEngineMissing, ReasonBackupKeysMissing, ReasonFinalBackupRunning, ReasonFinalBackupUnrecorded,
 		ReasonRestoreKeysMissing, ReasonBackupAdmissionMissing, ReasonBackupPluginMissing, ReasonReplacingEngine, ReasonEngineChanged,
+		ReasonFailingOver,
 	}
 	healthReasons = reasonSet{
 		ReasonNamespaceMissing, ReasonNamespaceTerminating, ReasonEngineMissing, ReasonReadFailed,
@@ -131,7 +134,7 @@ var (
 		ReasonServiceMissing, ReasonNoPrimary, ReasonBackupDisabled, ReasonArchivingPending,
 		ReasonArchivingFailing, ReasonBackupFailing, ReasonRestoreFailing,
 		ReasonPrimaryUnreachable, ReasonConnectionsRefused, ReasonStandbyDown, ReasonStandbyStranded,
-		ReasonNoSynchronousStandby, ReasonOnlyCopy, ReasonBaseBackupPending, ReasonReplacingEngine,
+		ReasonNoSynchronousStandby, ReasonOnlyCopy, ReasonBaseBackupPending, ReasonReplacingEngine, ReasonUpgrading, ReasonExtensionFailing,
 	}
 	bindingReasons = reasonSet{
 		ReasonPasswordPending, ReasonSecretConflict, ReasonNamespaceMissing, ReasonNamespaceConflict, ReasonApplyFailed,

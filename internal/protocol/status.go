@@ -64,6 +64,15 @@ type Engine struct {
 	Replacements int32 `json:"replacements,omitempty"`
 	// RecoverableTo is the latest second that the engine's archive can be replayed to, by the tenant's clock. It is zero when that is not known.
 	RecoverableTo time.Time `json:"recoverableTo,omitzero"`
+
+	// Features are those that the adapter carries out.
+	Features []Feature `json:"features,omitempty"`
+	// Standbys are the ordinals of the standbys that answer.
+	Standbys  []int32         `json:"standbys,omitempty"`
+	Promotion Promotion       `json:"promotion,omitzero"`
+	Upgrade   UpgradeProgress `json:"upgrade,omitzero"`
+	// Restarted is the last Instruction.Restart, once every instance has started again since.
+	Restarted types.UID `json:"restarted,omitempty"`
 }
 
 // Outcome is what a detach or deletion really did.
@@ -124,7 +133,7 @@ func (e *Engine) vet() bool {
 	e.UID = matchOrEmpty(uidPattern, e.UID)
 	e.Version = matchOrEmpty(versionPattern, e.Version)
 	e.RecoverableTo = plausibleTime(e.RecoverableTo)
-	return within(maxCount, e.ReadyInstances, e.Primary, e.Stranded) && within(100, e.UsedPercent) && e.StorageBytes >= 0
+	return within(maxCount, e.ReadyInstances, e.Primary, e.Stranded) && within(100, e.UsedPercent) && e.StorageBytes >= 0 && e.vetOperations()
 }
 
 // vet accepts an unknown reason but not an unknown outcome, because the hub

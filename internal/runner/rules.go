@@ -65,7 +65,7 @@ func (r record) replacing() bool {
 // unsettled reports whether the engine has something to finish or to recover from.
 func unsettled(rec record) bool {
 	engine := rec.Engine
-	if engine == nil {
+	if engine == nil || engine.Stopped() {
 		return false
 	}
 	unfinished := func(b protocol.PublishedBackup) bool {

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"sync"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,7 +13,6 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
-	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/dynamic/dynamicinformer"
 	"k8s.io/client-go/kubernetes"
@@ -46,7 +44,7 @@ func newAdapter(config *rest.Config) (family.Adapter, error) {
 	return a, errors.Join(clientErr, kubeErr)
 }
 
-func (*adapter) Version() int32 { return 2 }
+func (*adapter) Version() int32 { return 3 }
 
 func (a *adapter) Watch(ctx context.Context, changed func(types.UID)) {
 	// The runner is delivered before the operator, and an informer that starts too early backs off for half a minute.
@@ -80,67 +78,6 @@ func (a *adapter) Watch(ctx context.Context, changed func(types.UID)) {
 	}
 }
 
-func (a *adapter) Apply(ctx context.Context, instruction protocol.Instruction, mayCreate bool) error {
-	var before workload
-	existing, err := a.cluster(ctx, instruction.Instance)
-	if err == nil {
-		before, err = a.readWorkload(ctx, existing)
-	}
-	if err != nil && (!mayCreate || !errors.Is(err, errEngineMissing)) {
-		return err
-	}
-	if existing != nil && existing.replacements() > instruction.Replacements {
-		return &family.Problem{Reason: protocol.ReasonEngineChanged, Detail: "the revision would make the engine write to the archive of the one that it replaced"}
-	}
-	desired, err := renderCluster(instruction, existing)
-	if err != nil {
-		return err
-	}
-	holdRestarts(desired, before, instruction.Maintenance, time.Now())
-	if err := a.applyDependencies(ctx, instruction, desired); err != nil {
-		return err
-	}
-	if existing != nil && existing.Spec.ImageName != desired.Spec.ImageName {
-		// The operator refuses an update that changes both the image and a setting.
-		settingsOnly := *desired
-		settingsOnly.Spec.ImageName = existing.Spec.ImageName
-		if err := a.apply(ctx, clusters, &settingsOnly); err != nil {
-			return err
-		}
-	}
-	if err := a.apply(ctx, clusters, desired); err != nil {
-		return err
-	}
-	if err := a.applyBackups(ctx, instruction, desired, before); err != nil || existing == nil {
-		return err
-	}
-	return a.unblock(ctx, before, desired)
-}
-
-// holdRestarts keeps a new release of the operator, or of its backup plugin, from replacing the pods outside
-// the maintenance window. It holds nothing while they have a change of the service's own to take on.
-func holdRestarts(desired *cluster, before workload, window *protocol.Window, now time.Time) {
-	if window != nil && window.Opens(now).After(now) && !before.lagsBehind(desired) {
-		metav1.SetMetaDataAnnotation(&desired.ObjectMeta, "cnpg.io/reconcilePodSpec", "disabled")
-	}
-}
-
-// applyDependencies writes what the Cluster refers to.
-func (a *adapter) applyDependencies(ctx context.Context, instruction protocol.Instruction, desired *cluster) error {
-	if err := a.applyPasswords(ctx, instruction, desired); err != nil {
-		return err
-	}
-	secret := applycorev1.Secret(querySecret, desired.Namespace).WithLabels(desired.Labels).WithLabels(map[string]string{reloadLabel: "true"}).
-		WithData(map[string][]byte{queryKey: []byte(queries)})
-	if _, err := a.kube.CoreV1().Secrets(desired.Namespace).Apply(ctx, secret, metav1.ApplyOptions{FieldManager: family.FieldManager, Force: true}); err != nil {
-		return fmt.Errorf("write the monitoring query: %w", err)
-	}
-	if err := a.applyPluginStores(ctx, instruction); err != nil {
-		return err
-	}
-	return a.markKeys(ctx, desired)
-}
-
 func (a *adapter) Observe(ctx context.Context, instance protocol.Instance) (protocol.Engine, []protocol.Note) {
 	o, err := a.read(ctx, instance)
 	if errors.Is(err, errEngineMissing) {
@@ -148,19 +85,16 @@ func (a *adapter) Observe(ctx context.Context, instance protocol.Instance) (prot
 	} else if err != nil {
 		return family.Unavailable(protocol.ReasonReadFailed), []protocol.Note{protocol.NewNote(protocol.SourceEngine, "read", err.Error())}
 	}
-	var addresses []string
-	for _, pod := range o.instances {
-		if address := metricsAddress(&pod); address != "" {
-			addresses = append(addresses, address)
-		}
-	}
-	reading, failures := a.monitor.read(ctx, addresses, o.smallestVolume())
+	reading, failures := a.monitor.read(ctx, o.metricsAddresses(), o.smallestVolume())
 	reading.commits = a.monitor.commitsOf(o.UID)
 	reading.recoverableTo = reading.commits.add(reading)
 	a.monitor.follow(instance.UID, reading)
 	o.samples = reading.samples
 	engine, notes := o.assess()
-	engine.RecoverableTo = reading.recoverableTo
+	// Until the hub learns of an upgrade's end, it would take the new version's commits for part of the old archive.
+	if engine.Upgrade.Stage != protocol.UpgradeConverting {
+		engine.RecoverableTo = reading.recoverableTo
+	}
 	if err := failures[metricsAddress(o.primary())]; err != nil {
 		notes = append(notes, protocol.NewNote(protocol.SourceEngine, "primary", err.Error()))
 	}
@@ -180,6 +114,9 @@ func (a *adapter) read(ctx context.Context, instance protocol.Instance) (o obser
 		return o, err
 	}
 	if o.workerLost, err = a.readLostWorkers(ctx, o.workload); err != nil {
+		return o, err
+	}
+	if o.database, err = a.readDatabase(ctx, c); err != nil {
 		return o, err
 	}
 	o.service = protocol.Passed()
@@ -202,13 +139,32 @@ func (a *adapter) cluster(ctx context.Context, instance protocol.Instance) (*clu
 }
 
 func (a *adapter) apply(ctx context.Context, kind schema.GroupVersionResource, o metav1.Object) error {
+	_, err := a.applyAndRead(ctx, kind, o)
+	return err
+}
+
+func (a *adapter) applyCluster(ctx context.Context, c *cluster) (*cluster, error) {
+	return decode[cluster](a.applyAndRead(ctx, clusters, c))
+}
+
+func (a *adapter) applyAndRead(ctx context.Context, kind schema.GroupVersionResource, o metav1.Object) (*unstructured.Unstructured, error) {
 	data, err := json.Marshal(o)
 	if err != nil {
-		return err
+		return nil, err
 	}
-	_, err = a.client.Resource(kind).Namespace(o.GetNamespace()).Patch(ctx, o.GetName(), types.ApplyPatchType, data,
+	stored, err := a.client.Resource(kind).Namespace(o.GetNamespace()).Patch(ctx, o.GetName(), types.ApplyPatchType, data,
 		metav1.PatchOptions{FieldManager: family.FieldManager, Force: new(true)})
-	return family.WriteProblem(err)
+	return stored, family.WriteProblem(err)
+}
+
+// annotate fails if the Cluster has changed since it was read. The annotations outlast every later apply.
+func (a *adapter) annotate(ctx context.Context, c *cluster, annotations map[string]string) (*cluster, error) {
+	patch, err := json.Marshal(metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{ResourceVersion: c.ResourceVersion, Annotations: annotations}})
+	if err != nil {
+		return nil, err
+	}
+	stored, err := a.client.Resource(clusters).Namespace(c.Namespace).Patch(ctx, c.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: family.FieldManager})
+	return decode[cluster](stored, family.WriteProblem(err))
 }
 
 func create[T cluster | backup](ctx context.Context, client dynamic.ResourceInterface, o *T, dryRun ...string) (*T, error) {
@@ -220,7 +176,7 @@ func create[T cluster | backup](ctx context.Context, client dynamic.ResourceInte
 	return decode[T](client.Create(ctx, &unstructured.Unstructured{Object: content}, options))
 }
 
-func decode[T cluster | backup](u *unstructured.Unstructured, err error) (*T, error) {
+func decode[T cluster | backup | database](u *unstructured.Unstructured, err error) (*T, error) {
 	if err != nil {
 		return nil, err
 	}

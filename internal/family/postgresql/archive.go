@@ -2,6 +2,7 @@ package postgresql
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strconv"
 	"time"
@@ -76,22 +77,39 @@ func (a archive) baseBackupDue(now time.Time) (due bool, surplus []*backup) {
 }
 
 // applySchedule returns whether the schedule was there already, and has stayed.
-func (a *adapter) applySchedule(ctx context.Context, found archive, settings *protocol.Backup, c *cluster) (unbroken bool, err error) {
+func (a *adapter) applySchedule(ctx context.Context, found archive, settings *protocol.Backup, c *cluster, before workload) (unbroken bool, err error) {
 	var wanted *backup
 	if settings != nil && settings.Schedule != "" {
 		wanted = renderSchedule(found.instance, *settings).of(c)
+		wanted.Spec.Suspend = suspendsSchedule(found.schedule, c, before)
 	}
 	unbroken = found.schedule != nil && wanted != nil && found.schedule.Annotations[brokenAtAnnotation] == wanted.Annotations[brokenAtAnnotation]
 	if found.schedule != nil && !unbroken {
-		err := a.client.Resource(scheduledBackups).Namespace(c.Namespace).Delete(ctx, c.Name, metav1.DeleteOptions{})
-		if apiresult.IgnoreNotFound(err) != nil {
-			return false, family.WriteProblem(err)
+		if err := a.deleteSchedule(ctx, found.instance); err != nil {
+			return false, err
 		}
 	}
 	if wanted == nil {
 		return false, nil
 	}
 	return unbroken, a.apply(ctx, scheduledBackups, wanted)
+}
+
+func (a *adapter) deleteSchedule(ctx context.Context, instance protocol.Instance) error {
+	err := a.client.Resource(scheduledBackups).Namespace(instance.Namespace).Delete(ctx, instance.EngineName(), metav1.DeleteOptions{})
+	return family.WriteProblem(apiresult.IgnoreNotFound(err))
+}
+
+// forgetBackups deletes the schedule and the Backups of an archive that has ended. Their data stays in the bucket.
+func (a *adapter) forgetBackups(ctx context.Context, instance protocol.Instance) error {
+	if err := a.deleteSchedule(ctx, instance); err != nil {
+		return err
+	}
+	all, err := a.listBackups(ctx, instance)
+	for _, b := range all {
+		err = errors.Join(err, a.deleteBackup(ctx, b))
+	}
+	return err
 }
 
 // applyBaseBackup waits until the Cluster archives, or the backup would lack its first WAL.

@@ -150,7 +150,7 @@ func (a *adapter) applyBackups(ctx context.Context, instruction protocol.Instruc
 			}
 		}
 	}
-	unbroken, err := a.applySchedule(ctx, found, instruction.Backup, desired)
+	unbroken, err := a.applySchedule(ctx, found, instruction.Backup, desired, before)
 	if err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (a *adapter) applyBackups(ctx context.Context, instruction protocol.Instruc
 			}
 		}
 	}
-	if !unbroken || before.cluster == nil {
+	if !unbroken || before.cluster == nil || before.upgrading() || desired.hibernated() {
 		return nil
 	}
 	return a.applyBaseBackup(ctx, found, before)

@@ -21,10 +21,11 @@ const (
 // microseconds is a time by the server's clock, or 0.
 type microseconds int64
 
-// progress is how far a primary has written, and archived.
+// progress is how far a primary has written and archived, or a standby has received.
 type progress struct {
 	clock        microseconds
 	transactions int64
+	received     int64
 	// lastCommit is 0 without track_commit_timestamp, and from a restart until the next commit.
 	lastCommit    microseconds
 	archivedUntil microseconds

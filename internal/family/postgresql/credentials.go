@@ -76,11 +76,6 @@ func (a *adapter) Logins(ctx context.Context, instance protocol.Instance) (map[p
 	if err != nil {
 		return nil, fmt.Errorf("read the certificate authority: %w", err)
 	}
-	database := c.Spec.Bootstrap.InitDB.Database
-	if recovery := c.Spec.Bootstrap.Recovery; recovery != nil {
-		database = recovery.Database
-	}
-
 	logins := map[protocol.Role]family.Login{}
 	for role, username := range rolesOf(c, instance) {
 		secret, err := secrets.Get(ctx, descriptor.RoleSecret(instance, role), metav1.GetOptions{})
@@ -92,7 +87,7 @@ func (a *adapter) Logins(ctx context.Context, instance protocol.Instance) (map[p
 		}
 		password := secret.Data[corev1.BasicAuthPasswordKey]
 		at := func(endpoint family.Endpoint) map[string][]byte {
-			return connection(endpoint.Host(instance), database, username, string(password), authority.Data["ca.crt"])
+			return connection(endpoint.Host(instance), c.application().Database, username, string(password), authority.Data["ca.crt"])
 		}
 		logins[role] = family.Login{
 			Credential: protocol.Credential{Role: role, Version: versionOf(secret), Fingerprint: protocol.Fingerprint(secret.UID, password)},

@@ -12,7 +12,12 @@ import (
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
-const phaseHealthy = "Cluster in healthy state"
+const (
+	phaseHealthy    = "Cluster in healthy state"
+	phaseSwitchover = "Switchover in progress"
+)
+
+var features = []protocol.Feature{protocol.FeaturePromote, protocol.FeatureRestart, protocol.FeatureHibernated, protocol.FeatureUpgrade}
 
 // phases sorts the operator's phases, which are sentences, by how they start.
 var phases = []struct {
@@ -20,7 +25,7 @@ var phases = []struct {
 	prefixes []string
 }{
 	{protocol.ReasonProvisioning, []string{"Setting up primary", "Creating a new replica", "Waiting for the instances"}},
-	{protocol.ReasonFailingOver, []string{"Failing over", "Switchover in progress"}},
+	{protocol.ReasonFailingOver, []string{"Failing over", phaseSwitchover}},
 	{protocol.ReasonUpdating, []string{"Upgrading", "Cluster upgrade delayed", "Applying configuration", "Online upgrade", "Primary instance is being restarted"}},
 	{protocol.ReasonDiskFull, []string{"Not enough disk space"}},
 	{protocol.ReasonEngineStuck, []string{
@@ -40,6 +45,8 @@ type observation struct {
 	// service is about the read-write Service.
 	service protocol.Check
 	archive archive
+	// database is nil if there is none.
+	database *database
 	// workerLost has the unscheduled instances whose volume was made for a worker that is now cordoned or gone.
 	workerLost []string
 }
@@ -51,12 +58,18 @@ func (o observation) assess() (protocol.Engine, []protocol.Note) {
 		UID: o.UID, Version: descriptor.ImageVersion(status.Image), ReadyInstances: status.ReadyInstances, Primary: o.ordinal(status.CurrentPrimary),
 		Ready: o.readiness(), Connectivity: o.connectivity(), Replication: o.replication(), Drain: new(o.drain()),
 		StorageBytes: o.smallestVolume(), Stranded: o.ordinal(o.strandedStandby()), Replacements: o.replacements(),
+		Features: features, Standbys: o.standbys(), Promotion: o.promotionProgress(), Upgrade: o.upgradeProgress(), Restarted: o.restarted(),
+	}
+	if engine.Upgrade.Stage == protocol.UpgradeConverting {
+		engine.Version = descriptor.ImageVersion(status.Data.Image)
 	}
 	for _, s := range o.samples {
 		engine.UsedPercent = max(engine.UsedPercent, percent(s.usedBytes, engine.StorageBytes))
 	}
 	var notes []protocol.Note
-	if !engine.Ready.OK && status.Phase != "" {
+	if engine.Ready.Reason == protocol.ReasonExtensionFailing {
+		notes = append(notes, protocol.NewNote(protocol.SourceEngine, "extension", o.database.failure()))
+	} else if !engine.Ready.OK && status.Phase != "" && !o.stopped() {
 		notes = append(notes, protocol.NewNote(protocol.SourceEngine, "phase", strings.TrimSuffix(status.Phase+": "+status.PhaseReason, ": ")))
 	}
 	var cause condition
@@ -72,7 +85,9 @@ func (o observation) readiness() protocol.Check {
 	switch {
 	case o.DeletionTimestamp != nil:
 		return protocol.Failed(protocol.ReasonEngineMissing)
-	case o.hibernated(): // the phase stays healthy meanwhile
+	case o.upgrading():
+		return protocol.Failed(protocol.ReasonUpgrading)
+	case o.stopped(): // the phase stays healthy meanwhile
 		return protocol.Failed(protocol.ReasonHibernated)
 	case o.restoreFailing():
 		return protocol.Failed(protocol.ReasonRestoreFailing)
@@ -90,10 +105,11 @@ func (o observation) readiness() protocol.Check {
 	case !o.settled():
 		return protocol.Failed(protocol.ReasonEngineNotReady)
 	}
-	return protocol.Passed()
+	return o.extensionHealth()
 }
 
-func (c *cluster) hibernated() bool { return c.Annotations["cnpg.io/hibernation"] == "on" }
+// asleep is stopped, but not for an upgrade.
+func (o observation) asleep() bool { return o.stopped() && !o.upgrading() }
 
 // restoreFailing is only for an engine that has never had a primary. The hub relies on that: it lets such an engine's volumes go without a backup.
 func (o observation) restoreFailing() bool {
@@ -126,11 +142,14 @@ func (o observation) updating() bool {
 			return true
 		}
 	}
-	return o.Status.Image != "" && o.Status.Image != o.Spec.ImageName || o.Status.ReadyInstances > o.Spec.Instances || o.lagsBehind(o.cluster)
+	return o.Status.Image != "" && o.Status.Image != o.Spec.ImageName || o.Status.ReadyInstances > o.Spec.Instances || o.lagsBehind(o.cluster) ||
+		o.restarting() || o.hibernated() || o.waking()
 }
 
 func (o observation) connectivity() protocol.Check {
 	switch primary := o.primarySample(); {
+	case o.asleep():
+		return protocol.Failed(protocol.ReasonHibernated)
 	case !o.service.OK:
 		return o.service
 	case o.primary() == nil || primary.standby:
@@ -164,6 +183,9 @@ func (o observation) drain() protocol.Check {
 	switch {
 	case !ptr.Deref(o.Spec.EnablePDB, true):
 		return protocol.Passed()
+	// Nothing holds a drain up, and nothing moves the volumes.
+	case o.asleep():
+		return protocol.Failed(protocol.ReasonHibernated)
 	case o.Spec.Instances == 1:
 		return protocol.Failed(protocol.ReasonOnlyCopy)
 	case o.readyPods() < o.Spec.Instances:
@@ -191,6 +213,8 @@ func (o observation) backupHealth() (protocol.Check, condition) {
 	switch {
 	case !o.archives():
 		return protocol.Failed(protocol.ReasonBackupDisabled), condition{}
+	case o.asleep():
+		return protocol.Failed(protocol.ReasonHibernated), condition{}
 	case archiving.Status == metav1.ConditionFalse:
 		return protocol.Failed(protocol.ReasonArchivingFailing), archiving
 	case archiving.Status != metav1.ConditionTrue:

@@ -48,6 +48,18 @@ func TestEngineHealthIsJudgedByEffectsAndNotByThePhaseAlone(t *testing.T) {
 		o.Spec.Bootstrap.Recovery, o.Status.ReadyInstances = &recovery{}, 0
 		o.jobs = []batchv1.Job{{Status: batchv1.JobStatus{Failed: failedRestores}}}
 	}
+	annotate := func(key, value string) change { return func(o *observation) { o.Annotations[key] = value } }
+	hibernate, noPods := annotate(hibernationAnnotation, "on"), func(o *observation) { o.instances = nil }
+	hibernated := func(o *observation) {
+		o.Status.Conditions = append(o.Status.Conditions, condition{Type: hibernationAnnotation, Status: metav1.ConditionTrue})
+	}
+	extensions := func(applied bool, observed int64) change {
+		return func(o *observation) {
+			o.Annotations[extensionsAnnotation] = "vector"
+			o.database = renderDatabase(o.archive.instance, o.cluster)
+			o.database.Generation, o.database.Status.ObservedGeneration, o.database.Status.Applied = 1, observed, &applied
+		}
+	}
 	const tied = "1 node(s) were unschedulable, 2 node(s) didn't match PersistentVolume's node affinity"
 
 	for name, c := range map[string]struct {
@@ -59,9 +71,23 @@ func TestEngineHealthIsJudgedByEffectsAndNotByThePhaseAlone(t *testing.T) {
 		"a full disk":      {changes{phase("Not enough disk space")}, "ready=DiskFull"},
 		"stuck":            {changes{phase("Waiting for user action")}, "ready=EngineStuck"},
 		"an unknown phase": {changes{phase("Something new")}, "ready=EngineNotReady"},
-		"hibernated":       {changes{func(o *observation) { o.Annotations["cnpg.io/hibernation"] = "on" }}, "ready=Hibernated"},
 		"the old image":    {changes{func(o *observation) { o.Spec.ImageName = "postgresql:17.7" }}, "ready=Updating"},
 		"a due restart":    {changes{primary(func(s *sample) { s.pendingRestart = true })}, "ready=Updating"},
+
+		"about to hibernate": {changes{hibernate}, "ready=Updating"},
+		"hibernated":         {changes{hibernate, hibernated, noPods}, "ready=Hibernated connectivity=Hibernated replication=Hibernated drain=Hibernated backup=Hibernated"},
+		"called hibernated, with a pod left": {changes{hibernate, hibernated, func(o *observation) { o.instances = o.instances[1:] }},
+			"ready=Updating connectivity=NoPrimary replication=NoPrimary drain=StandbyDown"},
+		"about to resume": {changes{hibernated, noPods}, "ready=Updating connectivity=NoPrimary replication=NoPrimary drain=StandbyDown"},
+		"stopped for an upgrade": {changes{hibernate, hibernated, noPods, annotate(upgradeAnnotation, "operation/Stopping")},
+			"ready=Upgrading connectivity=NoPrimary replication=NoPrimary drain=StandbyDown"},
+		"a pod from before a restart": {changes{annotate(restartedAtAnnotation, "now")}, "ready=Updating"},
+
+		"extensions without a Database":     {changes{annotate(extensionsAnnotation, "vector")}, "ready=Updating"},
+		"an installed extension":            {changes{extensions(true, 1)}, ""},
+		"an extension that was just listed": {changes{extensions(true, 0)}, "ready=Updating"},
+		"an extension that has failed":      {changes{extensions(false, 0)}, "ready=ExtensionFailing"},
+		"a Database with the earlier list":  {changes{extensions(true, 1), annotate(extensionsAnnotation, "citext,vector")}, "ready=Updating"},
 
 		"a dead worker that nobody has noticed": {changes{silent}, "connectivity=PrimaryUnreachable replication=PrimaryUnreachable"},
 		"a primary that shuts down":             {changes{primary(func(s *sample) { s.up = false })}, "connectivity=ConnectionsRefused replication=ConnectionsRefused"},

@@ -34,6 +34,8 @@ const queries = `servicehub:
     SELECT pg_is_in_recovery()::int AS standby,
       (current_setting('synchronous_standby_names') <> '')::int AS awaits_standbys,
       (SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming' AND sync_state IN ('sync', 'quorum')) AS synchronous_standbys,
+      (SELECT count(*) FROM pg_stat_wal_receiver WHERE status = 'streaming') AS streaming,
+      coalesce(greatest(pg_last_wal_receive_lsn(), pg_last_wal_replay_lsn()) - '0/0', 0)::bigint AS received,
       (SELECT count(*) FROM pg_settings WHERE pending_restart) AS pending_restart,
       ((SELECT sum(pg_database_size(oid)) FROM pg_database) + (SELECT coalesce(sum(size), 0) FROM pg_ls_waldir()) +
         (SELECT coalesce(sum(size), 0) FROM pg_ls_tmpdir()))::bigint AS used_bytes,
@@ -50,6 +52,8 @@ const queries = `servicehub:
   - standby: {usage: GAUGE, description: 1 on a standby}
   - awaits_standbys: {usage: GAUGE, description: 1 if a commit waits for a standby}
   - synchronous_standbys: {usage: GAUGE, description: Streaming standbys that can confirm a commit}
+  - streaming: {usage: GAUGE, description: 1 on a standby that streams from its primary}
+  - received: {usage: GAUGE, description: "How far a standby has the WAL, in bytes"}
   - pending_restart: {usage: GAUGE, description: Settings that take effect at the next restart}
   - used_bytes: {usage: GAUGE, description: "Size of the databases, the WAL and temporary files"}
   - oldest_unarchived: {usage: GAUGE, description: "Number of the first WAL segment that waits to be archived, or 0"}
@@ -72,6 +76,7 @@ type sample struct {
 	// queried means that the query ran, and so that the fields below are set.
 	queried             bool
 	standby             bool
+	streaming           bool
 	awaitsStandbys      bool
 	synchronousStandbys int32
 	pendingRestart      bool
@@ -122,13 +127,14 @@ func sampleOf(families map[string]*dto.MetricFamily) sample {
 	// An instance repeats its last results while PostgreSQL is down.
 	if s.queried = s.up && families["cnpg_servicehub_standby"] != nil; s.queried {
 		s.standby = gauge("servicehub_standby") == 1
+		s.streaming = gauge("servicehub_streaming") > 0
 		s.awaitsStandbys = gauge("servicehub_awaits_standbys") == 1
 		s.synchronousStandbys = int32(gauge("servicehub_synchronous_standbys"))
 		s.pendingRestart = gauge("servicehub_pending_restart") > 0
 		s.usedBytes = gauge("servicehub_used_bytes")
 		s.oldestUnarchived = segment(gauge("servicehub_oldest_unarchived"))
 		s.progress = progress{
-			clock: microseconds(gauge("servicehub_clock")), transactions: gauge("servicehub_transactions"),
+			clock: microseconds(gauge("servicehub_clock")), transactions: gauge("servicehub_transactions"), received: gauge("servicehub_received"),
 			lastCommit: microseconds(gauge("servicehub_last_commit")), archivedUntil: microseconds(gauge("servicehub_archived_until")),
 		}
 	}

@@ -51,6 +51,7 @@ var descriptor = family.Descriptor{
 		Problems: map[protocol.Reason]string{
 			protocol.ReasonArchivingFailing:    "Archiving fails, and the write-ahead log will fill the volumes. Check the bucket and its keys.",
 			protocol.ReasonRestoreFailing:      "The restore keeps failing. A targetTime must come before the last archived transaction.",
+			protocol.ReasonUpgrading:           "A MajorUpgrade runs pg_upgrade, and the service is down until that ends.",
 			protocol.ReasonBackupPluginMissing: "The Barman Cloud plugin is not installed.",
 			protocol.ReasonPrimaryUnreachable:  "The primary does not answer. Its worker may be down, or a network policy may keep the runner from its port 9187.",
 			protocol.ReasonConnectionsRefused:  "PostgreSQL refuses new connections. It may be restarting, or have reached max_connections.",
@@ -62,6 +63,7 @@ var descriptor = family.Descriptor{
 		CopyOut:          "pg_dump for PostgreSQL",
 	},
 	CheckPlan:         checkPlan,
+	CheckImage:        checkImage,
 	CheckParameters:   checkSettings,
 	RestartingChanges: restartingChanges,
 }

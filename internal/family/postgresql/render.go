@@ -42,6 +42,12 @@ func renderCluster(instruction protocol.Instruction, existing *cluster) (*cluste
 	if instruction.Replacements > 0 {
 		metav1.SetMetaDataAnnotation(&c.ObjectMeta, replacementsAnnotation, strconv.Itoa(int(instruction.Replacements)))
 	}
+	if instruction.Hibernated {
+		metav1.SetMetaDataAnnotation(&c.ObjectMeta, hibernationAnnotation, "on")
+	}
+	if err := markExtensions(c, instruction.Parameters); err != nil {
+		return nil, err
+	}
 	spec := &c.Spec
 	spec.Instances, spec.ImageName = size.Instances, instruction.Image
 	spec.Storage.Size, spec.Storage.StorageClass = size.Storage.String(), size.StorageClass

@@ -68,17 +68,8 @@ func (a *adapter) RemoveEngine(ctx context.Context, instruction protocol.Instruc
 
 // removeRemains clears away what a new Cluster of the same name would take for its own.
 func (a *adapter) removeRemains(ctx context.Context, instance protocol.Instance, keepVolumes bool) error {
-	found, err := a.readArchive(ctx, instance)
-	if err != nil {
+	if err := errors.Join(a.forgetBackups(ctx, instance), a.removeDatabase(ctx, instance)); err != nil {
 		return err
-	}
-	if _, err := a.applySchedule(ctx, found, nil, &cluster{ObjectMeta: objectMeta(instance, instance.EngineName())}); err != nil {
-		return err
-	}
-	for _, b := range found.backups {
-		if err := a.deleteBackup(ctx, b); err != nil {
-			return err
-		}
 	}
 	claims, err := a.claimsOf(ctx, instance)
 	if err == nil && keepVolumes {

@@ -13,6 +13,7 @@ var (
 	clusters         = groupVersion.WithResource("clusters")
 	backups          = groupVersion.WithResource("backups")
 	scheduledBackups = groupVersion.WithResource("scheduledbackups")
+	databases        = groupVersion.WithResource("databases")
 	objectStores     = schema.GroupVersionResource{Group: "barmancloud.cnpg.io", Version: "v1", Resource: "objectstores"}
 )
 
@@ -151,14 +152,21 @@ type upload struct {
 }
 
 type clusterStatus struct {
-	Phase          string      `json:"phase"`
-	PhaseReason    string      `json:"phaseReason"`
-	ReadyInstances int32       `json:"readyInstances"`
-	CurrentPrimary string      `json:"currentPrimary"`
-	TargetPrimary  string      `json:"targetPrimary"`
-	Image          string      `json:"image"`
-	Conditions     []condition `json:"conditions"`
-	ManagedRoles   struct {
+	Phase          string `json:"phase"`
+	PhaseReason    string `json:"phaseReason"`
+	ReadyInstances int32  `json:"readyInstances"`
+	CurrentPrimary string `json:"currentPrimary"`
+	TargetPrimary  string `json:"targetPrimary"`
+	// TargetPrimaryTimestamp changes whenever TargetPrimary does.
+	TargetPrimaryTimestamp string `json:"targetPrimaryTimestamp"`
+	Image                  string `json:"image"`
+	// Data is what the volumes hold. It differs from Image during a major upgrade.
+	Data struct {
+		Image string `json:"image"`
+		Major int    `json:"majorVersion"`
+	} `json:"pgDataImageInfo"`
+	Conditions   []condition `json:"conditions"`
+	ManagedRoles struct {
 		Passwords map[string]struct {
 			ResourceVersion string `json:"resourceVersion"`
 		} `json:"passwordStatus"`
@@ -172,6 +180,33 @@ type condition struct {
 	Message string                 `json:"message"`
 }
 
+type database struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata"`
+	Spec              struct {
+		Cluster       corev1.LocalObjectReference `json:"cluster"`
+		Name          string                      `json:"name"`
+		Owner         string                      `json:"owner"`
+		ReclaimPolicy string                      `json:"databaseReclaimPolicy"`
+		Extensions    []extension                 `json:"extensions"`
+	} `json:"spec"`
+	Status struct {
+		ObservedGeneration int64  `json:"observedGeneration"`
+		Applied            *bool  `json:"applied"`
+		Message            string `json:"message"`
+		Extensions         []struct {
+			Name    string `json:"name"`
+			Applied bool   `json:"applied"`
+			Message string `json:"message"`
+		} `json:"extensions"`
+	} `json:"status,omitzero"`
+}
+
+type extension struct {
+	Name   string `json:"name"`
+	Ensure string `json:"ensure"`
+}
+
 // backup is a Backup or, with a schedule, a ScheduledBackup.
 type backup struct {
 	metav1.TypeMeta   `json:",inline"`
@@ -181,6 +216,7 @@ type backup struct {
 		Method   string                      `json:"method"`
 		Target   string                      `json:"target,omitempty"`
 		Schedule string                      `json:"schedule,omitempty"`
+		Suspend  bool                        `json:"suspend,omitempty"`
 		Plugin   *plugin                     `json:"pluginConfiguration,omitempty"`
 	} `json:"spec"`
 	Status struct {

@@ -183,6 +183,16 @@ func (c *cluster) fenced() bool {
 	return !slices.Contains([]string{"", "[]"}, c.Annotations[fencingAnnotation])
 }
 
+// metricsAddresses has those of the instances that are ready.
+func (w workload) metricsAddresses() (addresses []string) {
+	for _, pod := range w.instances {
+		if address := metricsAddress(&pod); address != "" {
+			addresses = append(addresses, address)
+		}
+	}
+	return addresses
+}
+
 // metricsAddress is empty for a pod that is not ready.
 func metricsAddress(pod *corev1.Pod) string {
 	if pod == nil || !isReady(pod) {

@@ -25,6 +25,10 @@ func acknowledgeBackups(ctx context.Context, s *scope) error {
 	if !s.Active() || s.Deployment == nil || publication == nil {
 		return nil
 	}
+	// Only the engine's state says which major version the published backups are of.
+	if engine := s.Instance.Status.Engine; s.Deployment.Spec.Upgrade != nil && (engine == nil || engine.UID == "") {
+		return nil
+	}
 	var acknowledged []string
 	for _, published := range publication.Backups {
 		known := slices.Contains(s.Deployment.Status.AcknowledgedBackups, string(published.Key))

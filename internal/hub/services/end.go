@@ -26,6 +26,9 @@ func (j *endingJob) run(ctx context.Context) (*refusal.Refusal, error) {
 	if !j.Dispatched() {
 		return nil, nil
 	}
+	if blocked := j.awaitUpgrade(); blocked != nil {
+		return blocked, nil
+	}
 	inputs := j.EndInputs()
 	var err error
 	if inputs.NoFinalBackup, err = j.prepareFinalBackup(ctx); err != nil {

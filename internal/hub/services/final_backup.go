@@ -3,6 +3,7 @@ package services
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -40,6 +41,9 @@ func (j *endingJob) prepareFinalBackup(ctx context.Context) (*refusal.Refusal, e
 	if j.bucket = j.readBucket(ctx, claim); j.bucket.name == "" {
 		return blockDeletion("%s: the final backup needs the ObjectBucketClaim %s, which is missing or not Bound. Create it", v1alpha1.ReasonBucketClaimMissing, claim), nil
 	}
+	if spec.Hibernated {
+		return j.resumeForFinalBackup(ctx)
+	}
 	// A claim that was created again has new keys, and the engine gets those only with a new revision.
 	runner, was := j.Instance.Status, meta.FindStatusCondition(j.Service.Status.Conditions, v1alpha1.ConditionBackupReady)
 	claimReturned := was != nil && was.Reason == v1alpha1.ReasonBucketClaimMissing && runner.AppliedRevision == spec.Revision
@@ -61,6 +65,20 @@ func (j *endingJob) prepareFinalBackup(ctx context.Context) (*refusal.Refusal, e
 		return j.recordRefused(), nil
 	}
 	return nil, err
+}
+
+// resumeForFinalBackup starts a hibernated service, since a deleted one takes no Resume. It returns why the backup must wait.
+func (j *endingJob) resumeForFinalBackup(ctx context.Context) (*refusal.Refusal, error) {
+	next := j.Deployment.Spec
+	next.Hibernated = false
+	err := growReservation(ctx, j.scope, deployment.Charge(next))
+	if refused, ok := errors.AsType[*refusal.Refusal](err); ok {
+		j.requeueIn(growthRetry)
+		return blockDeletion("The service is hibernated, and must start for its final backup. %s Make room", refused.Message), nil
+	} else if err != nil {
+		return nil, err
+	}
+	return blockDeletion("The service is hibernated, and starts for its final backup. Wait"), j.amendDeployment(ctx, next)
 }
 
 // confirmFinalBackup records the second instruction, or says why that must wait. It reads the backup's record and the bucket claim uncached.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -80,13 +81,12 @@ func releaseUnused(ctx context.Context, s *scope) error {
 	return s.Ledger.Release(ctx, s.Disposition.Spec.Project, s.ID.UID)
 }
 
-// shrinkReservation brings the charge down to the deployment's size, once the engine is ready under the newest instruction.
+// shrinkReservation brings the charge down to the deployment's, once the engine is ready or has stopped under the newest instruction.
 func shrinkReservation(ctx context.Context, s *scope) error {
-	runner := s.Instance.Status
-	if s.Deployment == nil || s.Deployment.Spec.Replacement != nil || runner.AppliedSequence < s.Deployment.Spec.Sequence || runner.Engine == nil || !runner.Engine.Ready.OK {
+	if s.Deployment == nil || !deployment.WithinCharge(s.Deployment.Spec, s.Instance.Status) {
 		return nil
 	}
-	spec, size := s.Deployment.Spec, s.Deployment.Spec.Configuration.Size
+	spec, size := s.Deployment.Spec, deployment.Charge(s.Deployment.Spec)
 	if err := s.writeReserved(ctx, size); err != nil {
 		return err
 	}

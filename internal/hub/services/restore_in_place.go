@@ -49,10 +49,16 @@ func (j *operationsJob) proceedInPlace(ctx context.Context, i int, in operation.
 	return err
 }
 
-// followReplacement moves the deployment to the engine that the runner has made. It comes before that engine's first backup is recorded.
+// followReplacement moves the deployment to the engine that the runner has made or upgraded. It comes before that engine's first backup is recorded.
 func followReplacement(ctx context.Context, s *scope) error {
-	if !s.Active() || s.Deployment == nil || s.Deployment.Spec.Replacement == nil {
+	switch {
+	case !s.Active() || s.Deployment == nil:
+		return nil
+	case s.Deployment.Spec.Replacement != nil:
+		return s.writeDeployment(ctx, deployment.FollowReplacement(s.Deployment.Spec, s.Instance.Status))
+	case s.Deployment.Spec.Upgrade != nil:
+		return followUpgrade(ctx, s)
+	default:
 		return nil
 	}
-	return s.writeDeployment(ctx, deployment.FollowReplacement(s.Deployment.Spec, s.Instance.Status))
 }

@@ -30,6 +30,8 @@ func (o *Operator) reconcileBackup(ctx context.Context, backup *kube.Object) err
 	switch {
 	case method == "plugin" && len(plugins) == 0, method != "plugin" && storeField(cluster, "destinationPath") == "":
 		return o.client.SetStatus(ctx, backup, kube.Fields{"phase": "failed", "error": "the cluster is not set up for this method of backup"})
+	case asksHibernation(cluster):
+		return o.client.SetStatus(ctx, backup, kube.Fields{"phase": "failed", "error": "cannot backup a hibernated cluster"})
 	case !o.mayArchive(cluster):
 		return o.client.SetStatus(ctx, backup, kube.Fields{"phase": "walArchivingFailing"})
 	}
@@ -69,10 +71,10 @@ func (o *Operator) takeBackup(ctx context.Context, cluster, backup *kube.Object)
 	if err != nil {
 		return postgres.Backup{}, err
 	}
-	claim, err := o.client.Get(ctx, claimKind, cluster.GetNamespace(), instanceName(cluster, 1))
+	claim, err := o.client.Get(ctx, claimKind, cluster.GetNamespace(), primaryOf(cluster))
 	if err == nil {
 		if primary := o.databaseOn(claim); primary != nil {
-			return primary.BackUp(ctx, archive)
+			return primary.BackUp(ctx, archive, majorOf(cluster))
 		}
 	}
 	return postgres.Backup{}, postgres.ErrNotArchiving

@@ -26,7 +26,7 @@ func (o *Operator) bootstrap(ctx context.Context, cluster *kube.Object) (stuckIn
 	if o.databases == nil {
 		return "", nil
 	}
-	claim, err := o.provideVolume(ctx, cluster, instanceName(cluster, 1))
+	claim, err := o.provideVolume(ctx, cluster, primaryOf(cluster))
 	if err != nil {
 		return "", err
 	}
@@ -71,7 +71,7 @@ func (o *Operator) restore(ctx context.Context, cluster *kube.Object, spec clust
 		return errors.Join(errors.New("the recovery's source has no archive"), err)
 	}
 	target := recovery.Target
-	return db.Restore(ctx, postgres.Recovery{Archive: archive, BackupID: target.BackupID, Time: target.Time.Time, Immediate: target.Immediate},
+	return db.Restore(ctx, postgres.Recovery{Archive: archive, BackupID: target.BackupID, Time: target.Time.Time, Immediate: target.Immediate, Major: majorOf(cluster)},
 		postgres.Config{Settings: spec.PostgreSQL.Parameters})
 }
 

@@ -7,11 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"time"
-
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/internal/sandbox/pki"
@@ -36,17 +34,36 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 	} else if stuckIn != "" {
 		return o.client.SetStatus(ctx, cluster, kube.Fields{"phase": stuckIn, "readyInstances": 0})
 	}
+	members, err := o.membersOf(ctx, cluster)
+	switch {
+	case err != nil:
+		return err
+	case hibernates(cluster):
+		return o.hibernate(ctx, cluster, members)
+	case upgrades(cluster):
+		return o.upgrade(ctx, cluster, members)
+	}
+	if err := o.endUpgrade(ctx, cluster); err != nil {
+		return err
+	}
+	// A former primary stops before its successor is promoted.
+	if former := kube.String(cluster, "status", "currentPrimary"); former != members[0] && slices.Contains(members, former) {
+		o.stopDatabase(ctx, cluster, former)
+	}
+	return o.runInstances(ctx, cluster, members)
+}
+
+func (o *Operator) runInstances(ctx context.Context, cluster *kube.Object, names []string) error {
 	var instances []instance
-	var names []string
 	var failures []error
 	ready, phase := 0, phaseHealthy
 	// An instance that a scale-in has not removed yet runs on.
-	for n := 1; n <= len(instancesOf(cluster)) || o.exists(ctx, cluster, instanceName(cluster, n)); n++ {
-		i, err := o.runInstance(ctx, cluster, instanceName(cluster, n), instances)
+	for _, name := range names {
+		i, err := o.runInstance(ctx, cluster, name, instances)
 		if err != nil {
 			return err
 		}
-		instances, names, failures = append(instances, i), append(names, i.pod.GetName()), append(failures, i.failure)
+		instances, failures = append(instances, i), append(failures, i.failure)
 		switch {
 		case i.ready():
 			ready++
@@ -80,7 +97,7 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 			return err
 		}
 	}
-	err = o.client.SetStatus(ctx, cluster, kube.Fields{
+	status := kube.Fields{
 		"systemID":           systemID,
 		"phase":              phase,
 		"phaseReason":        nil,
@@ -89,17 +106,20 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 		"instanceNames":      names,
 		"healthyPVC":         names,
 		"currentPrimary":     names[0],
-		"targetPrimary":      names[0],
 		"timelineID":         1,
 		"image":              imageOf(cluster),
-		"pgDataImageInfo":    kube.Fields{"image": imageOf(cluster), "majorVersion": majorOf(cluster)},
+		"pgDataImageInfo":    dataImageOf(cluster),
 		"writeService":       name + "-rw",
 		"readService":        name + "-r",
 		"certificates":       kube.Fields{"serverCASecret": name + "-ca"},
 		"managedRolesStatus": kube.Fields{"passwordStatus": passwords},
 		"conditions":         o.conditionsOf(cluster),
-	})
-	return errors.Join(append(failures, err)...)
+	}
+	// Writing the target at each reconcile could undo a switchover that the cache does not show yet.
+	if kube.String(cluster, "status", "targetPrimary") != names[0] {
+		status["targetPrimary"], status["targetPrimaryTimestamp"] = names[0], now()
+	}
+	return errors.Join(append(failures, o.client.SetStatus(ctx, cluster, status))...)
 }
 
 // provideAccess makes the Secrets and the Services. The Cluster's status names them once they exist.
@@ -114,15 +134,6 @@ func (o *Operator) provideAccess(ctx context.Context, cluster *kube.Object) erro
 	return o.client.Ensure(ctx, append(secrets, servicesOf(cluster)...)...)
 }
 
-func (o *Operator) exists(ctx context.Context, cluster *kube.Object, instance string) bool {
-	if o.claims.Object(cache.NewObjectName(cluster.GetNamespace(), instance)) == nil {
-		return false
-	}
-	// The cache may still have a claim that has just been deleted.
-	_, err := o.client.Get(ctx, claimKind, cluster.GetNamespace(), instance)
-	return err == nil
-}
-
 func storageField(cluster *kube.Object, name, otherwise string) string {
 	return cmp.Or(kube.String(cluster, "spec", "storage", name), otherwise)
 }
@@ -131,27 +142,16 @@ func imageOf(cluster *kube.Object) string {
 	return cmp.Or(kube.String(cluster, "spec", "imageName"), defaultImage)
 }
 
-// majorOf returns 0 for an image whose tag does not start with a version.
-func majorOf(cluster *kube.Object) int {
-	match := imageMajor.FindStringSubmatch(imageOf(cluster))
+func majorOf(cluster *kube.Object) int { return majorOfImage(imageOf(cluster)) }
+
+// majorOfImage returns 0 for an image whose tag does not start with a version.
+func majorOfImage(image string) int {
+	match := imageMajor.FindStringSubmatch(image)
 	if match == nil {
 		return 0
 	}
 	major, _ := strconv.Atoi(match[1])
 	return major
-}
-
-func instancesOf(cluster *kube.Object) []string {
-	count, _, _ := unstructured.NestedInt64(cluster.Object, "spec", "instances")
-	var names []string
-	for i := range max(int(count), 1) {
-		names = append(names, instanceName(cluster, i+1))
-	}
-	return names
-}
-
-func instanceName(cluster *kube.Object, n int) string {
-	return fmt.Sprintf("%s-%d", cluster.GetName(), n)
 }
 
 func now() string { return time.Now().UTC().Format(time.RFC3339) }
@@ -193,7 +193,7 @@ func servicesOf(cluster *kube.Object) []*kube.Object {
 	for suffix, role := range map[string]string{"-rw": "primary", "-ro": "replica", "-r": ""} {
 		selector := kube.Fields{clusterLabel: cluster.GetName()}
 		if role != "" {
-			selector["cnpg.io/instanceRole"] = role
+			selector[roleLabel] = role
 		}
 		services = append(services, childOf(cluster, kube.Core("Service"), cluster.GetName()+suffix, kube.Fields{
 			"spec": kube.Fields{"selector": selector, "ports": []kube.Fields{{"name": "postgres", "port": port}}},

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 )
@@ -24,6 +25,11 @@ func (o *Operator) conditionsOf(cluster *kube.Object) []kube.Fields {
 	} else {
 		add("ContinuousArchiving", metav1.ConditionFalse, "ContinuousArchivingFailing")
 	}
+	if hibernates(cluster) {
+		add(hibernation, metav1.ConditionTrue, "Hibernated")
+	} else if asksHibernation(cluster) {
+		add(hibernation, metav1.ConditionFalse, "WaitingForHealthy")
+	}
 	switch o.lastBackupPhase(cluster) {
 	case "completed":
 		add("LastBackupSucceeded", metav1.ConditionTrue, "LastBackupSucceeded")
@@ -35,15 +41,22 @@ func (o *Operator) conditionsOf(cluster *kube.Object) []kube.Fields {
 	return conditions
 }
 
-// mayArchive is false if another Cluster has written to the same archive. With no store, archiving is
-// skipped and counts as a success.
+// writer is who may write to an archive.
+type writer struct {
+	cluster types.UID
+	major   int
+}
+
+// mayArchive is false if another Cluster or another major version has written to the same archive. The
+// operator would mix two versions' WAL without a word. With no store, archiving is skipped and counts as a success.
 func (o *Operator) mayArchive(cluster *kube.Object) bool {
 	destination := storeField(cluster, "destinationPath")
 	if destination == "" {
 		return true
 	}
-	first, _ := o.archives.LoadOrStore(storeField(cluster, "endpointURL")+" "+destination+"/"+serverName(cluster), cluster.GetUID())
-	return first == cluster.GetUID()
+	own := writer{cluster.GetUID(), majorOf(cluster)}
+	first, _ := o.archives.LoadOrStore(storeField(cluster, "endpointURL")+" "+destination+"/"+serverName(cluster), own)
+	return first == own
 }
 
 func (o *Operator) lastBackupPhase(cluster *kube.Object) string {

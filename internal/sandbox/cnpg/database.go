@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"path/filepath"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -99,7 +98,7 @@ func (o *Operator) runDatabase(ctx context.Context, cluster *kube.Object, i inst
 			number = min(number, readyStandbys)
 		}
 		if number > 0 {
-			config.SynchronousStandbys = fmt.Sprintf(`ANY %d ("%s")`, number, strings.Join(instancesOf(cluster)[1:], `","`))
+			config.SynchronousStandbys = fmt.Sprintf("ANY %d (*)", number)
 		}
 	}
 	return i.database.Run(ctx, config)

@@ -26,6 +26,8 @@ const UsedAnnotation = "sandbox.kube-dc.com/used"
 const (
 	clusterLabel  = "cnpg.io/cluster"
 	instanceLabel = "cnpg.io/instanceName"
+	// restartedAt is an annotation. A pod whose value differs from its Cluster's is replaced.
+	restartedAt = "kubectl.kubernetes.io/restartedAt"
 
 	// PortName names the port on which a pod's database listens.
 	PortName = "postgresql"
@@ -75,8 +77,15 @@ func containerOf(pod *kube.Object) *kube.Object {
 func (i instance) outdated(cluster *kube.Object) bool {
 	container := containerOf(i.pod)
 	sidecars, _, _ := unstructured.NestedSlice(i.pod.Object, "spec", "initContainers")
-	return kube.String(container, "image") != imageOf(cluster) || len(sidecars) != len(sidecarsOf(cluster)) ||
+	restart, restarts := cluster.GetAnnotations()[restartedAt]
+	return restarts && i.pod.GetAnnotations()[restartedAt] != restart ||
+		kube.String(container, "image") != imageOf(cluster) || len(sidecars) != len(sidecarsOf(cluster)) ||
 		!equality.Semantic.DeepEqual(container.Object["resources"], resourcesOf(cluster))
+}
+
+func unpullable(image string) bool {
+	registry, _, _ := strings.Cut(image, "/")
+	return strings.HasSuffix(registry, ".invalid")
 }
 
 func sidecarsOf(cluster *kube.Object) []kube.Fields {
@@ -123,12 +132,17 @@ func (o *Operator) runInstance(ctx context.Context, cluster *kube.Object, name s
 	if i.pod, err = o.providePod(ctx, cluster, name, i.database); err != nil {
 		return i, err
 	}
+	if role := roleOf(cluster, name); i.pod.GetLabels()[roleLabel] != role {
+		if err := o.client.Merge(ctx, i.pod, kube.Fields{"metadata": kube.Fields{"labels": kube.Fields{roleLabel: role}}}); err != nil {
+			return i, err
+		}
+	}
 	waiting := i.waiting()
-	switch registry, _, _ := strings.Cut(kube.String(containerOf(i.pod), "image"), "/"); {
+	switch {
 	case waiting != "":
 		// A kubelet tries again only after minutes, and this one never does.
 		return i, nil
-	case strings.HasSuffix(registry, ".invalid"):
+	case unpullable(kube.String(containerOf(i.pod), "image")):
 		waiting = pullFailing
 	case usedBytes(i.claim) >= quantity(requestOf(i.claim)).Value():
 		waiting = crashLooping
@@ -181,13 +195,13 @@ func (o *Operator) providePod(ctx context.Context, cluster *kube.Object, name st
 	pod := childOf(cluster, podKind, name, kube.Fields{"spec": kube.Fields{"initContainers": sidecarsOf(cluster), "containers": []kube.Fields{{
 		"name": "postgres", "image": imageOf(cluster), "resources": resourcesOf(cluster), "ports": ports,
 	}}}})
-	labels, role := pod.GetLabels(), "replica"
-	if name == instancesOf(cluster)[0] {
-		role = "primary"
+	if restart, restarted := cluster.GetAnnotations()[restartedAt]; restarted {
+		pod.SetAnnotations(map[string]string{restartedAt: restart})
 	}
+	labels := pod.GetLabels()
 	inherited, _, _ := unstructured.NestedStringMap(cluster.Object, "spec", "inheritedMetadata", "labels")
 	maps.Copy(labels, inherited)
-	labels[instanceLabel], labels["cnpg.io/instanceRole"] = name, role
+	labels[instanceLabel], labels[roleLabel] = name, roleOf(cluster, name)
 	pod.SetLabels(labels)
 	if pod, err = o.client.Of(pod).Create(ctx, pod, metav1.CreateOptions{}); err == nil && db != nil {
 		db.Stop()
@@ -208,7 +222,7 @@ func (o *Operator) rollOut(ctx context.Context, cluster *kube.Object, instances 
 	}
 	// The standbys go first.
 	for n, i := range slices.Backward(instances) {
-		if n >= len(instancesOf(cluster)) {
+		if n >= instanceCount(cluster) {
 			if err := o.remove(ctx, i.claim); err != nil {
 				return false, err
 			}

@@ -63,6 +63,9 @@ func (o *Operator) gauges(ctx context.Context, instance cache.ObjectName, cluste
 	}
 	gauges["servicehub_used_bytes"], gauges["servicehub_standby"] = usedBytes(claim), 1
 	if instance.Name != kube.String(cluster, "status", "currentPrimary") {
+		if cluster.GetAnnotations()[ReplicationAnnotation] != "cut" {
+			gauges["servicehub_streaming"] = 1
+		}
 		return gauges
 	}
 	gauges["servicehub_standby"] = 0

@@ -1,5 +1,5 @@
 // Package cnpg plays the CloudNativePG operator in one tenant cluster. It writes what the operator would
-// write, and runs real PostgreSQL if it is given one. It never fails over, and takes no backup on a schedule.
+// write, and runs real PostgreSQL if it is given one. It never fails over by itself, and takes no backup on a schedule.
 package cnpg
 
 import (
@@ -31,7 +31,7 @@ type Operator struct {
 	loops         []*kube.Loop
 	webhook       *network.Server
 	webhookBroken atomic.Bool
-	// archives holds, by path, the UID of the Cluster that wrote there first.
+	// archives holds, by path, the first writer.
 	archives sync.Map
 	// reconciled has the UID of each Cluster whose reconcile has succeeded.
 	reconciled sync.Map
@@ -68,6 +68,7 @@ func New(client *kube.Client, databases *Databases) *Operator {
 		o.clusters,
 		o.backups,
 		o.claims,
+		client.NewLoop(crds.Database, o.unlessPaused(o.reconcileDatabase)),
 		client.NewLoop(podKind, o.instanceChanged),
 		client.NewLoop(kube.Core("Secret"), o.unlessPaused(o.reloadSecret)),
 	}
@@ -82,7 +83,7 @@ func (o *Operator) Install(ctx context.Context, definitions crds.Set) error {
 	if err := o.registerWebhook(ctx); err != nil {
 		return err
 	}
-	return definitions.Install(ctx, o.client, crds.PostgresCluster, crds.Backup, crds.ScheduledBackup, crds.ObjectStore)
+	return definitions.Install(ctx, o.client, crds.PostgresCluster, crds.Backup, crds.ScheduledBackup, crds.Database, crds.ObjectStore)
 }
 
 // operatorPod never runs. Its image tells a runner which release the stand-in plays.

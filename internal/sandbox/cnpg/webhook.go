@@ -74,6 +74,11 @@ type admitted struct {
 			} `json:"synchronous"`
 		} `json:"postgresql"`
 	} `json:"spec"`
+	Status struct {
+		Data struct {
+			Major int `json:"majorVersion"`
+		} `json:"pgDataImageInfo"`
+	} `json:"status"`
 }
 
 func (o *Operator) admit(w http.ResponseWriter, r *http.Request) {
@@ -109,6 +114,8 @@ func refusal(cluster, old admitted) string {
 		return "the memory request is below shared_buffers"
 	case spec.PostgreSQL.Synchronous.Number >= max(spec.Instances, 1):
 		return "there must be more instances than synchronous standbys"
+	case spec.Image != "" && majorOfImage(spec.Image) < old.Status.Data.Major:
+		return "the major version cannot fall"
 	case spec.UpdateMethod == "switchover" && was.Image != "" && was.Image != spec.Image && !maps.Equal(was.PostgreSQL.Parameters, spec.PostgreSQL.Parameters):
 		return "the image and the settings cannot change together"
 	}

@@ -24,6 +24,7 @@ var (
 	PostgresCluster    = kube.Kind{Group: "postgresql.cnpg.io", Version: "v1", Kind: "Cluster"}
 	Backup             = kube.Kind{Group: "postgresql.cnpg.io", Version: "v1", Kind: "Backup"}
 	ScheduledBackup    = kube.Kind{Group: "postgresql.cnpg.io", Version: "v1", Kind: "ScheduledBackup"}
+	Database           = kube.Kind{Group: "postgresql.cnpg.io", Version: "v1", Kind: "Database"}
 	ObjectStore        = kube.Kind{Group: "barmancloud.cnpg.io", Version: "v1", Kind: "ObjectStore"}
 )
 

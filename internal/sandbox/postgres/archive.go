@@ -37,6 +37,9 @@ func NewArchive(bucket, server string) (*Archive, error) {
 func (a *Archive) wal() string           { return filepath.Join(a.dir, "wals") }
 func (a *Archive) base(id string) string { return filepath.Join(a.dir, "base", id) }
 
+// majorFile holds the major version that the archive's backups count as.
+func (a *Archive) majorFile() string { return filepath.Join(a.dir, "major") }
+
 // Backup is a finished base backup, with the first and last WAL segments that it needs.
 type Backup struct {
 	ID               string
@@ -49,8 +52,8 @@ var segmentInLabel = regexp.MustCompile(`\(file ([0-9A-F]{24})\)`)
 // ErrNotArchiving means that a backup should be tried again later.
 var ErrNotArchiving = errors.New("the server is down, or does not archive to the backup's bucket yet")
 
-// BackUp returns once the archive has a new base backup and its WAL.
-func (s *Server) BackUp(ctx context.Context, to *Archive) (b Backup, err error) {
+// BackUp returns once the archive has a new base backup and its WAL. major is the version that the server stands in for.
+func (s *Server) BackUp(ctx context.Context, to *Archive, major int) (b Backup, err error) {
 	// A restart would fail the backup, and so waits for it.
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -66,7 +69,7 @@ func (s *Server) BackUp(ctx context.Context, to *Archive) (b Backup, err error) 
 		b.ID = b.Started.Format(BackupIDLayout)
 	}
 	dir := to.base(b.ID)
-	if err := errors.Join(s.host.makeDir(dir), s.host.makeDir(to.wal())); err != nil {
+	if err := errors.Join(s.host.makeDir(dir), s.host.makeDir(to.wal()), s.host.write(to.majorFile(), []byte(strconv.Itoa(major)))); err != nil {
 		return b, err
 	}
 	// With no WAL of its own, a backup restores only if the archive works.
@@ -94,6 +97,8 @@ type Recovery struct {
 	BackupID  string
 	Time      time.Time
 	Immediate bool
+	// Major is the version that the restoring server stands in for.
+	Major int
 }
 
 // simulated reports whether the point is from before the sandbox ran databases, and so has no rows.
@@ -108,6 +113,9 @@ var errPaused = errors.New("the recovery has paused, because the WAL was written
 func (s *Server) Restore(ctx context.Context, r Recovery, c Config) error {
 	if r.simulated(s.host.record.Since) {
 		return s.Initialize(ctx)
+	}
+	if major, err := s.host.root.ReadFile(r.Archive.majorFile()); err == nil && string(major) != strconv.Itoa(r.Major) {
+		return fmt.Errorf("version %d cannot open a backup of version %s", r.Major, major)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -20,6 +20,7 @@ import (
 const (
 	certificateFile = "server.crt"
 	keyFile         = "server.key"
+	standbySignal   = "standby.signal"
 	stopGrace       = 10 * time.Second
 )
 
@@ -90,9 +91,21 @@ func (s *Server) Initialize(ctx context.Context) error {
 }
 
 // Run returns once the server takes connections under this configuration. It restarts the server only if a changed setting needs that.
+// A standby that is given no primary is promoted.
 func (s *Server) Run(ctx context.Context, c Config) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if err := s.run(ctx, c); err != nil || c.Primary != nil || !s.host.exists(filepath.Join(s.data(), standbySignal)) {
+		return err
+	}
+	promoted, err := ask[bool](ctx, s, "SELECT pg_promote()")
+	if err == nil && !promoted {
+		return errors.New("the standby was not promoted in time")
+	}
+	return err
+}
+
+func (s *Server) run(ctx context.Context, c Config) error {
 	if s.closed {
 		return errClosed
 	}
@@ -111,7 +124,7 @@ func (s *Server) Run(ctx context.Context, c Config) error {
 	// A standby is copied anew at each start, so it needs no old WAL, and starts whatever limits the primary had before.
 	if c.Primary != nil {
 		if err := s.fill(func(draft string) error {
-			return errors.Join(c.Primary.copyTo(ctx, draft, "--wal-method=stream"), s.host.write(filepath.Join(draft, "standby.signal"), nil))
+			return errors.Join(c.Primary.copyTo(ctx, draft, "--wal-method=stream"), s.host.write(filepath.Join(draft, standbySignal), nil))
 		}); err != nil {
 			return err
 		}

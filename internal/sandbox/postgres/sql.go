@@ -9,7 +9,16 @@ import (
 
 // session calls use with a connection of the superuser.
 func (s *Server) session(ctx context.Context, use func(*pgx.Conn) error) error {
-	conn, err := pgx.Connect(ctx, s.connection()+" password="+s.host.record.Password)
+	return s.sessionIn(ctx, "postgres", use)
+}
+
+func (s *Server) sessionIn(ctx context.Context, database string, use func(*pgx.Conn) error) error {
+	config, err := pgx.ParseConfig(s.connection())
+	if err != nil {
+		return err
+	}
+	config.Database, config.Password = database, s.host.record.Password
+	conn, err := pgx.ConnectConfig(ctx, config)
 	if err != nil {
 		return err
 	}
@@ -38,6 +47,13 @@ func (s *Server) Measure(ctx context.Context, query string) (numbers map[string]
 		return conn.QueryRow(ctx, "SELECT to_json(measured) FROM ("+query+") measured").Scan(&numbers)
 	})
 	return numbers, err
+}
+
+// Install adds an extension to a database, unless it has it.
+func (s *Server) Install(ctx context.Context, database, extension string) error {
+	return s.sessionIn(ctx, database, func(conn *pgx.Conn) error {
+		return generate("SELECT format('CREATE EXTENSION IF NOT EXISTS %I', $1::text)", extension).execute(ctx, conn)
+	})
 }
 
 // Role is a database user. One without a password cannot log in.

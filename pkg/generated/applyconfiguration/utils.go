@@ -78,6 +78,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.EndpointAddressApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("EngineReplacement"):
 		return &servicesv1alpha1.EngineReplacementApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("EngineUpgrade"):
+		return &servicesv1alpha1.EngineUpgradeApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Incarnation"):
 		return &servicesv1alpha1.IncarnationApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("KubernetesAccess"):
@@ -134,6 +136,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.PlanTopologyApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("Predecessor"):
 		return &servicesv1alpha1.PredecessorApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("Promotion"):
+		return &servicesv1alpha1.PromotionApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ProviderLoadBalancer"):
 		return &servicesv1alpha1.ProviderLoadBalancerApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("ProviderProfile"):

@@ -59,6 +59,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Endpoint{}.OpenAPIModelName():                     schema_pkg_apis_services_v1alpha1_Endpoint(ref),
 		v1alpha1.EndpointAddress{}.OpenAPIModelName():              schema_pkg_apis_services_v1alpha1_EndpointAddress(ref),
 		v1alpha1.EngineReplacement{}.OpenAPIModelName():            schema_pkg_apis_services_v1alpha1_EngineReplacement(ref),
+		v1alpha1.EngineUpgrade{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_EngineUpgrade(ref),
 		v1alpha1.Incarnation{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_Incarnation(ref),
 		v1alpha1.KubernetesAccess{}.OpenAPIModelName():             schema_pkg_apis_services_v1alpha1_KubernetesAccess(ref),
 		v1alpha1.Maintenance{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_Maintenance(ref),
@@ -91,6 +92,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.PlanSupport{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_PlanSupport(ref),
 		v1alpha1.PlanTopology{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_PlanTopology(ref),
 		v1alpha1.Predecessor{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_Predecessor(ref),
+		v1alpha1.Promotion{}.OpenAPIModelName():                    schema_pkg_apis_services_v1alpha1_Promotion(ref),
 		v1alpha1.ProviderLoadBalancer{}.OpenAPIModelName():         schema_pkg_apis_services_v1alpha1_ProviderLoadBalancer(ref),
 		v1alpha1.ProviderProfile{}.OpenAPIModelName():              schema_pkg_apis_services_v1alpha1_ProviderProfile(ref),
 		v1alpha1.ProviderProfileList{}.OpenAPIModelName():          schema_pkg_apis_services_v1alpha1_ProviderProfileList(ref),
@@ -2108,6 +2110,51 @@ func schema_pkg_apis_services_v1alpha1_EngineReplacement(ref common.ReferenceCal
 	}
 }
 
+func schema_pkg_apis_services_v1alpha1_EngineUpgrade(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "EngineUpgrade asks for one attempt to convert the data to a higher major version.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"operation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "operation is the MajorUpgrade.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"image": {
+						SchemaProps: spec.SchemaProps{
+							Description: "image is the new version's.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"engineVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "engineVersion is the new major version.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"withdrawn": {
+						SchemaProps: spec.SchemaProps{
+							Description: "withdrawn forbids the runner to start converting. A conversion that has started runs to its end.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"operation", "image", "engineVersion"},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_services_v1alpha1_Incarnation(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3990,6 +4037,49 @@ func schema_pkg_apis_services_v1alpha1_Predecessor(ref common.ReferenceCallback)
 					},
 				},
 				Required: []string{"serviceUID", "instanceUID"},
+			},
+		},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_Promotion(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Promotion asks for one change of primary. Instances are given by the number that ends their name.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"operation": {
+						SchemaProps: spec.SchemaProps{
+							Description: "operation is the Switchover or Failover.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"from": {
+						SchemaProps: spec.SchemaProps{
+							Description: "from is the primary to replace. The request goes to the cluster once this is set.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"target": {
+						SchemaProps: spec.SchemaProps{
+							Description: "target is the standby to promote. Without it, the runner chooses.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"forced": {
+						SchemaProps: spec.SchemaProps{
+							Description: "forced does not wait for the old primary.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"operation"},
 			},
 		},
 	}
@@ -6395,6 +6485,32 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 							Ref:         ref(v1alpha1.EngineReplacement{}.OpenAPIModelName()),
 						},
 					},
+					"upgrades": {
+						SchemaProps: spec.SchemaProps{
+							Description: "upgrades counts the major upgrades. Each new version has an archive of its own.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"upgrade": {
+						SchemaProps: spec.SchemaProps{
+							Description: "upgrade is the request of a MajorUpgrade, until the runner has converted the data or gone back.",
+							Ref:         ref(v1alpha1.EngineUpgrade{}.OpenAPIModelName()),
+						},
+					},
+					"promotion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "promotion is the request of the Switchover or Failover that is running.",
+							Ref:         ref(v1alpha1.Promotion{}.OpenAPIModelName()),
+						},
+					},
+					"restart": {
+						SchemaProps: spec.SchemaProps{
+							Description: "restart is the Restart operation that is running.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 					"credentials": {
 						VendorExtensible: spec.VendorExtensible{
 							Extensions: spec.Extensions{
@@ -6486,7 +6602,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDeploymentSpec(ref common.Referenc
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Adoption{}.OpenAPIModelName(), v1alpha1.ArchiveBreak{}.OpenAPIModelName(), v1alpha1.DeployedBinding{}.OpenAPIModelName(), v1alpha1.DeployedCredential{}.OpenAPIModelName(), v1alpha1.DeploymentDeletion{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.EngineReplacement{}.OpenAPIModelName(), v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.MaintenanceWindow{}.OpenAPIModelName(), v1alpha1.PinnedCatalog{}.OpenAPIModelName(), v1alpha1.RestoreSource{}.OpenAPIModelName(), v1alpha1.SizeOverrides{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
+			v1alpha1.Adoption{}.OpenAPIModelName(), v1alpha1.ArchiveBreak{}.OpenAPIModelName(), v1alpha1.DeployedBinding{}.OpenAPIModelName(), v1alpha1.DeployedCredential{}.OpenAPIModelName(), v1alpha1.DeploymentDeletion{}.OpenAPIModelName(), v1alpha1.EffectiveConfiguration{}.OpenAPIModelName(), v1alpha1.EngineReplacement{}.OpenAPIModelName(), v1alpha1.EngineUpgrade{}.OpenAPIModelName(), v1alpha1.Incarnation{}.OpenAPIModelName(), v1alpha1.MaintenanceWindow{}.OpenAPIModelName(), v1alpha1.PinnedCatalog{}.OpenAPIModelName(), v1alpha1.Promotion{}.OpenAPIModelName(), v1alpha1.RestoreSource{}.OpenAPIModelName(), v1alpha1.SizeOverrides{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 

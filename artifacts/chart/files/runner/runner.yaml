@@ -71,8 +71,12 @@ rules:
 - apiGroups: [postgresql.cnpg.io]
   resources: [clusters]
   verbs: [get, list, watch, create, patch, delete]
+# A switchover or a failover is asked for in the Cluster's status.
 - apiGroups: [postgresql.cnpg.io]
-  resources: [scheduledbackups]
+  resources: [clusters/status]
+  verbs: [patch]
+- apiGroups: [postgresql.cnpg.io]
+  resources: [scheduledbackups, databases]
   verbs: [get, create, patch, delete]
 - apiGroups: [postgresql.cnpg.io]
   resources: [backups]
@@ -90,6 +94,10 @@ rules:
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [list, delete]
+# To keep the cause of a failed major upgrade, whose pod the operator deletes.
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
 # To keep a replaced engine's volumes, under other claims, until RestoreInPlace has succeeded.
 - apiGroups: [""]
   resources: [persistentvolumeclaims]

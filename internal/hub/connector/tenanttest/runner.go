@@ -22,7 +22,7 @@ func HealthyReport(trust protocol.Trust) protocol.Report {
 		},
 	}
 	for _, name := range trust.Config.Families {
-		report.Families = append(report.Families, protocol.Family{Name: name, AdapterVersion: 2, Operator: protocol.OperatorOfPlatform, Admission: protocol.Passed()})
+		report.Families = append(report.Families, protocol.Family{Name: name, AdapterVersion: 3, Operator: protocol.OperatorOfPlatform, Admission: protocol.Passed()})
 	}
 	for range trust.Config.EgressURLs {
 		report.Egress = append(report.Egress, protocol.Passed())

@@ -62,7 +62,7 @@ func Choose(request Request, records []*v1alpha1.ServiceBackup, sourceOf func(*v
 	if request.Time == nil {
 		if !request.Named() && !request.Reverifies && superseded(usable[0], records) {
 			return Point{}, invalid("The service's last data is not in the archive of its newest usable backup, %s: backups were turned off, the bucket changed, "+
-				"or a RestoreInPlace followed. To restore older data, name that backup or give a targetTime.", usable[0].Name)
+				"or a RestoreInPlace or a MajorUpgrade followed. To restore older data, name that backup or give a targetTime.", usable[0].Name)
 		}
 		return point(usable[0], nil), nil
 	}

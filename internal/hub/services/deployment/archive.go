@@ -18,27 +18,31 @@ func Origin(spec Spec) v1alpha1.Incarnation {
 	return origin
 }
 
-// ArchiveName is the current engine's folder in the bucket. No two engines share one.
+// ArchiveName is the current engine's folder in the bucket. No two engines share one, nor do two major versions.
 func ArchiveName(spec Spec) string {
-	return archiveName(spec, spec.Replacements)
+	return archiveName(spec, earlierArchives(spec))
 }
 
-func archiveName(spec Spec, replacements int32) string {
+func nextArchiveName(spec Spec) string { return archiveName(spec, earlierArchives(spec)+1) }
+
+func earlierArchives(spec Spec) int32 { return spec.Replacements + spec.Upgrades }
+
+func archiveName(spec Spec, earlier int32) string {
 	origin := Origin(spec)
 	name := origin.Name + "-" + string(origin.UID)
-	if replacements > 0 {
-		name += "-r" + strconv.Itoa(int(replacements))
+	if earlier > 0 {
+		name += "-r" + strconv.Itoa(int(earlier))
 	}
 	return name
 }
 
-// ArchiveNames has the folder of each engine that the instance has had, or may have had.
+// ArchiveNames has each folder that the instance has had, or may have had.
 func ArchiveNames(spec Spec) (names []string) {
-	for replacements := range spec.Replacements + 1 {
-		names = append(names, archiveName(spec, replacements))
+	for earlier := range earlierArchives(spec) + 1 {
+		names = append(names, archiveName(spec, earlier))
 	}
-	if spec.Replacement != nil {
-		names = append(names, archiveName(spec, spec.Replacements+1))
+	if spec.Replacement != nil || spec.Upgrade != nil {
+		names = append(names, nextArchiveName(spec))
 	}
 	return names
 }

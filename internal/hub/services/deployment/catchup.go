@@ -26,7 +26,9 @@ func CatchUp(current Spec, inCluster protocol.Instruction, generation int64, now
 
 	next := *current.DeepCopy()
 	next.Sequence, next.Revision = inCluster.Sequence+1, max(current.Revision, inCluster.Revision)
-	next.Configuration.Image = inCluster.Image
+	next.Configuration.Image, next.Configuration.EngineVersion = inCluster.Image, inCluster.EngineVersion
+	// Their operations have failed with the restore, and must not run again.
+	next.Promotion, next.Restart = nil, ""
 	if inCluster.BackupPlugin {
 		next.BackupMethod = v1alpha1.BackupMethodPlugin
 	}
@@ -72,8 +74,13 @@ func FromInstruction(placement v1alpha1.ServiceDispositionSpec, pinned v1alpha1.
 	return spec
 }
 
-// keepEngine keeps the hub from pointing a restored engine at its predecessor's archive. The operation behind a grant is forgotten or has failed.
+// keepEngine keeps the hub from starting or stopping an engine, and from pointing it at an earlier archive.
+// The operation behind a grant or an upgrade is forgotten or has failed.
 func keepEngine(spec *Spec, inCluster protocol.Instruction) {
+	spec.Hibernated, spec.Upgrades, spec.Upgrade = inCluster.Hibernated, inCluster.Upgrades, nil
+	if u := inCluster.Upgrade; u != nil {
+		spec.Upgrade = &v1alpha1.EngineUpgrade{Operation: u.Operation, Image: u.Image, EngineVersion: u.EngineVersion, Withdrawn: true}
+	}
 	if inCluster.Restore != nil && (spec.Restore == nil || spec.Replacements != inCluster.Replacements) {
 		spec.Restore = new(restoreSource(*inCluster.Restore))
 	}
@@ -176,6 +183,7 @@ func actionOf(spec Spec) protocol.Action {
 
 func matches(spec Spec, inCluster protocol.Instruction) bool {
 	return inCluster.Action == actionOf(spec) && inCluster.Revision == spec.Revision &&
+		inCluster.Hibernated == spec.Hibernated && inCluster.Upgrades == spec.Upgrades && (inCluster.Upgrade != nil) == (spec.Upgrade != nil) &&
 		equality.Semantic.DeepEqual(v1alpha1.ServiceSize(inCluster.Size), spec.Configuration.Size)
 }
 

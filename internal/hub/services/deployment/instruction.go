@@ -109,11 +109,20 @@ func addChanges(instruction *protocol.Instruction, spec Spec) {
 	if spec.Restore != nil {
 		instruction.Restore = new(restore(*spec.Restore))
 	}
-	instruction.Replacements = spec.Replacements
+	instruction.Hibernated, instruction.Restart = spec.Hibernated, spec.Restart
+	if p := spec.Promotion; p != nil && p.From > 0 {
+		instruction.Promote = new(protocol.Promote(*p))
+	}
+	if u := spec.Upgrade; u != nil {
+		instruction.Upgrade = &protocol.Upgrade{
+			Operation: u.Operation, Image: u.Image, EngineVersion: u.EngineVersion, ArchiveName: nextArchiveName(spec), Withdrawn: u.Withdrawn,
+		}
+	}
+	instruction.Replacements, instruction.Upgrades = spec.Replacements, spec.Upgrades
 	if grant := spec.Replacement; grant != nil {
 		instruction.Replace = &protocol.Replace{
 			Operation: grant.Source.Operation.UID, EngineUID: grant.EngineUID, Restore: restore(grant.Source),
-			ArchiveName: archiveName(spec, spec.Replacements+1), KeepVolumes: grant.KeepVolumes, Withdrawn: grant.Withdrawn,
+			ArchiveName: nextArchiveName(spec), KeepVolumes: grant.KeepVolumes, Withdrawn: grant.Withdrawn,
 		}
 	}
 }

@@ -43,12 +43,3 @@ func FollowReplacement(current Spec, runner protocol.InstanceStatus) Spec {
 	}
 	return current
 }
-
-// Charge is the capacity that the deployment needs. Volumes that a replacement keeps come on top of the new ones.
-func Charge(spec Spec) v1alpha1.ServiceSize {
-	size := *spec.Configuration.Size.DeepCopy()
-	if spec.Replacement != nil && spec.Replacement.KeepVolumes {
-		size.Storage.Add(spec.Configuration.Size.Storage)
-	}
-	return size
-}

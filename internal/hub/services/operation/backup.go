@@ -4,8 +4,6 @@ import (
 	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
-
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/backup"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
@@ -17,18 +15,6 @@ func applyBackup(spec *deployment.Spec, o *Operation, _ time.Time) {
 	if !slices.Contains(spec.BackupRequests, o.UID) {
 		spec.BackupRequests = append(spec.BackupRequests, o.UID)
 	}
-}
-
-// WithoutFinishedRequests returns the deployment without the backups, and the replacement, whose operation has finished or is gone.
-func WithoutFinishedRequests(spec deployment.Spec, operations []*Operation) deployment.Spec {
-	finished := func(uid types.UID) bool {
-		return !slices.ContainsFunc(operations, func(o *Operation) bool { return o.UID == uid && underWay(o) })
-	}
-	spec.BackupRequests = slices.DeleteFunc(slices.Clone(spec.BackupRequests), finished)
-	if grant := spec.Replacement; grant != nil && finished(grant.Source.Operation.UID) {
-		deployment.WithdrawReplacement(&spec)
-	}
-	return spec
 }
 
 func checkBackup(_ Inputs, _ *Operation, config v1alpha1.EffectiveConfiguration) *refusal.Refusal {

@@ -23,6 +23,10 @@ const enginePatience = time.Minute
 // InPlaceSource returns what a RestoreInPlace restores, or why the service's engine could not run it.
 func InPlaceSource(o *Operation, point backup.Point, current deployment.Spec) (*v1alpha1.RestoreSource, *refusal.Refusal) {
 	source := sourceOf(o, point, current.Configuration.Image)
+	if major := point.Record.Status.Backup.EngineMajor; major != current.Configuration.EngineVersion {
+		return source, refusal.New(v1alpha1.ReasonRestoreSourceInvalid, "The backup %s is of major version %s, and the service runs %s. Use RestoreToNew, whose service gets the backup's version.",
+			point.Record.Name, major, current.Configuration.EngineVersion)
+	}
 	if point.Unmeasured {
 		return source, refusal.New(v1alpha1.ReasonRestoreSourceInvalid,
 			"The end of the recovery window is not known, so the archive may not reach spec.parameters.targetTime. Give a backupID, or use RestoreToNew.")
@@ -64,14 +68,7 @@ func checkInPlace(in Inputs, o *Operation, _ v1alpha1.EffectiveConfiguration) *r
 }
 
 func inPlaceReady(in Inputs, o *Operation) *transition {
-	switch {
-	case in.StoreTrouble != nil:
-		return wait(in.StoreTrouble)
-	case in.Deployment.Replacement != nil:
-		return wait(refusal.New(v1alpha1.ReasonOperationConflict, "The restore starts when the runner has finished or dropped an earlier one."))
-	default:
-		return restoreReady(in, o)
-	}
+	return cmp.Or(wait(in.StoreTrouble), in.noEngineChange(), restoreReady(in, o))
 }
 
 // NextInPlace returns the deployment with a Running RestoreInPlace's next step: its backup, or its grant. The caller has called Next.

@@ -49,16 +49,17 @@ func Target(o *Operation, point backup.Point, entries catalog.Entries) (*v1alpha
 		return nil, refused
 	}
 
-	plan, f, request := entries.Plan.Spec, family.Named(recovery.Family), RequestOf(o)
-	spec.ClassRef, spec.EngineVersion, spec.DeletionPolicy = plan.ClassRef, plan.EngineVersion, safestPolicy(plan)
-	spec.RestoreFrom.Image = imageOf(f, plan, asked.EngineVersion, recovery.EngineVersion)
+	plan, major, request := entries.Plan.Spec, status.Backup.EngineMajor, RequestOf(o)
+	spec.ClassRef, spec.EngineVersion, spec.DeletionPolicy = plan.ClassRef, major, safestPolicy(plan)
+	spec.RestoreFrom.Image = imageOf(entries.Pinned(), asked.EngineVersion, status)
 	spec.RestoreFrom.ToEnd = !spec.Scratch() && !request.Named() && request.Time == nil && plan.Backup.PITR
 	inheritSize(spec, recovery, plan)
 	conflict := inheritParameters(spec, asked, recovery, plan)
 	if refused := cmp.Or(
-		refusal.Unless(entries.Class.Spec.Family == recovery.Family && plan.EngineVersion == status.Backup.EngineMajor, v1alpha1.ReasonRestoreSourceInvalid,
-			"The backup is of %s %s. Choose a plan for that.", recovery.Family, status.Backup.EngineMajor),
-		refusal.Unless(spec.RestoreFrom.Image != "", v1alpha1.ReasonImageNotAllowed, "The plan has no image of release %s. It has %v.", asked.EngineVersion, plan.AllowedImages),
+		refusal.Unless(entries.Class.Spec.Family == recovery.Family && catalog.NewestImage(entries.Pinned(), major) != "", v1alpha1.ReasonRestoreSourceInvalid,
+			"The backup is of %s %s. Choose a plan that has an image of that.", recovery.Family, major),
+		refusal.Unless(spec.RestoreFrom.Image != "", v1alpha1.ReasonImageNotAllowed,
+			"spec.restore.target.engineVersion must be a release of the backup's major version, %s, that the plan has an image of. It has %v.", major, plan.AllowedImages),
 		refusal.Unless(conflict == "", v1alpha1.ReasonRestoreSourceInvalid, "%s", conflict),
 		checkVolume(catalog.SizeOf(*spec, plan).Storage, asked.ShrinkStorage, point),
 	); refused != nil {
@@ -145,16 +146,17 @@ func checkVolume(size resource.Quantity, mayShrink bool, point backup.Point) *re
 	)
 }
 
-// imageOf returns the plan's image of the version that was asked for, or nothing. If none was asked
-// for, it prefers the version that was backed up, and then the plan's first image.
-func imageOf(f family.Descriptor, plan v1alpha1.ManagedServicePlanSpec, asked, backedUp string) string {
-	version := cmp.Or(asked, backedUp)
-	switch i := slices.IndexFunc(plan.AllowedImages, func(image string) bool { return f.ImageVersion(image) == version }); {
-	case i >= 0:
-		return plan.AllowedImages[i]
-	case asked == "":
-		return plan.AllowedImages[0]
-	default:
-		return ""
+// imageOf returns the plan's image of the release that was asked for, or nothing. If none was asked for, it prefers
+// the release that was backed up, and then the newest. Only the backup's own major version can open it.
+func imageOf(pinned v1alpha1.PinnedCatalog, asked string, backedUp v1alpha1.ServiceBackupStatus) string {
+	f, major, release := family.Named(pinned.Class.Family), backedUp.Backup.EngineMajor, cmp.Or(asked, backedUp.Recovery.EngineVersion)
+	for _, image := range pinned.Plan.AllowedImages {
+		if f.ImageVersion(image) == release && catalog.MajorOf(pinned, image) == major {
+			return image
+		}
 	}
+	if asked == "" {
+		return catalog.NewestImage(pinned, major)
+	}
+	return ""
 }

@@ -92,6 +92,18 @@ type ServiceDeploymentSpec struct {
 	// replacement is the grant of a RestoreInPlace, until the runner has made the new engine.
 	// +optional
 	Replacement *EngineReplacement `json:"replacement,omitempty"`
+	// upgrades counts the major upgrades. Each new version has an archive of its own.
+	// +optional
+	Upgrades int32 `json:"upgrades,omitempty"`
+	// upgrade is the request of a MajorUpgrade, until the runner has converted the data or gone back.
+	// +optional
+	Upgrade *EngineUpgrade `json:"upgrade,omitempty"`
+	// promotion is the request of the Switchover or Failover that is running.
+	// +optional
+	Promotion *Promotion `json:"promotion,omitempty"`
+	// restart is the Restart operation that is running.
+	// +optional
+	Restart types.UID `json:"restart,omitempty"`
 	// credentials are the passwords that have been rotated.
 	// +optional
 	// +listType=atomic

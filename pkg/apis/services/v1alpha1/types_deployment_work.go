@@ -111,6 +111,34 @@ type EngineReplacement struct {
 	Withdrawn bool `json:"withdrawn,omitempty"`
 }
 
+// EngineUpgrade asks for one attempt to convert the data to a higher major version.
+type EngineUpgrade struct {
+	// operation is the MajorUpgrade.
+	Operation types.UID `json:"operation"`
+	// image is the new version's.
+	Image string `json:"image"`
+	// engineVersion is the new major version.
+	EngineVersion string `json:"engineVersion"`
+	// withdrawn forbids the runner to start converting. A conversion that has started runs to its end.
+	// +optional
+	Withdrawn bool `json:"withdrawn,omitempty"`
+}
+
+// Promotion asks for one change of primary. Instances are given by the number that ends their name.
+type Promotion struct {
+	// operation is the Switchover or Failover.
+	Operation types.UID `json:"operation"`
+	// from is the primary to replace. The request goes to the cluster once this is set.
+	// +optional
+	From int32 `json:"from,omitempty"`
+	// target is the standby to promote. Without it, the runner chooses.
+	// +optional
+	Target int32 `json:"target,omitempty"`
+	// forced does not wait for the old primary.
+	// +optional
+	Forced bool `json:"forced,omitempty"`
+}
+
 // BackupMethod is how an engine reaches its archive.
 // +enum
 type BackupMethod string

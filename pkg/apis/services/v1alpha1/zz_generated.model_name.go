@@ -216,6 +216,11 @@ func (in EngineReplacement) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in EngineUpgrade) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.EngineUpgrade"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Incarnation) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.Incarnation"
 }
@@ -373,6 +378,11 @@ func (in PlanTopology) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in Predecessor) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.Predecessor"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Promotion) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.Promotion"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

@@ -23,7 +23,7 @@ func Disposition(d *v1alpha1.ServiceDisposition) field.ErrorList {
 		incarnation(specPath.Child("binding", "cluster"), spec.Binding.Cluster),
 		incarnation(specPath.Child("binding", "controlPlane"), spec.Binding.ControlPlane),
 		labelName(specPath.Child("instanceNamespace"), spec.InstanceNamespace),
-		serviceSize(specPath.Child("reserved"), spec.Reserved),
+		reservedSize(specPath.Child("reserved"), spec.Reserved),
 		oneOf(v1alpha1.OutcomeActive, v1alpha1.OutcomeWithdrawn, v1alpha1.OutcomeDestroyed, v1alpha1.OutcomeSourceDestroyed,
 			v1alpha1.OutcomeRetained, v1alpha1.OutcomeRemoteOutcomeUnknown, v1alpha1.OutcomeAdopted)(statusPath.Child("outcome"), d.Status.Outcome),
 		require((d.Status.Outcome == v1alpha1.OutcomeAdopted) == (d.Status.Successor != nil),

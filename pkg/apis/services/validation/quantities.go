@@ -50,11 +50,21 @@ func instances(path *field.Path, count int32) field.ErrorList {
 	return between(path, count, 1, maxInstances)
 }
 
+// reservedSize is a serviceSize, or that of a hibernated service, which has neither CPU nor memory.
+func reservedSize(path *field.Path, size v1alpha1.ServiceSize) field.ErrorList {
+	if size.CPU.IsZero() && size.Memory.IsZero() {
+		return volumes(path, size)
+	}
+	return serviceSize(path, size)
+}
+
 func serviceSize(path *field.Path, size v1alpha1.ServiceSize) field.ErrorList {
+	return slices.Concat(cores(path.Child("cpu"), size.CPU), bytes(path.Child("memory"), size.Memory), volumes(path, size))
+}
+
+func volumes(path *field.Path, size v1alpha1.ServiceSize) field.ErrorList {
 	return slices.Concat(
 		instances(path.Child("instances"), size.Instances),
-		cores(path.Child("cpu"), size.CPU),
-		bytes(path.Child("memory"), size.Memory),
 		bytes(path.Child("storage"), size.Storage),
 		objectName(path.Child("storageClass"), size.StorageClass),
 	)

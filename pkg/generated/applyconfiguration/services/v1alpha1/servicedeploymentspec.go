@@ -53,6 +53,14 @@ type ServiceDeploymentSpecApplyConfiguration struct {
 	Replacements *int32 `json:"replacements,omitempty"`
 	// replacement is the grant of a RestoreInPlace, until the runner has made the new engine.
 	Replacement *EngineReplacementApplyConfiguration `json:"replacement,omitempty"`
+	// upgrades counts the major upgrades. Each new version has an archive of its own.
+	Upgrades *int32 `json:"upgrades,omitempty"`
+	// upgrade is the request of a MajorUpgrade, until the runner has converted the data or gone back.
+	Upgrade *EngineUpgradeApplyConfiguration `json:"upgrade,omitempty"`
+	// promotion is the request of the Switchover or Failover that is running.
+	Promotion *PromotionApplyConfiguration `json:"promotion,omitempty"`
+	// restart is the Restart operation that is running.
+	Restart *types.UID `json:"restart,omitempty"`
 	// credentials are the passwords that have been rotated.
 	Credentials []DeployedCredentialApplyConfiguration `json:"credentials,omitempty"`
 	// bindings are the Secrets to deliver.
@@ -232,6 +240,38 @@ func (b *ServiceDeploymentSpecApplyConfiguration) WithReplacements(value int32) 
 // If called multiple times, the Replacement field is set to the value of the last call.
 func (b *ServiceDeploymentSpecApplyConfiguration) WithReplacement(value *EngineReplacementApplyConfiguration) *ServiceDeploymentSpecApplyConfiguration {
 	b.Replacement = value
+	return b
+}
+
+// WithUpgrades sets the Upgrades field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Upgrades field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithUpgrades(value int32) *ServiceDeploymentSpecApplyConfiguration {
+	b.Upgrades = &value
+	return b
+}
+
+// WithUpgrade sets the Upgrade field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Upgrade field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithUpgrade(value *EngineUpgradeApplyConfiguration) *ServiceDeploymentSpecApplyConfiguration {
+	b.Upgrade = value
+	return b
+}
+
+// WithPromotion sets the Promotion field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Promotion field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithPromotion(value *PromotionApplyConfiguration) *ServiceDeploymentSpecApplyConfiguration {
+	b.Promotion = value
+	return b
+}
+
+// WithRestart sets the Restart field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Restart field is set to the value of the last call.
+func (b *ServiceDeploymentSpecApplyConfiguration) WithRestart(value types.UID) *ServiceDeploymentSpecApplyConfiguration {
+	b.Restart = &value
 	return b
 }
 
