@@ -17,9 +17,10 @@ import (
 )
 
 const (
-	hubNamespace = "kube-dc-services"
-	project      = "acme-prod"
-	group        = "services.kube-dc.com"
+	hubNamespace    = "kube-dc-services"
+	runnerNamespace = "kube-dc-service-runner"
+	project         = "acme-prod"
+	group           = "services.kube-dc.com"
 )
 
 // patience bounds each wait. It is meant for two busy cores.

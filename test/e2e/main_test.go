@@ -37,6 +37,8 @@ var scenarios = []scenario{
 	{name: "corrections", steps: new(correctionsScenario).steps()},
 	{name: "switchover", steps: new(switchoverScenario).steps()},
 	{name: "failover", steps: new(failoverScenario).steps()},
+	{name: "operations", steps: new(operationsScenario).steps()},
+	{name: "major", steps: new(majorScenario).steps()},
 	{name: "plugin", steps: new(pluginScenario).steps()},
 	// This one removes the platform, and so is the last on its cluster.
 	{name: "chart", steps: new(chartScenario).steps()},

@@ -100,7 +100,7 @@ func inheritSize(spec *v1alpha1.ManagedServiceSpec, recovery v1alpha1.BackupReco
 	if allows(func(s *v1alpha1.ServiceSize) { s.Memory = source.Memory }) {
 		compute.Memory = cmp.Or(compute.Memory, &source.Memory)
 	}
-	if allows(func(s *v1alpha1.ServiceSize) { s.StorageClass = source.StorageClass }) {
+	if slices.Contains(plan.Capacity.AllowedStorageClasses, source.StorageClass) || source.StorageClass == plan.Capacity.StorageClass {
 		storage.Class = cmp.Or(storage.Class, source.StorageClass)
 	}
 	if catalog.CheckAutoGrow(v1alpha1.ManagedServiceSpec{Storage: &v1alpha1.Storage{AutoGrow: recovery.AutoGrow}}, plan) == nil {

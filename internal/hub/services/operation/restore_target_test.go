@@ -108,7 +108,10 @@ func TestATargetThatCannotWorkIsRefused(t *testing.T) {
 		"one too small for the data": {volume("4500Mi", true), v1alpha1.ReasonInvalidParameters},
 		"another database":           {func(r *restoring) { r.Target.Parameters = apitest.JSON(`{"database":"app"}`) }, invalid},
 		"another owner":              {func(r *restoring) { r.Target.Parameters = apitest.JSON(`{"owner":"app"}`) }, invalid},
-		"another major version":      {func(r *restoring) { r.entries.Plan.Spec.EngineVersion = "18" }, invalid},
+		"a plan without the major": {func(r *restoring) {
+			r.entries.Plan.Spec.EngineVersion, r.entries.Plan.Spec.AllowedImages = "18", []string{"example.com/postgresql:18.6"}
+		}, invalid},
+		"a release of another major": {func(r *restoring) { r.Target.EngineVersion = "18.6" }, v1alpha1.ReasonImageNotAllowed},
 		"a release not on offer":     {func(r *restoring) { r.Target.EngineVersion = "17.1" }, v1alpha1.ReasonImageNotAllowed},
 		"no such plan":               {func(r *restoring) { r.entries = catalog.Entries{} }, v1alpha1.ReasonPlanNotEntitled},
 	} {
