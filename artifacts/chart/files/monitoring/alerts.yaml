@@ -105,6 +105,23 @@ groups:
     annotations:
       summary: "An audit found the ledger and the dispositions to differ ({{ $labels.kind }})."
       runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubledgerdrift
+- name: servicehub-services
+  rules:
+  - alert: ServicehubServicesNotReady
+    # A large fleet always has some service that is starting, so the count alone would never clear.
+    expr: max(kdc_services_unready_services) and max(kdc_services_longest_unready_seconds) > 600
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $value }} services are not Ready, at least one of them for a quarter of an hour."
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubservicesnotready
+  - alert: ServicehubBackupsFailing
+    expr: max by (reason) (kdc_services_services_with_failing_backups) > 0
+    for: 15m
+    labels: {severity: warning}
+    annotations:
+      summary: "The backups of {{ $value }} services fail ({{ $labels.reason }})."
+      runbook_url: https://github.com/servicehub/servicehub/blob/main/docs/operators/runbook.md#servicehubbackupsfailing
 - name: servicehub-storage
   rules:
   - alert: ServicehubRecordUnreadable

@@ -51,6 +51,7 @@ func (c Collector) Collect(out chan<- prometheus.Metric) {
 	// While the cache is filling, a missing metric is better than a wrong count.
 	if c.Cache.HasSynced() {
 		c.collectPlanes(out, now)
+		c.collectServices(out, now)
 		c.collectRecords(out)
 		c.collectUnreadable(out)
 	}

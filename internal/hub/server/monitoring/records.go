@@ -23,7 +23,6 @@ var (
 
 	dispositions    = describe("dispositions", "Dispositions, by outcome.", "outcome")
 	unresolved      = describe("dispositions_unresolved", "Dispositions that hold a name and capacity until they are resolved, by outcome.", "outcome")
-	servicesPlaced  = describe("placed_services", "Services that were placed and are not being deleted, by whether they are Ready.", "ready")
 	grantsToConfirm = describe("grants_to_confirm", "Grants that came back with a restore, and that nobody has confirmed.")
 )
 
@@ -81,13 +80,6 @@ func (c Collector) collectRecords(out sink) {
 	for _, outcome := range unresolvedOutcomes {
 		out.gauge(unresolved, open[outcome], string(outcome))
 	}
-
-	byReady := map[bool]float64{}
-	for _, s := range c.Cache.Services.List() {
-		byReady[meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.ConditionReady)] += oneIf(s.Status.DataPlane != "" && s.DeletionTimestamp == nil)
-	}
-	out.gauge(servicesPlaced, byReady[true], "true")
-	out.gauge(servicesPlaced, byReady[false], "false")
 
 	var unconfirmed float64
 	for _, grant := range c.Cache.Grants.List() {
