@@ -33,7 +33,7 @@ spec:
     objectStoreEndpoint: https://s3.example.com
     schedule: 0 2 * * *
     retentionDays: 14
-  maintenance: {day: Sunday, startHour: 3, durationMinutes: 120}
+  maintenance: {day: Sun, startHour: 3, durationMinutes: 120}
   support:
     responsibilityText: >-
       The database runs in your cluster. Its node capacity, health and network

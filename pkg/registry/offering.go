@@ -58,8 +58,9 @@ func projectOffering(p *plan) *offering {
 		},
 		DeletionPolicies:       spec.AllowedDeletionPolicies,
 		MaxInstancesPerProject: spec.MaxInstancesPerProject,
-		Operations:             spec.Operations,
+		Operations:             spec.Operations.Offered(),
 		Maintenance:            spec.Maintenance,
+		SupportTier:            spec.Support.Tier,
 		ResponsibilityText:     spec.Support.ResponsibilityText,
 	}}
 }

@@ -3,6 +3,7 @@ package registry
 import (
 	"strconv"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -37,7 +38,9 @@ func planKind() kind[*plan, v1alpha1.ManagedServicePlanSpec, v1alpha1.ManagedSer
 	}
 }
 
-// published is false until the status has the class's family and schema, so an offering is never incomplete.
+// published waits for Ready, with which the status gets the family and the schema, so an offering is never incomplete.
+// It does not wait for the status of the newest generation: every edit would take the offering away for a moment.
 func published(p *plan) bool {
-	return p.Annotations[v1alpha1.AnnotationConsole] == v1alpha1.Enabled && !p.Spec.Disabled && p.Status.Family != ""
+	return p.Annotations[v1alpha1.AnnotationConsole] == v1alpha1.Enabled && !p.Spec.Disabled &&
+		meta.IsStatusConditionTrue(p.Status.Conditions, v1alpha1.ConditionReady)
 }

@@ -120,14 +120,15 @@ var redactionCases = []struct {
 		locate: func(obj runtime.Object) string {
 			plan := obj.(*v1alpha1.ManagedServicePlan)
 			plan.Annotations[v1alpha1.AnnotationConsole], plan.Spec.Disabled = v1alpha1.Enabled, false
+			plan.Status.Conditions = append(plan.Status.Conditions, metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionTrue})
 			return ""
 		},
 		shown: `metadata.name metadata.creationTimestamp status.family status.parameterSchema
 			spec.classRef.name spec.description spec.engineVersion spec.allowedImages spec.allowedConnectivityClasses
-			spec.allowedDeletionPolicies spec.maxInstancesPerProject spec.support.responsibilityText
+			spec.allowedDeletionPolicies spec.maxInstancesPerProject spec.support.responsibilityText spec.support.tier
 			spec.topology.minInstances spec.topology.maxInstances spec.topology.defaultInstances spec.topology.synchronousStandbys spec.topology.durability
 			spec.capacity.cpu spec.capacity.memory spec.capacity.storage spec.capacity.maxStorage
-			spec.capacity.storageClass spec.capacity.allowedStorageClasses
+			spec.capacity.storageClass spec.capacity.allowedStorageClasses spec.capacity.allocationProtocol spec.capacity.storageAllocationMode
 			spec.capacity.computeBounds.minCPU spec.capacity.computeBounds.maxCPU
 			spec.capacity.computeBounds.minMemory spec.capacity.computeBounds.maxMemory
 			spec.backup.schedule spec.backup.minScheduleIntervalMinutes

@@ -48,14 +48,25 @@ func serviceDataPlaneKind(projects Projects) kind[*plane, v1alpha1.ServiceDataPl
 			textColumn("Project", "The source Project.", func(p *plane) string { return p.Spec.Source.Namespace }),
 			textColumn("Cluster", "The source KdcCluster.", func(p *plane) string { return p.Spec.Source.Name }),
 			textColumn("Phase", "The registration phase.", func(p *plane) v1alpha1.RegistrationPhase { return p.Status.Registration.Phase }),
-			boolColumn("Ready", "Whether the plane accepts new services.", func(p *plane) bool { return p.Status.Ready }),
+			boolColumn("Ready", "Whether the plane is Active and passes its checks.", func(p *plane) bool { return p.Status.Ready }),
 			textColumn("Reason", "The reason for the phase.", func(p *plane) string { return p.Status.Registration.Reason }),
 			numberColumn("Gen", "The registration generation.", func(p *plane) int64 { return p.Status.Registration.Generation }),
+			textColumn("Lifecycle", "Whether an operator lets the plane take new services.", func(p *plane) v1alpha1.PlaneLifecycle {
+				return cmp.Or(p.Spec.Lifecycle, v1alpha1.LifecycleActive)
+			}),
 			listColumn("Families", "The families that the plane serves.", func(p *plane) []string { return p.Spec.Families }).wide(),
+			listColumn("Operators", "The release of each family's engine operator.", engineOperatorCells).wide(),
 			textColumn("Free", "The capacity that is not reserved.", func(p *plane) string { return freeCell(p.Status.Capacity) }).wide(),
 			textColumn("Deadline", "The end of the revocation grace.", func(p *plane) string { return deadlineCell(p.Status.Registration.Revocation) }).wide(),
 		},
 	}
+}
+
+func engineOperatorCells(p *plane) (cells []string) {
+	for _, operator := range p.Status.EngineOperators {
+		cells = append(cells, operator.Family+"="+operator.Version)
+	}
+	return cells
 }
 
 func defaultProjectUID(ctx context.Context, projects Projects, source *v1alpha1.DataPlaneSource) error {

@@ -60,6 +60,11 @@ func Bundle(t testing.TB) *v1alpha1.ServiceFamilyBundle {
 	return Shipped[*v1alpha1.ServiceFamilyBundle](t, "catalog/bundle.yaml")
 }
 
+// Profiles has the shipped provider profile, whose class "standard" has a budget of 256Gi.
+func Profiles(t testing.TB) []*v1alpha1.ProviderProfile {
+	return []*v1alpha1.ProviderProfile{Shipped[*v1alpha1.ProviderProfile](t, "catalog/providerprofile.yaml")}
+}
+
 // Service is on Plan and Cluster, and leaves all else to the defaults.
 func Service(name string) *v1alpha1.ManagedService {
 	service := &v1alpha1.ManagedService{

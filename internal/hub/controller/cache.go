@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"strconv"
 	"sync"
 
 	"k8s.io/client-go/tools/cache"
@@ -24,6 +25,8 @@ const (
 	ByInstance Index = "instance"
 	// BySuccessor finds an Adopted disposition by the UID of the service that has yet to take it over.
 	BySuccessor Index = "successor"
+	// ByBudgetOverrides finds, under the key "true", the planes that have storage budgets of their own.
+	ByBudgetOverrides Index = "budget overrides"
 	// ByAwaitedService finds the requests that wait on a service, by its namespace/name: unfinished
 	// operations, and bindings whose latest spec is not yet reconciled.
 	ByAwaitedService Index = "awaited service"
@@ -87,6 +90,9 @@ func NewCache(stores Stores) *Cache {
 		}),
 		Planes: NewObjects(inform("servicedataplanes"), map[Index]func(*v1alpha1.ServiceDataPlane) string{
 			ByProject: func(p *v1alpha1.ServiceDataPlane) string { return p.Spec.Source.Namespace },
+			ByBudgetOverrides: func(p *v1alpha1.ServiceDataPlane) string {
+				return strconv.FormatBool(len(p.Spec.StorageBudgetOverrides) > 0)
+			},
 		}),
 		Backups: NewObjects(inform("servicebackups"), map[Index]func(*v1alpha1.ServiceBackup) string{
 			ByInstance: func(b *v1alpha1.ServiceBackup) string { return string(b.Spec.InstanceUID()) },

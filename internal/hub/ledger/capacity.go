@@ -63,7 +63,7 @@ func (r *reconciler) withoutDisposition(instances []remote.UnverifiedInstance, p
 // change of leader, and drops them when the runner's report is known to lack them.
 func nextInventory(recorded *accounting.Inventory, plane *v1alpha1.ServiceDataPlane, seen remote.PlaneObservation) *accounting.Inventory {
 	next := &accounting.Inventory{StorageBudgets: map[string]int64{}}
-	for _, budget := range plane.Spec.StorageBudgets {
+	for _, budget := range plane.Spec.Budgets() {
 		next.StorageBudgets[budget.Class] = budget.Size.Value()
 	}
 

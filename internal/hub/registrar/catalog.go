@@ -3,7 +3,6 @@ package registrar
 import (
 	"cmp"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -113,7 +112,7 @@ func objectStores(plans []*v1alpha1.ManagedServicePlan, classes []*v1alpha1.Mana
 		ofFamily := slices.ContainsFunc(classes, func(class *v1alpha1.ManagedServiceClass) bool {
 			return class.Name == plan.Spec.ClassRef.Name && slices.Contains(families, class.Spec.Family)
 		})
-		if endpoint := strings.TrimRight(plan.Spec.Backup.ObjectStoreEndpoint, "/"); ofFamily && !plan.Spec.Disabled && endpoint != "" {
+		if endpoint := plan.Spec.Backup.Endpoint(); ofFamily && !plan.Spec.Disabled && endpoint != "" {
 			endpoints = append(endpoints, endpoint)
 		}
 	}

@@ -44,9 +44,13 @@ func fillStatus(d *decision, assessment health.Assessment) {
 	status.ReadyFamilies = assessment.ReadyFamilies
 	status.Capabilities = assessment.Capabilities
 	status.RunnerVersion = assessment.RunnerVersion
+	status.EngineOperators = assessment.EngineOperators
 	status.Blockers = lifecycle.Blockers(d.record, d.inputs)
+	if d.record.Phase == v1alpha1.RegistrationActive && d.plane.Spec.Paused() {
+		status.Blockers = append(status.Blockers, pausedBlocker)
+	}
 
-	conditions := append([]metav1.Condition{acceptingPlacements(*status), releasePending(d)}, assessment.Conditions...)
+	conditions := append([]metav1.Condition{acceptingPlacements(d.plane), releasePending(d)}, assessment.Conditions...)
 	if d.inputs.Requests.Delete && !d.remove {
 		conditions = append(conditions, deletionHeld(d))
 	}
@@ -59,9 +63,16 @@ func fillStatus(d *decision, assessment health.Assessment) {
 	status.ObservedGeneration = d.plane.Generation
 }
 
-func acceptingPlacements(status v1alpha1.ServiceDataPlaneStatus) metav1.Condition {
+var pausedBlocker = v1alpha1.Blocker{
+	Reason: v1alpha1.ReasonPlacementsPaused,
+	Hint:   "An operator has paused new services on this cluster. Those that run are not affected. Ask an operator, or use another cluster.",
+}
+
+func acceptingPlacements(plane *v1alpha1.ServiceDataPlane) metav1.Condition {
+	status := plane.Status
 	return cmp.Or(
 		refusal.Unless(status.Registration.Phase == v1alpha1.RegistrationActive, v1alpha1.ReasonRegistrationNotActive, "Only an Active plane takes new services. See status.blockers."),
+		refusal.Unless(!plane.Spec.Paused(), v1alpha1.ReasonPlacementsPaused, "spec.lifecycle is %s. To take new services again, set it to Active.", plane.Spec.Lifecycle),
 		refusal.Unless(status.Ready, "ChecksFailing", "A check that withholds placement has not passed. See status.blockers."),
 		refusal.Unless(len(status.ReadyFamilies) > 0, "NoFamilyReady", "No family can take a new service. See status.blockers."),
 	).Condition(v1alpha1.ConditionAcceptingPlacements, "Accepting", "The plane takes new services.")

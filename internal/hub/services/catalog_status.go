@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
@@ -24,6 +25,19 @@ func runCatalog(ctx context.Context, client versioned.Interface, cache *controll
 	cache.Bundles.OnChange(ctx, func(*v1alpha1.ServiceFamilyBundle) { loop.Add(struct{}{}) })
 	cache.Classes.OnChange(ctx, func(*v1alpha1.ManagedServiceClass) { loop.Add(struct{}{}) })
 	cache.Plans.OnChange(ctx, func(*v1alpha1.ManagedServicePlan) { loop.Add(struct{}{}) })
+	cache.Profiles.OnChange(ctx, func(*v1alpha1.ProviderProfile) { loop.Add(struct{}{}) })
+	cache.ConnectivityClasses.OnChange(ctx, func(*v1alpha1.ConnectivityClass) { loop.Add(struct{}{}) })
+	// Planes change all the time, and only those with budgets of their own matter.
+	overriding := sets.New[string]()
+	cache.Planes.OnChange(ctx, func(plane *v1alpha1.ServiceDataPlane) {
+		had, has := overriding.Has(plane.Name), len(plane.Spec.StorageBudgetOverrides) > 0
+		if overriding.Delete(plane.Name); has {
+			overriding.Insert(plane.Name)
+		}
+		if had || has {
+			loop.Add(struct{}{})
+		}
+	})
 	loop.Run(ctx, 1)
 }
 
@@ -35,13 +49,13 @@ func reportCatalog(ctx context.Context, api typed.ServicesV1alpha1Interface, cac
 		})))
 	}
 	for _, plan := range cache.Plans.List() {
-		entries := classEntries(cache, plan.Spec.ClassRef.Name)
-		entries.Plan = plan
+		entries := planEntries(cache, plan)
 		errs = append(errs, apiresult.IgnoreNotFound(apiresult.Update(ctx, &plan, api.ManagedServicePlans().UpdateStatus, func(p *v1alpha1.ManagedServicePlan) {
-			setCatalogReady(&p.Status.CatalogStatus, p.Generation, entries.Usable(p.Name))
+			setCatalogReady(&p.Status.CatalogStatus, p.Generation, entries.Unready(surroundingsOf(cache, entries.Class)))
+			refusal.SetStalled(&p.Status.Conditions, entries.Stalled(), p.Generation, time.Now())
 			p.Status.Family, p.Status.ParameterSchema = "", nil
 			if class := entries.Class; class != nil {
-				p.Status.Family, p.Status.ParameterSchema = class.Spec.Family, class.Spec.ParameterSchema
+				p.Status.Family, p.Status.ParameterSchema = class.Spec.Family, entries.OfferedSchema()
 			}
 		})))
 	}
@@ -59,9 +73,29 @@ func catalogOf(cache *controller.Cache, plan string) catalog.Entries {
 	if found == nil {
 		return catalog.Entries{}
 	}
-	entries := classEntries(cache, found.Spec.ClassRef.Name)
-	entries.Plan = found
+	return planEntries(cache, found)
+}
+
+func planEntries(cache *controller.Cache, plan *v1alpha1.ManagedServicePlan) catalog.Entries {
+	entries := classEntries(cache, plan.Spec.ClassRef.Name)
+	entries.Plan, entries.Storage.Profiles = plan, cache.Profiles.List()
+	for _, plane := range cache.Planes.By(controller.ByBudgetOverrides, "true") {
+		entries.Storage.Overrides = append(entries.Storage.Overrides, plane.Spec.StorageBudgetOverrides...)
+	}
 	return entries
+}
+
+// surroundingsOf takes the plan's class, which is nil if it does not exist.
+func surroundingsOf(cache *controller.Cache, class *v1alpha1.ManagedServiceClass) (around catalog.Surroundings) {
+	for _, connectivity := range cache.ConnectivityClasses.List() {
+		around.ConnectivityClasses = append(around.ConnectivityClasses, connectivity.Name)
+	}
+	for _, plan := range cache.Plans.List() {
+		if other := cache.Classes.Get("", plan.Spec.ClassRef.Name); class != nil && other != nil && other.Spec.Family == class.Spec.Family {
+			around.FamilyPlans = append(around.FamilyPlans, plan)
+		}
+	}
+	return around
 }
 
 func classEntries(cache *controller.Cache, class string) catalog.Entries {

@@ -76,6 +76,8 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.EndpointApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("EndpointAddress"):
 		return &servicesv1alpha1.EndpointAddressApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("EngineOperator"):
+		return &servicesv1alpha1.EngineOperatorApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("EngineReplacement"):
 		return &servicesv1alpha1.EngineReplacementApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("EngineUpgrade"):
@@ -126,8 +128,12 @@ func ForKind(kind schema.GroupVersionKind) interface{} {
 		return &servicesv1alpha1.PlanBackupApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PlanCapacity"):
 		return &servicesv1alpha1.PlanCapacityApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PlanCredentials"):
+		return &servicesv1alpha1.PlanCredentialsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PlanEntitlements"):
 		return &servicesv1alpha1.PlanEntitlementsApplyConfiguration{}
+	case v1alpha1.SchemeGroupVersion.WithKind("PlanExposure"):
+		return &servicesv1alpha1.PlanExposureApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PlanOperations"):
 		return &servicesv1alpha1.PlanOperationsApplyConfiguration{}
 	case v1alpha1.SchemeGroupVersion.WithKind("PlanSupport"):

@@ -58,6 +58,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.EffectiveConfiguration{}.OpenAPIModelName():       schema_pkg_apis_services_v1alpha1_EffectiveConfiguration(ref),
 		v1alpha1.Endpoint{}.OpenAPIModelName():                     schema_pkg_apis_services_v1alpha1_Endpoint(ref),
 		v1alpha1.EndpointAddress{}.OpenAPIModelName():              schema_pkg_apis_services_v1alpha1_EndpointAddress(ref),
+		v1alpha1.EngineOperator{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_EngineOperator(ref),
 		v1alpha1.EngineReplacement{}.OpenAPIModelName():            schema_pkg_apis_services_v1alpha1_EngineReplacement(ref),
 		v1alpha1.EngineUpgrade{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_EngineUpgrade(ref),
 		v1alpha1.Incarnation{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_Incarnation(ref),
@@ -87,7 +88,9 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.Placement{}.OpenAPIModelName():                    schema_pkg_apis_services_v1alpha1_Placement(ref),
 		v1alpha1.PlanBackup{}.OpenAPIModelName():                   schema_pkg_apis_services_v1alpha1_PlanBackup(ref),
 		v1alpha1.PlanCapacity{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_PlanCapacity(ref),
+		v1alpha1.PlanCredentials{}.OpenAPIModelName():              schema_pkg_apis_services_v1alpha1_PlanCredentials(ref),
 		v1alpha1.PlanEntitlements{}.OpenAPIModelName():             schema_pkg_apis_services_v1alpha1_PlanEntitlements(ref),
+		v1alpha1.PlanExposure{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_PlanExposure(ref),
 		v1alpha1.PlanOperations{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_PlanOperations(ref),
 		v1alpha1.PlanSupport{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_PlanSupport(ref),
 		v1alpha1.PlanTopology{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_PlanTopology(ref),
@@ -2065,6 +2068,36 @@ func schema_pkg_apis_services_v1alpha1_EndpointAddress(ref common.ReferenceCallb
 	}
 }
 
+func schema_pkg_apis_services_v1alpha1_EngineOperator(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "EngineOperator is the operator that runs a family's engines in a tenant cluster.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"family": {
+						SchemaProps: spec.SchemaProps{
+							Description: "family is the service family, such as postgresql.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"version": {
+						SchemaProps: spec.SchemaProps{
+							Description: "version is the operator's release, such as 1.30.2.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"family", "version"},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_services_v1alpha1_EngineReplacement(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -2714,7 +2747,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServicePlanSpec(ref common.Referen
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "allowedImages are the engine images; a new service gets the newest of engineVersion. Each tag starts with the engine version.",
+							Description: "allowedImages are the engine images. Each tag starts with a major version: engineVersion, or a higher one for MajorUpgrade. A new service gets the newest image of engineVersion.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -2860,6 +2893,36 @@ func schema_pkg_apis_services_v1alpha1_ManagedServicePlanSpec(ref common.Referen
 							Ref:         ref(v1alpha1.PlanEntitlements{}.OpenAPIModelName()),
 						},
 					},
+					"exposure": {
+						SchemaProps: spec.SchemaProps{
+							Description: "exposure is Kube-DC's form of the entitlements to public access. A tenant-cluster plan must leave them off.",
+							Ref:         ref(v1alpha1.PlanExposure{}.OpenAPIModelName()),
+						},
+					},
+					"credentials": {
+						SchemaProps: spec.SchemaProps{
+							Description: "credentials are Kube-DC's entitlements to other logins. They have no effect here.",
+							Ref:         ref(v1alpha1.PlanCredentials{}.OpenAPIModelName()),
+						},
+					},
+					"meters": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "meters say what Kube-DC bills for the plan. The hub stores them as they are, and meters nothing.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(runtime.RawExtension{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 					"support": {
 						SchemaProps: spec.SchemaProps{
 							Description: "support says who is responsible for what.",
@@ -2872,7 +2935,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServicePlanSpec(ref common.Referen
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.MaintenanceWindow{}.OpenAPIModelName(), v1alpha1.NameReference{}.OpenAPIModelName(), v1alpha1.PlanBackup{}.OpenAPIModelName(), v1alpha1.PlanCapacity{}.OpenAPIModelName(), v1alpha1.PlanEntitlements{}.OpenAPIModelName(), v1alpha1.PlanOperations{}.OpenAPIModelName(), v1alpha1.PlanSupport{}.OpenAPIModelName(), v1alpha1.PlanTopology{}.OpenAPIModelName()},
+			v1alpha1.MaintenanceWindow{}.OpenAPIModelName(), v1alpha1.NameReference{}.OpenAPIModelName(), v1alpha1.PlanBackup{}.OpenAPIModelName(), v1alpha1.PlanCapacity{}.OpenAPIModelName(), v1alpha1.PlanCredentials{}.OpenAPIModelName(), v1alpha1.PlanEntitlements{}.OpenAPIModelName(), v1alpha1.PlanExposure{}.OpenAPIModelName(), v1alpha1.PlanOperations{}.OpenAPIModelName(), v1alpha1.PlanSupport{}.OpenAPIModelName(), v1alpha1.PlanTopology{}.OpenAPIModelName(), runtime.RawExtension{}.OpenAPIModelName()},
 	}
 }
 
@@ -2922,7 +2985,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServicePlanStatus(ref common.Refer
 					},
 					"parameterSchema": {
 						SchemaProps: spec.SchemaProps{
-							Description: "parameterSchema is copied from the class, so that an edit there reaches those who watch the offering.",
+							Description: "parameterSchema is the class's, without what the plan does not allow. The offering shows it.",
 							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
 						},
 					},
@@ -3767,6 +3830,25 @@ func schema_pkg_apis_services_v1alpha1_PlanBackup(ref common.ReferenceCallback) 
 							Format:      "",
 						},
 					},
+					"allowedCustomEndpoints": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "set",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "allowedCustomEndpoints are the stores that Kube-DC lets a service choose. They have no effect here.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Type:   []string{"string"},
+										Format: "",
+									},
+								},
+							},
+						},
+					},
 				},
 				Required: []string{"enabled", "objectStoreSource", "objectStoreEndpoint"},
 			},
@@ -3838,12 +3920,53 @@ func schema_pkg_apis_services_v1alpha1_PlanCapacity(ref common.ReferenceCallback
 							Ref:         ref(v1alpha1.ComputeBounds{}.OpenAPIModelName()),
 						},
 					},
+					"allocationProtocol": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allocationProtocol may be v1, with which Kube-DC turns its capacity ledger on. Here the ledger is always on.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"storageAllocationMode": {
+						SchemaProps: spec.SchemaProps{
+							Description: "storageAllocationMode may be Volume: growing a service's storage always grows its volumes.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 				},
 				Required: []string{"cpu", "memory", "storage", "storageClass"},
 			},
 		},
 		Dependencies: []string{
 			v1alpha1.ComputeBounds{}.OpenAPIModelName(), resource.Quantity{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_PlanCredentials(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlanCredentials are Kube-DC's entitlements to other logins.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"allowExistingUsers": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowExistingUsers lets Kube-DC manage the password of a login that a tenant made.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"allowBreakGlass": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowBreakGlass lets Kube-DC give out a superuser.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+				},
+			},
+		},
 	}
 }
 
@@ -3881,6 +4004,34 @@ func schema_pkg_apis_services_v1alpha1_PlanEntitlements(ref common.ReferenceCall
 	}
 }
 
+func schema_pkg_apis_services_v1alpha1_PlanExposure(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlanExposure is Kube-DC's form of the entitlements to public access.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"allowPublicLoadBalancer": {
+						SchemaProps: spec.SchemaProps{
+							Description: "allowPublicLoadBalancer must be false.",
+							Type:        []string{"boolean"},
+							Format:      "",
+						},
+					},
+					"gateway": {
+						SchemaProps: spec.SchemaProps{
+							Description: "gateway describes a shared listener. It must be absent.",
+							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
+						},
+					},
+				},
+			},
+		},
+		Dependencies: []string{
+			runtime.RawExtension{}.OpenAPIModelName()},
+	}
+}
+
 func schema_pkg_apis_services_v1alpha1_PlanOperations(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -3895,7 +4046,7 @@ func schema_pkg_apis_services_v1alpha1_PlanOperations(ref common.ReferenceCallba
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "allowed are the types of operation that the plan offers.",
+							Description: "allowed are the types of operation that the plan offers. A plan may also list UpdateParameters, which is not offered: an edit of a service's spec.parameters does its job.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -3941,6 +4092,13 @@ func schema_pkg_apis_services_v1alpha1_PlanSupport(ref common.ReferenceCallback)
 				Description: "PlanSupport says who is responsible for what.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
+					"tier": {
+						SchemaProps: spec.SchemaProps{
+							Description: "tier is the operator's name for the level of support.",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
 					"responsibilityText": {
 						SchemaProps: spec.SchemaProps{
 							Description: "responsibilityText tells the tenant that node capacity, cluster health and the cluster's network are theirs.",
@@ -5991,7 +6149,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDataPlaneSpec(ref common.Reference
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "ServiceDataPlaneSpec is written by the registrar, except for the two fields that operators set.",
+				Description: "ServiceDataPlaneSpec is written by the registrar, except for the fields that only operators set.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"source": {
@@ -6081,6 +6239,35 @@ func schema_pkg_apis_services_v1alpha1_ServiceDataPlaneSpec(ref common.Reference
 							},
 						},
 					},
+					"storageBudgetOverrides": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"class",
+								},
+								"x-kubernetes-list-type": "map",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "storageBudgetOverrides take the place of the profile's budgets, class by class, on this plane alone. Only operators set them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.StorageAmount{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"lifecycle": {
+						SchemaProps: spec.SchemaProps{
+							Description: "lifecycle says whether the plane takes new services. It is Active if left out. Only operators set it.\n\nPossible enum values:\n - `\"Active\"` takes new services.\n - `\"Draining\"` has the effect of Paused, and tells other operators that the plane is to be emptied. The hub moves nothing.\n - `\"Paused\"` keeps new services waiting.",
+							Type:        []string{"string"},
+							Format:      "",
+							Enum:        []interface{}{"Active", "Draining", "Paused"},
+						},
+					},
 					"declareLost": {
 						SchemaProps: spec.SchemaProps{
 							Description: "declareLost ends the registration from the hub's side; its value is the reason. Only operators set it.",
@@ -6127,7 +6314,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDataPlaneStatus(ref common.Referen
 					},
 					"ready": {
 						SchemaProps: spec.SchemaProps{
-							Description: "ready is true while the plane is Active and passes the checks that concern all its services. It then accepts new ones of its readyFamilies.",
+							Description: "ready is true while the plane is Active and passes the checks that concern all its services. It then accepts new ones of its readyFamilies, unless spec.lifecycle says otherwise.",
 							Default:     false,
 							Type:        []string{"boolean"},
 							Format:      "",
@@ -6185,6 +6372,27 @@ func schema_pkg_apis_services_v1alpha1_ServiceDataPlaneStatus(ref common.Referen
 							Format:      "",
 						},
 					},
+					"engineOperators": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"family",
+								},
+								"x-kubernetes-list-type": "map",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "engineOperators are the releases of the families' operators, as the runner last reported them.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.EngineOperator{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
 					"capacity": {
 						SchemaProps: spec.SchemaProps{
 							Description: "capacity is the ledger's account of the plane.",
@@ -6236,7 +6444,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceDataPlaneStatus(ref common.Referen
 			},
 		},
 		Dependencies: []string{
-			v1alpha1.Blocker{}.OpenAPIModelName(), v1alpha1.Capacity{}.OpenAPIModelName(), v1alpha1.Registration{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
+			v1alpha1.Blocker{}.OpenAPIModelName(), v1alpha1.Capacity{}.OpenAPIModelName(), v1alpha1.EngineOperator{}.OpenAPIModelName(), v1alpha1.Registration{}.OpenAPIModelName(), v1.Condition{}.OpenAPIModelName()},
 	}
 }
 
@@ -7078,7 +7286,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceOffering(ref common.ReferenceCallb
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
 			SchemaProps: spec.SchemaProps{
-				Description: "ServiceOffering is the read-only view of a published plan: all that is needed to write a ManagedService. Its name is the plan's.",
+				Description: "ServiceOffering is the read-only view of a published plan that is Ready: all that is needed to write a ManagedService. Its name is the plan's.",
 				Type:        []string{"object"},
 				Properties: map[string]spec.Schema{
 					"kind": {
@@ -7232,7 +7440,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceOfferingSpec(ref common.ReferenceC
 							},
 						},
 						SchemaProps: spec.SchemaProps{
-							Description: "images are the engine images; a new service gets the first.",
+							Description: "images are the engine images. A new service gets the newest of engineVersion.",
 							Type:        []string{"array"},
 							Items: &spec.SchemaOrArray{
 								Schema: &spec.Schema{
@@ -7246,7 +7454,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceOfferingSpec(ref common.ReferenceC
 					},
 					"parameterSchema": {
 						SchemaProps: spec.SchemaProps{
-							Description: "parameterSchema is the JSON Schema of a service's spec.parameters.",
+							Description: "parameterSchema is the JSON Schema of the spec.parameters that the plan allows.",
 							Ref:         ref(runtime.RawExtension{}.OpenAPIModelName()),
 						},
 					},
@@ -7309,6 +7517,13 @@ func schema_pkg_apis_services_v1alpha1_ServiceOfferingSpec(ref common.ReferenceC
 						SchemaProps: spec.SchemaProps{
 							Description: "maintenance is the weekly maintenance window.",
 							Ref:         ref(v1alpha1.MaintenanceWindow{}.OpenAPIModelName()),
+						},
+					},
+					"supportTier": {
+						SchemaProps: spec.SchemaProps{
+							Description: "supportTier is the operator's name for the level of support.",
+							Type:        []string{"string"},
+							Format:      "",
 						},
 					},
 					"responsibilityText": {

@@ -64,6 +64,16 @@ func readyFamilies(needs Needs, report *protocol.Report) []string {
 	return ready
 }
 
+func engineOperators(needs Needs, report *protocol.Report) []v1alpha1.EngineOperator {
+	var operators []v1alpha1.EngineOperator
+	for _, f := range families(needs, report) {
+		if f.reported.OperatorVersion != "" {
+			operators = append(operators, v1alpha1.EngineOperator{Family: f.name, Version: f.reported.OperatorVersion})
+		}
+	}
+	return operators
+}
+
 const (
 	updateRunner    = "Upgrade the hub's chart, which holds the runner, and check the ClusterProfile service-runner."
 	replaceOperator = "The platform never changes it. Upgrade or reconfigure it, or uninstall it to get the platform's."

@@ -54,6 +54,8 @@ type Assessment struct {
 	ReadyFamilies []string
 	Capabilities  []string
 	RunnerVersion string
+	// EngineOperators has the families whose operator's version is known, sorted.
+	EngineOperators []v1alpha1.EngineOperator
 	// Fit means that no check withholds placement from the plane as a whole.
 	Fit bool
 	// Unmet are the checks that leave no family able to take a service.
@@ -62,7 +64,7 @@ type Assessment struct {
 
 // Assess runs every check.
 func Assess(in Input) Assessment {
-	a := Assessment{RunnerVersion: in.Stored.RunnerVersion}
+	a := Assessment{RunnerVersion: in.Stored.RunnerVersion, EngineOperators: in.Stored.EngineOperators}
 	a.set(in, v1alpha1.ConditionConnectorHealthy, in.connection())
 	a.set(in, v1alpha1.ConditionEnrolled, in.installed(in.Observation.Enrolment, trustBundle))
 	a.set(in, v1alpha1.ConditionRunnerStateProtected, in.installed(in.Observation.StateGuard, runnerStateGuard))

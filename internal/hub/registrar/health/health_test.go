@@ -179,3 +179,18 @@ func TestAtMostFiveNodesAreNamed(t *testing.T) {
 		t.Errorf("NodesReady says %q", got)
 	}
 }
+
+func TestAPlaneShowsTheLastReportedOperatorsOfItsOwnFamilies(t *testing.T) {
+	in := healthy()
+	report := in.Observation.Report
+	report.Families[0].OperatorVersion = "1.30.2"
+	report.Families = append(report.Families, protocol.Family{Name: "made-up", OperatorVersion: "1.0"})
+	want := []v1alpha1.EngineOperator{{Family: "postgresql", Version: "1.30.2"}}
+	if diff := cmp.Diff(want, Assess(in).EngineOperators); diff != "" {
+		t.Error(diff)
+	}
+	in.Stored.EngineOperators, in.Observation = want, remote.PlaneObservation{}
+	if diff := cmp.Diff(want, Assess(in).EngineOperators); diff != "" {
+		t.Errorf("without a report: %s", diff)
+	}
+}

@@ -48,6 +48,7 @@ func (a *Assessment) assessReport(in Input) {
 	switch {
 	case report != nil:
 		a.RunnerVersion = report.RunnerVersion
+		a.EngineOperators = engineOperators(in.Needs, report)
 		a.ReadyFamilies = readyFamilies(in.Needs, report)
 		if report.Discovery != nil {
 			for _, capability := range report.Discovery.Capabilities {

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -98,7 +99,8 @@ func (in Inputs) grantStatus(plane PlaneSummary, grant *v1alpha1.ServiceDataPlan
 	}
 
 	ready := metav1.Condition{Type: v1alpha1.ConditionReady, Status: metav1.ConditionFalse, ObservedGeneration: grant.Generation, LastTransitionTime: storedTime(in.Now)}
-	switch refusal := in.refusal(plane.Record, grant); {
+	var stalled *refusal.Refusal
+	switch refused := in.refusal(plane.Record, grant); {
 	case plane.BoundTo(grant.UID):
 		status.Phase, status.Reason = v1alpha1.GrantBound, ""
 		ready.Status, ready.Reason, ready.Message = plane.readiness(blockers)
@@ -109,9 +111,10 @@ func (in Inputs) grantStatus(plane PlaneSummary, grant *v1alpha1.ServiceDataPlan
 			status.Reason = plane.Reason
 			_, ready.Reason, ready.Message = plane.readiness(blockers)
 		}
-	case refusal != "":
-		status.Phase, status.Reason = v1alpha1.GrantRefused, refusal
-		ready.Reason, ready.Message = refusal, hints[refusal]
+	case refused != "":
+		status.Phase, status.Reason = v1alpha1.GrantRefused, refused
+		ready.Reason, ready.Message = refused, hints[refused]
+		stalled = refusal.New(refused, "%s", hints[refused])
 	default:
 		status.Phase, status.Reason = v1alpha1.GrantPending, v1alpha1.ReasonPending
 		if len(blockers) > 0 {
@@ -127,6 +130,7 @@ func (in Inputs) grantStatus(plane PlaneSummary, grant *v1alpha1.ServiceDataPlan
 			plane.Revocation.Cause, plane.Revocation.Deadline.UTC().Format(time.RFC3339), ready.Message)
 	}
 	meta.SetStatusCondition(&status.Conditions, ready)
+	refusal.SetStalled(&status.Conditions, stalled, grant.Generation, ready.LastTransitionTime.Time)
 	return status
 }
 

@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -28,7 +29,9 @@ func TestSecondGrantOfABoundClusterIsADuplicate(t *testing.T) {
 	s := activeSim(t)
 	s.grant("second")
 	s.expect(v1alpha1.ReasonRegistered)
-	s.expectGrant("second", v1alpha1.GrantRefused, v1alpha1.ReasonDuplicateGrant)
+	refused := s.expectGrant("second", v1alpha1.GrantRefused, v1alpha1.ReasonDuplicateGrant)
+	equal(t, "the refused grant is Stalled", true, meta.IsStatusConditionTrue(refused.Conditions, v1alpha1.ConditionStalled))
+	equal(t, "the bound grant's conditions", 1, len(s.expectGrant("first", v1alpha1.GrantBound, "").Conditions))
 }
 
 func TestGrantWithoutAPlaneSaysWhy(t *testing.T) {

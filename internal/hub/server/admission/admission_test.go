@@ -97,7 +97,7 @@ func TestWhoMayWriteWhat(t *testing.T) {
 	}{
 		"create a plane":           {request{"servicedataplanes", plane, nil}, "hub operator"},
 		"delete a plane":           {request{"servicedataplanes", nil, plane}, "hub operator"},
-		"edit a plane's spec":      {request{"servicedataplanes", edited(plane, func(p p) { p.Spec.Families = nil }), plane}, "hub operator"},
+		"edit a plane's spec":      {request{"servicedataplanes", edited(plane, func(p p) { p.Spec.Families = nil }), plane}, "hub"},
 		"label a plane":            {request{"servicedataplanes", edited(plane, func(p p) { p.Labels = map[string]string{"a": "b"} }), plane}, everyone},
 		"declare a plane lost":     {request{"servicedataplanes", edited(plane, func(p p) { p.Spec.DeclareLost = "gone" }), plane}, "operator"},
 		"abandon a release":        {request{"servicedataplanes", edited(plane, func(p p) { p.Spec.AbandonRemoteRelease = "gone" }), plane}, "operator"},

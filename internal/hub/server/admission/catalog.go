@@ -3,10 +3,12 @@ package admission
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apiserver/pkg/warning"
+	"k8s.io/utils/ptr"
 
 	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -36,19 +38,43 @@ func (p *Plugin) checkPlan(ctx context.Context, w write) error {
 		return apierrors.NewInvalid(w.GetKind().GroupKind(), plan.Name, errs)
 	}
 
+	for _, unsupported := range withoutEffect(plan.Spec) {
+		warning.AddWarning(ctx, "", unsupported+" has no effect: this hub does not support it, and the offering leaves it out")
+	}
+
 	plans, err := catalog.ManagedServicePlans().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
 	for _, other := range plans.Items {
 		bothOffered := other.Name != plan.Name && !other.Spec.Disabled && !plan.Spec.Disabled
-		if bothOffered && other.Spec.Backup.ObjectStoreEndpoint != plan.Spec.Backup.ObjectStoreEndpoint {
+		if bothOffered && other.Spec.Backup.Endpoint() != plan.Spec.Backup.Endpoint() {
 			warning.AddWarning(ctx, "", fmt.Sprintf("%s: plan %q has another backup.objectStoreEndpoint; a data plane that serves both plans withholds %s",
 				v1alpha1.ReasonObjectStoreEndpointsConflict, other.Name, v1alpha1.CapabilityProjectObjectStore))
 			break
 		}
 	}
 	return nil
+}
+
+// withoutEffect lists what a plan that was written for Kube-DC promises, and a service cannot have.
+func withoutEffect(plan v1alpha1.ManagedServicePlanSpec) (fields []string) {
+	for _, listed := range plan.Operations.Allowed {
+		if slices.Contains(v1alpha1.UnimplementedOperationTypes(), listed) {
+			fields = append(fields, string(listed)+" in spec.operations.allowed")
+		}
+	}
+	credentials := ptr.Deref(plan.Credentials, v1alpha1.PlanCredentials{})
+	if credentials.AllowExistingUsers {
+		fields = append(fields, "spec.credentials.allowExistingUsers")
+	}
+	if credentials.AllowBreakGlass {
+		fields = append(fields, "spec.credentials.allowBreakGlass")
+	}
+	if len(plan.Backup.AllowedCustomEndpoints) > 0 {
+		fields = append(fields, "spec.backup.allowedCustomEndpoints")
+	}
+	return fields
 }
 
 // checkProfile warns when tenants could pick between profiles, as they can by labelling their clusters.

@@ -4,17 +4,19 @@ package catalog
 import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
-	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/family/parameters"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// Entries are a plan and what it refers to. Each is nil if it does not exist.
+// Entries are a plan and what it refers to. Each pointer is nil if it does not exist.
 type Entries struct {
-	Plan   *v1alpha1.ManagedServicePlan
-	Class  *v1alpha1.ManagedServiceClass
-	Bundle *v1alpha1.ServiceFamilyBundle
+	Plan    *v1alpha1.ManagedServicePlan
+	Class   *v1alpha1.ManagedServiceClass
+	Bundle  *v1alpha1.ServiceFamilyBundle
+	Storage Storage
+
+	scratch bool
 }
 
 // Verified says whether services of the class can run on this installation.
@@ -38,8 +40,8 @@ func (e Entries) Usable(plan string) *refusal.Refusal {
 	if refused := e.Verified(e.Plan.Spec.ClassRef.Name); refused != nil {
 		return refused
 	}
-	if errs := family.Named(e.Class.Spec.Family).ValidatePlan(e.Plan); len(errs) > 0 {
-		return refusal.New(v1alpha1.ReasonPlanNotEntitled, "An operator must correct the plan %s: %s.", plan, errs.ToAggregate())
+	if flawed := e.Flaw(); flawed != nil {
+		return refusal.New(v1alpha1.ReasonPlanNotEntitled, "%s", flawed.Message)
 	}
 	return nil
 }
@@ -47,8 +49,9 @@ func (e Entries) Usable(plan string) *refusal.Refusal {
 // Pinned returns the copy that a service is pinned to. The plan and class must exist.
 func (e Entries) Pinned() v1alpha1.PinnedCatalog {
 	pinned := v1alpha1.PinnedCatalog{Plan: *e.Plan.Spec.DeepCopy(), Class: *e.Class.Spec.DeepCopy()}
-	// Disabling a plan only stops new services, so it must not count as a change for running ones.
-	pinned.Plan.Disabled = false
+	// Neither disabling a plan nor its meters concern a running service, so they must not count as a change.
+	pinned.Plan.Disabled, pinned.Plan.Meters = false, nil
+	pinned.Plan.Operations = pinned.Plan.Operations.Offered()
 	return pinned
 }
 
@@ -56,7 +59,7 @@ func (e Entries) Pinned() v1alpha1.PinnedCatalog {
 // destroyed in the end, whatever the plan offers, and even if it is no longer on offer.
 func (e Entries) For(service v1alpha1.ManagedServiceSpec) Entries {
 	if e.Plan != nil && service.Scratch() {
-		e.Plan = e.Plan.DeepCopy()
+		e.Plan, e.scratch = e.Plan.DeepCopy(), true
 		plan := &e.Plan.Spec
 		plan.Disabled, plan.MaxInstancesPerProject, plan.Topology.MinInstances = false, 0, 1
 		plan.AllowedDeletionPolicies = []v1alpha1.DeletionPolicy{v1alpha1.DeletionDelete}

@@ -32,7 +32,7 @@ func newRestoring(t *testing.T) *restoring {
 	r := &restoring{
 		o: s.o, RestoreRequest: s.o.Spec.Restore,
 		point:   backup.Point{Record: backup.New(published, *s.Deployment, apitest.Placement("db"), monday), Used: resource.MustParse("4Gi")},
-		entries: catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t), Bundle: apitest.Bundle(t)},
+		entries: catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t), Bundle: apitest.Bundle(t), Storage: catalog.Storage{Profiles: apitest.Profiles(t)}},
 	}
 	r.Target.Name = "copy"
 	return r

@@ -21,7 +21,7 @@ func placeable(t *testing.T) Input {
 	return Input{
 		Service:              apitest.Service("db"),
 		Project:              v1alpha1.Incarnation{Name: apitest.Project, UID: apitest.ProjectUID},
-		Catalog:              catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t), Bundle: apitest.Bundle(t)},
+		Catalog:              catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t), Bundle: apitest.Bundle(t), Storage: catalog.Storage{Profiles: apitest.Profiles(t)}},
 		HasConnectivityClass: true,
 		Cluster:              observed.Present,
 		ClusterUID:           apitest.ClusterUID,

@@ -1,6 +1,7 @@
 package placement
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -29,7 +30,7 @@ func choosePlane(in Input, pinned v1alpha1.PinnedCatalog) (*plane, *refusal.Refu
 	if refused != nil {
 		return nil, refused
 	}
-	return chosen, eligible(chosen, asked, pinned)
+	return chosen, cmp.Or(eligible(chosen, asked, pinned), in.notPaused(chosen))
 }
 
 func (in Input) find(matches func(*plane) bool) *plane {
@@ -72,14 +73,21 @@ func planeNamed(in Input, name string) (*plane, *refusal.Refusal) {
 // onlyEligiblePlane does not guess between clusters: where data lives is the tenant's choice.
 func onlyEligiblePlane(in Input, pinned v1alpha1.PinnedCatalog) (*plane, *refusal.Refusal) {
 	var chosen *plane
-	var clusters []string
+	var clusters, paused []string
 	for _, candidate := range in.Planes {
-		if eligible(candidate, in.Service.Spec.Placement, pinned) == nil {
+		switch {
+		case eligible(candidate, in.Service.Spec.Placement, pinned) != nil:
+		case in.notPaused(candidate) != nil:
+			paused = append(paused, candidate.Spec.Source.Name)
+		default:
 			chosen, clusters = candidate, append(clusters, candidate.Spec.Source.Name)
 		}
 	}
 	switch len(clusters) {
 	case 0:
+		if len(paused) > 0 {
+			return nil, refusal.New(v1alpha1.ReasonNoQualifiedDataPlane, pausedMessage, slices.Min(paused))
+		}
 		return nil, refusal.New(v1alpha1.ReasonNoQualifiedDataPlane,
 			"No cluster of the Project accepts %s services now. See: kubectl get dataplanes", pinned.Class.Family)
 	case 1:
@@ -87,9 +95,16 @@ func onlyEligiblePlane(in Input, pinned v1alpha1.PinnedCatalog) (*plane, *refusa
 	default:
 		slices.Sort(clusters)
 		return nil, refusal.New(v1alpha1.ReasonClusterAmbiguous,
-			"Several clusters could run the service (%s). Create it again with spec.placement.clusterRef.",
+			"Several clusters could run the service (%s). Name one in spec.placement.clusterRef.",
 			strings.Join(clusters[:min(len(clusters), 10)], ", "))
 	}
+}
+
+const pausedMessage = "An operator has paused new services on cluster %s. This one waits until the pause ends. Ask an operator, or use another cluster."
+
+// notPaused lets a scratch service through: it belongs to an operation of a service that runs already.
+func (in Input) notPaused(p *plane) *refusal.Refusal {
+	return refusal.Unless(!p.Spec.Paused() || in.Service.Spec.Scratch(), v1alpha1.ReasonClusterNotEligible, pausedMessage, p.Spec.Source.Name)
 }
 
 func eligible(p *plane, asked v1alpha1.Placement, pinned v1alpha1.PinnedCatalog) *refusal.Refusal {

@@ -10,7 +10,7 @@ import (
 // +genclient:onlyVerbs=get,list,watch
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
-// ServiceOffering is the read-only view of a published plan: all that is needed
+// ServiceOffering is the read-only view of a published plan that is Ready: all that is needed
 // to write a ManagedService. Its name is the plan's.
 type ServiceOffering struct {
 	metav1.TypeMeta `json:",inline"`
@@ -47,10 +47,10 @@ type ServiceOfferingSpec struct {
 	ConnectivityClasses []string `json:"connectivityClasses"`
 	// engineVersion is the engine's major version.
 	EngineVersion string `json:"engineVersion"`
-	// images are the engine images; a new service gets the first.
+	// images are the engine images. A new service gets the newest of engineVersion.
 	// +listType=atomic
 	Images []string `json:"images"`
-	// parameterSchema is the JSON Schema of a service's spec.parameters.
+	// parameterSchema is the JSON Schema of the spec.parameters that the plan allows.
 	// +optional
 	ParameterSchema *runtime.RawExtension `json:"parameterSchema,omitempty"`
 	// topology bounds the number of instances.
@@ -71,6 +71,9 @@ type ServiceOfferingSpec struct {
 	// maintenance is the weekly maintenance window.
 	// +optional
 	Maintenance *MaintenanceWindow `json:"maintenance,omitempty"`
+	// supportTier is the operator's name for the level of support.
+	// +optional
+	SupportTier string `json:"supportTier,omitempty"`
 	// responsibilityText says what the tenant is responsible for.
 	ResponsibilityText string `json:"responsibilityText"`
 }

@@ -1,6 +1,9 @@
 package v1alpha1
 
 import (
+	"slices"
+	"strings"
+
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -51,7 +54,8 @@ type ManagedServicePlanSpec struct {
 	Disabled bool `json:"disabled,omitempty"`
 	// engineVersion is the engine's major version, as a string, such as "17".
 	EngineVersion string `json:"engineVersion"`
-	// allowedImages are the engine images; a new service gets the newest of engineVersion. Each tag starts with the engine version.
+	// allowedImages are the engine images. Each tag starts with a major version: engineVersion, or a higher
+	// one for MajorUpgrade. A new service gets the newest image of engineVersion.
 	// +listType=atomic
 	AllowedImages []string `json:"allowedImages"`
 	// minIsolation must be TenantCluster.
@@ -88,6 +92,16 @@ type ManagedServicePlanSpec struct {
 	// entitlements are features that a tenant-cluster plan must leave off.
 	// +optional
 	Entitlements *PlanEntitlements `json:"entitlements,omitempty"`
+	// exposure is Kube-DC's form of the entitlements to public access. A tenant-cluster plan must leave them off.
+	// +optional
+	Exposure *PlanExposure `json:"exposure,omitempty"`
+	// credentials are Kube-DC's entitlements to other logins. They have no effect here.
+	// +optional
+	Credentials *PlanCredentials `json:"credentials,omitempty"`
+	// meters say what Kube-DC bills for the plan. The hub stores them as they are, and meters nothing.
+	// +optional
+	// +listType=atomic
+	Meters []runtime.RawExtension `json:"meters,omitempty"`
 	// support says who is responsible for what.
 	Support PlanSupport `json:"support"`
 }
@@ -147,6 +161,12 @@ type PlanCapacity struct {
 	// computeBounds is the range of CPU and memory. Without it, both are fixed.
 	// +optional
 	ComputeBounds *ComputeBounds `json:"computeBounds,omitempty"`
+	// allocationProtocol may be v1, with which Kube-DC turns its capacity ledger on. Here the ledger is always on.
+	// +optional
+	AllocationProtocol string `json:"allocationProtocol,omitempty"`
+	// storageAllocationMode may be Volume: growing a service's storage always grows its volumes.
+	// +optional
+	StorageAllocationMode string `json:"storageAllocationMode,omitempty"`
 }
 
 // ComputeBounds is the range of an instance's CPU and memory.
@@ -191,6 +211,15 @@ type PlanBackup struct {
 	// pitr offers restores to a point in time.
 	// +optional
 	PITR bool `json:"pitr,omitempty"`
+	// allowedCustomEndpoints are the stores that Kube-DC lets a service choose. They have no effect here.
+	// +optional
+	// +listType=set
+	AllowedCustomEndpoints []string `json:"allowedCustomEndpoints,omitempty"`
+}
+
+// Endpoint is objectStoreEndpoint in the form in which two plans' are compared.
+func (b PlanBackup) Endpoint() string {
+	return strings.TrimRight(b.ObjectStoreEndpoint, "/")
 }
 
 // ObjectStoreSource is where a plan's bucket comes from.
@@ -202,7 +231,8 @@ const ObjectStoreProjectBucketClaim ObjectStoreSource = "ProjectBucketClaim"
 
 // PlanOperations lists what may be asked of a running service.
 type PlanOperations struct {
-	// allowed are the types of operation that the plan offers.
+	// allowed are the types of operation that the plan offers. A plan may also list UpdateParameters, which
+	// is not offered: an edit of a service's spec.parameters does its job.
 	// +optional
 	// +listType=set
 	Allowed []OperationType `json:"allowed,omitempty"`
@@ -210,6 +240,19 @@ type PlanOperations struct {
 	// +optional
 	// +listType=set
 	AutoApprove []OperationType `json:"autoApprove,omitempty"`
+}
+
+// Offered leaves out the types that the hub does not implement.
+func (o PlanOperations) Offered() PlanOperations {
+	offered := func(types []OperationType) []OperationType {
+		return slices.DeleteFunc(slices.Clone(types), func(t OperationType) bool { return slices.Contains(UnimplementedOperationTypes(), t) })
+	}
+	return PlanOperations{Allowed: offered(o.Allowed), AutoApprove: offered(o.AutoApprove)}
+}
+
+// UnimplementedOperationTypes returns the types of Kube-DC that a plan may list, and that nobody can ask for.
+func UnimplementedOperationTypes() []OperationType {
+	return []OperationType{"UpdateParameters"}
 }
 
 // OperationType is something that can be asked of a running service.
@@ -282,8 +325,31 @@ type PlanEntitlements struct {
 	ManagedSecretDelivery bool `json:"managedSecretDelivery,omitempty"`
 }
 
+// PlanExposure is Kube-DC's form of the entitlements to public access.
+type PlanExposure struct {
+	// allowPublicLoadBalancer must be false.
+	// +optional
+	AllowPublicLoadBalancer bool `json:"allowPublicLoadBalancer,omitempty"`
+	// gateway describes a shared listener. It must be absent.
+	// +optional
+	Gateway *runtime.RawExtension `json:"gateway,omitempty"`
+}
+
+// PlanCredentials are Kube-DC's entitlements to other logins.
+type PlanCredentials struct {
+	// allowExistingUsers lets Kube-DC manage the password of a login that a tenant made.
+	// +optional
+	AllowExistingUsers bool `json:"allowExistingUsers,omitempty"`
+	// allowBreakGlass lets Kube-DC give out a superuser.
+	// +optional
+	AllowBreakGlass bool `json:"allowBreakGlass,omitempty"`
+}
+
 // PlanSupport says who is responsible for what.
 type PlanSupport struct {
+	// tier is the operator's name for the level of support.
+	// +optional
+	Tier string `json:"tier,omitempty"`
 	// responsibilityText tells the tenant that node capacity, cluster health and the cluster's network are theirs.
 	ResponsibilityText string `json:"responsibilityText"`
 }
@@ -294,7 +360,16 @@ type ManagedServicePlanStatus struct {
 	// family is copied from the class.
 	// +optional
 	Family string `json:"family,omitempty"`
-	// parameterSchema is copied from the class, so that an edit there reaches those who watch the offering.
+	// parameterSchema is the class's, without what the plan does not allow. The offering shows it.
 	// +optional
 	ParameterSchema *runtime.RawExtension `json:"parameterSchema,omitempty"`
 }
+
+// Reasons why a plan is not Ready, beside those that it shares with services.
+const (
+	ReasonStorageClassUnavailable = "StorageClassUnavailable"
+	ReasonStorageBudgetTooSmall   = "StorageBudgetTooSmall"
+	ReasonImageUnsuitable         = "ImageUnsuitable"
+	ReasonCapabilityUnknown       = "CapabilityUnknown"
+	ReasonPlanInvalid             = "PlanInvalid"
+)

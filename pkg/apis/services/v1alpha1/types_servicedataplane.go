@@ -1,6 +1,8 @@
 package v1alpha1
 
 import (
+	"slices"
+
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 )
@@ -35,7 +37,7 @@ type ServiceDataPlaneList struct {
 	Items []ServiceDataPlane `json:"items"`
 }
 
-// ServiceDataPlaneSpec is written by the registrar, except for the two fields that operators set.
+// ServiceDataPlaneSpec is written by the registrar, except for the fields that only operators set.
 type ServiceDataPlaneSpec struct {
 	// source is the KdcCluster incarnation behind the plane. It cannot be changed.
 	Source DataPlaneSource `json:"source"`
@@ -62,6 +64,14 @@ type ServiceDataPlaneSpec struct {
 	// +listType=map
 	// +listMapKey=class
 	StorageBudgets []StorageAmount `json:"storageBudgets,omitempty"`
+	// storageBudgetOverrides take the place of the profile's budgets, class by class, on this plane alone. Only operators set them.
+	// +optional
+	// +listType=map
+	// +listMapKey=class
+	StorageBudgetOverrides []StorageAmount `json:"storageBudgetOverrides,omitempty"`
+	// lifecycle says whether the plane takes new services. It is Active if left out. Only operators set it.
+	// +optional
+	Lifecycle PlaneLifecycle `json:"lifecycle,omitempty"`
 	// declareLost ends the registration from the hub's side; its value is the reason. Only operators set it.
 	// +optional
 	DeclareLost string `json:"declareLost,omitempty"`
@@ -69,6 +79,32 @@ type ServiceDataPlaneSpec struct {
 	// +optional
 	AbandonRemoteRelease string `json:"abandonRemoteRelease,omitempty"`
 }
+
+// Budgets returns the storage budgets that are in force.
+func (s ServiceDataPlaneSpec) Budgets() []StorageAmount {
+	overridden := func(budget StorageAmount) bool {
+		return slices.ContainsFunc(s.StorageBudgetOverrides, func(override StorageAmount) bool { return override.Class == budget.Class })
+	}
+	return append(slices.DeleteFunc(slices.Clone(s.StorageBudgets), overridden), s.StorageBudgetOverrides...)
+}
+
+// Paused reports whether an operator keeps new services off the plane.
+func (s ServiceDataPlaneSpec) Paused() bool {
+	return s.Lifecycle == LifecyclePaused || s.Lifecycle == LifecycleDraining
+}
+
+// PlaneLifecycle says whether a plane takes new services. It never affects those that run.
+// +enum
+type PlaneLifecycle string
+
+const (
+	// LifecycleActive takes new services.
+	LifecycleActive PlaneLifecycle = "Active"
+	// LifecyclePaused keeps new services waiting.
+	LifecyclePaused PlaneLifecycle = "Paused"
+	// LifecycleDraining has the effect of Paused, and tells other operators that the plane is to be emptied. The hub moves nothing.
+	LifecycleDraining PlaneLifecycle = "Draining"
+)
 
 // DataPlaneSource is a KdcCluster incarnation and its Project.
 type DataPlaneSource struct {
@@ -102,7 +138,7 @@ type ServiceDataPlaneStatus struct {
 	// +optional
 	Registration Registration `json:"registration,omitempty"`
 	// ready is true while the plane is Active and passes the checks that concern
-	// all its services. It then accepts new ones of its readyFamilies.
+	// all its services. It then accepts new ones of its readyFamilies, unless spec.lifecycle says otherwise.
 	// +optional
 	Ready bool `json:"ready"`
 	// readyFamilies are the families of the spec that passed their checks.
@@ -119,6 +155,11 @@ type ServiceDataPlaneStatus struct {
 	// runnerVersion is the version that the runner reports.
 	// +optional
 	RunnerVersion string `json:"runnerVersion,omitempty"`
+	// engineOperators are the releases of the families' operators, as the runner last reported them.
+	// +optional
+	// +listType=map
+	// +listMapKey=family
+	EngineOperators []EngineOperator `json:"engineOperators,omitempty"`
 	// capacity is the ledger's account of the plane.
 	// +optional
 	Capacity *Capacity `json:"capacity,omitempty"`
@@ -133,6 +174,14 @@ type ServiceDataPlaneStatus struct {
 	// +patchStrategy=merge
 	// +patchMergeKey=type
 	Conditions []metav1.Condition `json:"conditions,omitempty" patchStrategy:"merge" patchMergeKey:"type"`
+}
+
+// EngineOperator is the operator that runs a family's engines in a tenant cluster.
+type EngineOperator struct {
+	// family is the service family, such as postgresql.
+	Family string `json:"family"`
+	// version is the operator's release, such as 1.30.2.
+	Version string `json:"version"`
 }
 
 // Capacity is what a plane has, what is reserved on it, and what is left.
@@ -171,6 +220,7 @@ const (
 // Reasons of a data plane's conditions.
 const (
 	ReasonRegistrationNotActive        = "RegistrationNotActive"
+	ReasonPlacementsPaused             = "Paused"
 	ReasonInstallGated                 = "InstallGated"
 	ReasonDeletionHeld                 = "DeletionHeld"
 	ReasonObjectStoreEndpointsConflict = "ObjectStoreEndpointsConflict"

@@ -211,6 +211,11 @@ func (in EndpointAddress) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in EngineOperator) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.EngineOperator"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in EngineReplacement) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.EngineReplacement"
 }
@@ -356,8 +361,18 @@ func (in PlanCapacity) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PlanCredentials) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.PlanCredentials"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in PlanEntitlements) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.PlanEntitlements"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PlanExposure) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.PlanExposure"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

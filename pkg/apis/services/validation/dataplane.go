@@ -25,8 +25,9 @@ func DataPlane(p *v1alpha1.ServiceDataPlane) field.ErrorList {
 		oneOf(v1alpha1.ConnectivityTenantNative)(specPath.Child("connectivity"), spec.Connectivity),
 		set(specPath.Child("allowedProjects"), spec.AllowedProjects, oneOf(spec.Source.Namespace)),
 		set(specPath.Child("families"), spec.Families, labelName),
-		keyed(specPath.Child("storageBudgets"), spec.StorageBudgets,
-			func(b v1alpha1.StorageAmount) string { return b.Class }, storageBudget),
+		storageBudgets(specPath.Child("storageBudgets"), spec.StorageBudgets),
+		storageBudgets(specPath.Child("storageBudgetOverrides"), spec.StorageBudgetOverrides),
+		ifSet(specPath.Child("lifecycle"), spec.Lifecycle, oneOf(v1alpha1.LifecycleActive, v1alpha1.LifecyclePaused, v1alpha1.LifecycleDraining)),
 		text(specPath.Child("declareLost"), spec.DeclareLost),
 		text(specPath.Child("abandonRemoteRelease"), spec.AbandonRemoteRelease),
 		registration(statusPath.Child("registration"), p.Status.Registration),
@@ -34,6 +35,10 @@ func DataPlane(p *v1alpha1.ServiceDataPlane) field.ErrorList {
 		set(statusPath.Child("capabilities"), p.Status.Capabilities, word),
 		conditions(p.Status.Conditions),
 	)
+}
+
+func storageBudgets(path *field.Path, budgets []v1alpha1.StorageAmount) field.ErrorList {
+	return keyed(path, budgets, func(b v1alpha1.StorageAmount) string { return b.Class }, storageBudget)
 }
 
 func storageBudget(path *field.Path, b v1alpha1.StorageAmount) field.ErrorList {

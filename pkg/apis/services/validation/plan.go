@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strconv"
 	"time"
 
 	"k8s.io/apimachinery/pkg/util/validation/field"
@@ -24,6 +25,7 @@ var (
 
 	deletionPolicy = oneOf(v1alpha1.DeletionRetain, v1alpha1.DeletionSnapshotAndDelete, v1alpha1.DeletionDelete)
 	operationType  = oneOf(v1alpha1.OperationTypes()...)
+	plannedType    = oneOf(slices.Concat(v1alpha1.OperationTypes(), v1alpha1.UnimplementedOperationTypes())...)
 	weekday        = oneOf("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun", "Any", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 )
 
@@ -36,7 +38,7 @@ func Plan(p *v1alpha1.ManagedServicePlan) field.ErrorList {
 		text(specPath.Child("revision"), spec.Revision),
 		text(specPath.Child("description"), spec.Description),
 		majorVersion(specPath.Child("engineVersion"), spec.EngineVersion),
-		nonEmptySet(specPath.Child("allowedImages"), spec.AllowedImages, "registry.example.com/postgresql:17.6", imageOf(spec.EngineVersion)),
+		allowedImages(specPath.Child("allowedImages"), spec.AllowedImages, spec.EngineVersion),
 		tenantClusterOnly(spec),
 		set(specPath.Child("allowedDeletionPolicies"), spec.AllowedDeletionPolicies, deletionPolicy),
 		require(spec.MaxInstancesPerProject >= 0,
@@ -44,9 +46,10 @@ func Plan(p *v1alpha1.ManagedServicePlan) field.ErrorList {
 		planTopology(specPath.Child("topology"), spec.Topology),
 		planCapacity(specPath.Child("capacity"), spec.Capacity),
 		planBackup(specPath.Child("backup"), spec.Backup),
-		set(specPath.Child("operations", "allowed"), spec.Operations.Allowed, operationType),
+		set(specPath.Child("operations", "allowed"), spec.Operations.Allowed, plannedType),
 		set(specPath.Child("operations", "autoApprove"), spec.Operations.AutoApprove, oneOf(spec.Operations.Allowed...)),
 		ifPresent(specPath.Child("maintenance"), spec.Maintenance, maintenanceWindow),
+		text(specPath.Child("support", "tier"), spec.Support.Tier),
 		requiredText(specPath.Child("support", "responsibilityText"), spec.Support.ResponsibilityText,
 			"tell the tenant that node capacity, cluster health and the cluster's network are theirs"),
 		conditions(p.Status.Conditions),
@@ -70,6 +73,7 @@ func tenantClusterOnly(spec v1alpha1.ManagedServicePlanSpec) field.ErrorList {
 		set(capabilities, spec.RequiredCapabilities, word),
 		require(slices.Contains(spec.RequiredCapabilities, store), field.Required(capabilities, "must include "+store)),
 		ifPresent(specPath.Child("entitlements"), spec.Entitlements, noEntitlements),
+		ifPresent(specPath.Child("exposure"), spec.Exposure, noExposure),
 	)
 }
 
@@ -82,16 +86,39 @@ func noEntitlements(path *field.Path, e v1alpha1.PlanEntitlements) field.ErrorLi
 	)
 }
 
+func noExposure(path *field.Path, e v1alpha1.PlanExposure) field.ErrorList {
+	const fix = "tenant clusters expose no service in public; remove it"
+	return slices.Concat(
+		require(!e.AllowPublicLoadBalancer, field.Forbidden(path.Child("allowPublicLoadBalancer"), fix)),
+		require(e.Gateway == nil, field.Forbidden(path.Child("gateway"), fix)),
+	)
+}
+
 func majorVersion(path *field.Path, value string) field.ErrorList {
 	return require(majorVersionPattern.MatchString(value), field.Invalid(path, value, `must be a major version, such as "17"`))
 }
 
-func imageOf(major string) rule[string] {
-	return func(path *field.Path, image string) field.ErrorList {
-		match := imagePattern.FindStringSubmatch(image)
-		return require(match != nil && match[1] == major,
-			field.Invalid(path, image, fmt.Sprintf("must be an image whose tag starts with the engine version %q", major)))
+func allowedImages(path *field.Path, images []string, engineVersion string) field.ErrorList {
+	own, _ := strconv.Atoi(engineVersion) // majorVersion reports one that is no number
+	errs := nonEmptySet(path, images, "registry.example.com/postgresql:17.6", func(path *field.Path, image string) field.ErrorList {
+		return require(imageMajor(image) >= max(own, 1),
+			field.Invalid(path, image, fmt.Sprintf("must be an image whose tag starts with the engine version %q, or a higher one", engineVersion)))
+	})
+	if len(errs) > 0 || own == 0 {
+		return errs
 	}
+	return require(slices.ContainsFunc(images, func(image string) bool { return imageMajor(image) == own }),
+		field.Required(path, fmt.Sprintf("list at least one image of the engine version %q, for new services", engineVersion)))
+}
+
+// imageMajor returns the major version that the image's tag starts with, or 0.
+func imageMajor(image string) int {
+	match := imagePattern.FindStringSubmatch(image)
+	if match == nil || !majorVersionPattern.MatchString(match[1]) {
+		return 0
+	}
+	major, _ := strconv.Atoi(match[1]) // it has at most four digits
+	return major
 }
 
 func planTopology(path *field.Path, t v1alpha1.PlanTopology) field.ErrorList {
@@ -115,6 +142,8 @@ func planCapacity(path *field.Path, c v1alpha1.PlanCapacity) field.ErrorList {
 		bytes(path.Child("storage"), c.Storage),
 		ifPresent(path.Child("maxStorage"), c.MaxStorage, bytes),
 		objectName(path.Child("storageClass"), c.StorageClass),
+		ifSet(path.Child("allocationProtocol"), c.AllocationProtocol, oneOf("v1")),
+		ifSet(path.Child("storageAllocationMode"), c.StorageAllocationMode, oneOf("Volume")),
 		set(path.Child("allowedStorageClasses"), c.AllowedStorageClasses, objectName),
 	)
 	if c.MaxStorage != nil {
@@ -139,6 +168,7 @@ func planBackup(path *field.Path, b v1alpha1.PlanBackup) field.ErrorList {
 		require(b.Enabled, field.Invalid(path.Child("enabled"), b.Enabled, "must be true on a tenant-cluster plan")),
 		oneOf(v1alpha1.ObjectStoreProjectBucketClaim)(path.Child("objectStoreSource"), b.ObjectStoreSource),
 		httpsURL(path.Child("objectStoreEndpoint"), b.ObjectStoreEndpoint),
+		set(path.Child("allowedCustomEndpoints"), b.AllowedCustomEndpoints, text),
 		objectName(path.Child("objectBucketClaimName"), b.ObjectBucketClaimName),
 		between(path.Child("minRetentionDays"), b.MinRetentionDays, 1, maxRetentionDays),
 		between(path.Child("maxRetentionDays"), b.MaxRetentionDays, b.MinRetentionDays, maxRetentionDays),

@@ -56,7 +56,21 @@ func TestTenantClusterPlanRules(t *testing.T) {
 		{"spec.entitlements.managedSecretDelivery", func(p p) { p.Spec.Entitlements = &v1alpha1.PlanEntitlements{ManagedSecretDelivery: true} }},
 		{"spec.support.responsibilityText", func(p p) { p.Spec.Support.ResponsibilityText = " \n" }},
 		{"spec.engineVersion", func(p p) { p.Spec.EngineVersion = "17.6" }},
-		{"spec.allowedImages[0]", func(p p) { p.Spec.AllowedImages[0] = "example.com/postgresql:170" }},
+		{"spec.allowedImages: Required", func(p p) {
+			p.Spec.AllowedImages = []string{"example.com/postgresql:170", "example.com/postgresql:18.1"}
+		}},
+		{"spec.allowedImages[0]", func(p p) {
+			p.Spec.AllowedImages = []string{"example.com/postgresql:9.6", "example.com/postgresql:17.6"}
+		}},
+		{"", func(p p) {
+			p.Spec.AllowedImages = []string{"example.com/postgresql:18.1", "example.com/postgresql:17.6"}
+		}},
+		{"", func(p p) { p.Spec.Operations.Allowed = append(p.Spec.Operations.Allowed, "UpdateParameters") }},
+		{"", func(p p) { p.Spec.Capacity.AllocationProtocol, p.Spec.Exposure = "v1", &v1alpha1.PlanExposure{} }},
+		{"spec.capacity.allocationProtocol", func(p p) { p.Spec.Capacity.AllocationProtocol = "v2" }},
+		{"spec.capacity.storageAllocationMode", func(p p) { p.Spec.Capacity.StorageAllocationMode = "UnrestrictedLocal" }},
+		{"spec.exposure.allowPublicLoadBalancer", func(p p) { p.Spec.Exposure = &v1alpha1.PlanExposure{AllowPublicLoadBalancer: true} }},
+		{"spec.exposure.gateway", func(p p) { p.Spec.Exposure = &v1alpha1.PlanExposure{Gateway: apitest.JSON(`{"name":"shared"}`)} }},
 		{"spec.allowedImages[0]", func(p p) { p.Spec.AllowedImages[0] = "example.com:17/postgresql" }},
 		{"", func(p p) { p.Spec.AllowedImages[0] = "example.com:5000/postgresql:17" }},
 		{"spec.topology.defaultInstances", func(p p) { p.Spec.Topology.DefaultInstances = 2 }},

@@ -4,6 +4,7 @@ package v1alpha1
 
 import (
 	servicesv1alpha1 "github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	runtime "k8s.io/apimachinery/pkg/runtime"
 )
 
 // ManagedServicePlanSpecApplyConfiguration represents a declarative configuration of the ManagedServicePlanSpec type for use
@@ -21,7 +22,8 @@ type ManagedServicePlanSpecApplyConfiguration struct {
 	Disabled *bool `json:"disabled,omitempty"`
 	// engineVersion is the engine's major version, as a string, such as "17".
 	EngineVersion *string `json:"engineVersion,omitempty"`
-	// allowedImages are the engine images; a new service gets the newest of engineVersion. Each tag starts with the engine version.
+	// allowedImages are the engine images. Each tag starts with a major version: engineVersion, or a higher
+	// one for MajorUpgrade. A new service gets the newest image of engineVersion.
 	AllowedImages []string `json:"allowedImages,omitempty"`
 	// minIsolation must be TenantCluster.
 	MinIsolation *servicesv1alpha1.Isolation `json:"minIsolation,omitempty"`
@@ -47,6 +49,12 @@ type ManagedServicePlanSpecApplyConfiguration struct {
 	Maintenance *MaintenanceWindowApplyConfiguration `json:"maintenance,omitempty"`
 	// entitlements are features that a tenant-cluster plan must leave off.
 	Entitlements *PlanEntitlementsApplyConfiguration `json:"entitlements,omitempty"`
+	// exposure is Kube-DC's form of the entitlements to public access. A tenant-cluster plan must leave them off.
+	Exposure *PlanExposureApplyConfiguration `json:"exposure,omitempty"`
+	// credentials are Kube-DC's entitlements to other logins. They have no effect here.
+	Credentials *PlanCredentialsApplyConfiguration `json:"credentials,omitempty"`
+	// meters say what Kube-DC bills for the plan. The hub stores them as they are, and meters nothing.
+	Meters []runtime.RawExtension `json:"meters,omitempty"`
 	// support says who is responsible for what.
 	Support *PlanSupportApplyConfiguration `json:"support,omitempty"`
 }
@@ -208,6 +216,32 @@ func (b *ManagedServicePlanSpecApplyConfiguration) WithMaintenance(value *Mainte
 // If called multiple times, the Entitlements field is set to the value of the last call.
 func (b *ManagedServicePlanSpecApplyConfiguration) WithEntitlements(value *PlanEntitlementsApplyConfiguration) *ManagedServicePlanSpecApplyConfiguration {
 	b.Entitlements = value
+	return b
+}
+
+// WithExposure sets the Exposure field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Exposure field is set to the value of the last call.
+func (b *ManagedServicePlanSpecApplyConfiguration) WithExposure(value *PlanExposureApplyConfiguration) *ManagedServicePlanSpecApplyConfiguration {
+	b.Exposure = value
+	return b
+}
+
+// WithCredentials sets the Credentials field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Credentials field is set to the value of the last call.
+func (b *ManagedServicePlanSpecApplyConfiguration) WithCredentials(value *PlanCredentialsApplyConfiguration) *ManagedServicePlanSpecApplyConfiguration {
+	b.Credentials = value
+	return b
+}
+
+// WithMeters adds the given value to the Meters field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the Meters field.
+func (b *ManagedServicePlanSpecApplyConfiguration) WithMeters(values ...runtime.RawExtension) *ManagedServicePlanSpecApplyConfiguration {
+	for i := range values {
+		b.Meters = append(b.Meters, values[i])
+	}
 	return b
 }
 

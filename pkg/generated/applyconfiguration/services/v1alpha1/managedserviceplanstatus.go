@@ -15,7 +15,7 @@ type ManagedServicePlanStatusApplyConfiguration struct {
 	CatalogStatusApplyConfiguration `json:""`
 	// family is copied from the class.
 	Family *string `json:"family,omitempty"`
-	// parameterSchema is copied from the class, so that an edit there reaches those who watch the offering.
+	// parameterSchema is the class's, without what the plan does not allow. The offering shows it.
 	ParameterSchema *runtime.RawExtension `json:"parameterSchema,omitempty"`
 }
 

@@ -32,6 +32,8 @@ type PlanBackupApplyConfiguration struct {
 	MinScheduleIntervalMinutes *int32 `json:"minScheduleIntervalMinutes,omitempty"`
 	// pitr offers restores to a point in time.
 	PITR *bool `json:"pitr,omitempty"`
+	// allowedCustomEndpoints are the stores that Kube-DC lets a service choose. They have no effect here.
+	AllowedCustomEndpoints []string `json:"allowedCustomEndpoints,omitempty"`
 }
 
 // PlanBackupApplyConfiguration constructs a declarative configuration of the PlanBackup type for use with
@@ -117,5 +119,15 @@ func (b *PlanBackupApplyConfiguration) WithMinScheduleIntervalMinutes(value int3
 // If called multiple times, the PITR field is set to the value of the last call.
 func (b *PlanBackupApplyConfiguration) WithPITR(value bool) *PlanBackupApplyConfiguration {
 	b.PITR = &value
+	return b
+}
+
+// WithAllowedCustomEndpoints adds the given value to the AllowedCustomEndpoints field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the AllowedCustomEndpoints field.
+func (b *PlanBackupApplyConfiguration) WithAllowedCustomEndpoints(values ...string) *PlanBackupApplyConfiguration {
+	for i := range values {
+		b.AllowedCustomEndpoints = append(b.AllowedCustomEndpoints, values[i])
+	}
 	return b
 }

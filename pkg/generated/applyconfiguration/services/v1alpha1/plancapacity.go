@@ -25,6 +25,10 @@ type PlanCapacityApplyConfiguration struct {
 	AllowedStorageClasses []string `json:"allowedStorageClasses,omitempty"`
 	// computeBounds is the range of CPU and memory. Without it, both are fixed.
 	ComputeBounds *ComputeBoundsApplyConfiguration `json:"computeBounds,omitempty"`
+	// allocationProtocol may be v1, with which Kube-DC turns its capacity ledger on. Here the ledger is always on.
+	AllocationProtocol *string `json:"allocationProtocol,omitempty"`
+	// storageAllocationMode may be Volume: growing a service's storage always grows its volumes.
+	StorageAllocationMode *string `json:"storageAllocationMode,omitempty"`
 }
 
 // PlanCapacityApplyConfiguration constructs a declarative configuration of the PlanCapacity type for use with
@@ -88,5 +92,21 @@ func (b *PlanCapacityApplyConfiguration) WithAllowedStorageClasses(values ...str
 // If called multiple times, the ComputeBounds field is set to the value of the last call.
 func (b *PlanCapacityApplyConfiguration) WithComputeBounds(value *ComputeBoundsApplyConfiguration) *PlanCapacityApplyConfiguration {
 	b.ComputeBounds = value
+	return b
+}
+
+// WithAllocationProtocol sets the AllocationProtocol field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the AllocationProtocol field is set to the value of the last call.
+func (b *PlanCapacityApplyConfiguration) WithAllocationProtocol(value string) *PlanCapacityApplyConfiguration {
+	b.AllocationProtocol = &value
+	return b
+}
+
+// WithStorageAllocationMode sets the StorageAllocationMode field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the StorageAllocationMode field is set to the value of the last call.
+func (b *PlanCapacityApplyConfiguration) WithStorageAllocationMode(value string) *PlanCapacityApplyConfiguration {
+	b.StorageAllocationMode = &value
 	return b
 }

@@ -11,7 +11,8 @@ import (
 //
 // PlanOperations lists what may be asked of a running service.
 type PlanOperationsApplyConfiguration struct {
-	// allowed are the types of operation that the plan offers.
+	// allowed are the types of operation that the plan offers. A plan may also list UpdateParameters, which
+	// is not offered: an edit of a service's spec.parameters does its job.
 	Allowed []servicesv1alpha1.OperationType `json:"allowed,omitempty"`
 	// autoApprove are the allowed types that need no operator's approval.
 	AutoApprove []servicesv1alpha1.OperationType `json:"autoApprove,omitempty"`

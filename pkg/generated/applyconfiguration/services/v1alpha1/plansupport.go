@@ -7,6 +7,8 @@ package v1alpha1
 //
 // PlanSupport says who is responsible for what.
 type PlanSupportApplyConfiguration struct {
+	// tier is the operator's name for the level of support.
+	Tier *string `json:"tier,omitempty"`
 	// responsibilityText tells the tenant that node capacity, cluster health and the cluster's network are theirs.
 	ResponsibilityText *string `json:"responsibilityText,omitempty"`
 }
@@ -15,6 +17,14 @@ type PlanSupportApplyConfiguration struct {
 // apply.
 func PlanSupport() *PlanSupportApplyConfiguration {
 	return &PlanSupportApplyConfiguration{}
+}
+
+// WithTier sets the Tier field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Tier field is set to the value of the last call.
+func (b *PlanSupportApplyConfiguration) WithTier(value string) *PlanSupportApplyConfiguration {
+	b.Tier = &value
+	return b
 }
 
 // WithResponsibilityText sets the ResponsibilityText field in the declarative configuration to the given value

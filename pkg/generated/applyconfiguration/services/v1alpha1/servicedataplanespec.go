@@ -9,7 +9,7 @@ import (
 // ServiceDataPlaneSpecApplyConfiguration represents a declarative configuration of the ServiceDataPlaneSpec type for use
 // with apply.
 //
-// ServiceDataPlaneSpec is written by the registrar, except for the two fields that operators set.
+// ServiceDataPlaneSpec is written by the registrar, except for the fields that only operators set.
 type ServiceDataPlaneSpecApplyConfiguration struct {
 	// source is the KdcCluster incarnation behind the plane. It cannot be changed.
 	Source *DataPlaneSourceApplyConfiguration `json:"source,omitempty"`
@@ -26,6 +26,10 @@ type ServiceDataPlaneSpecApplyConfiguration struct {
 	// storageBudgets are copied from the provider profile. With none, storage
 	// is unknown and nothing may grow; with any, a class without one has none.
 	StorageBudgets []StorageAmountApplyConfiguration `json:"storageBudgets,omitempty"`
+	// storageBudgetOverrides take the place of the profile's budgets, class by class, on this plane alone. Only operators set them.
+	StorageBudgetOverrides []StorageAmountApplyConfiguration `json:"storageBudgetOverrides,omitempty"`
+	// lifecycle says whether the plane takes new services. It is Active if left out. Only operators set it.
+	Lifecycle *servicesv1alpha1.PlaneLifecycle `json:"lifecycle,omitempty"`
 	// declareLost ends the registration from the hub's side; its value is the reason. Only operators set it.
 	DeclareLost *string `json:"declareLost,omitempty"`
 	// abandonRemoteRelease gives up a pending remote release; its value is the reason. Only operators set it.
@@ -100,6 +104,27 @@ func (b *ServiceDataPlaneSpecApplyConfiguration) WithStorageBudgets(values ...*S
 		}
 		b.StorageBudgets = append(b.StorageBudgets, *values[i])
 	}
+	return b
+}
+
+// WithStorageBudgetOverrides adds the given value to the StorageBudgetOverrides field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the StorageBudgetOverrides field.
+func (b *ServiceDataPlaneSpecApplyConfiguration) WithStorageBudgetOverrides(values ...*StorageAmountApplyConfiguration) *ServiceDataPlaneSpecApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithStorageBudgetOverrides")
+		}
+		b.StorageBudgetOverrides = append(b.StorageBudgetOverrides, *values[i])
+	}
+	return b
+}
+
+// WithLifecycle sets the Lifecycle field in the declarative configuration to the given value
+// and returns the receiver, so that objects can be built by chaining "With" function invocations.
+// If called multiple times, the Lifecycle field is set to the value of the last call.
+func (b *ServiceDataPlaneSpecApplyConfiguration) WithLifecycle(value servicesv1alpha1.PlaneLifecycle) *ServiceDataPlaneSpecApplyConfiguration {
+	b.Lifecycle = &value
 	return b
 }
 

@@ -16,7 +16,7 @@ type ServiceDataPlaneStatusApplyConfiguration struct {
 	// registration is the plane's place in its lifecycle.
 	Registration *RegistrationApplyConfiguration `json:"registration,omitempty"`
 	// ready is true while the plane is Active and passes the checks that concern
-	// all its services. It then accepts new ones of its readyFamilies.
+	// all its services. It then accepts new ones of its readyFamilies, unless spec.lifecycle says otherwise.
 	Ready *bool `json:"ready,omitempty"`
 	// readyFamilies are the families of the spec that passed their checks.
 	ReadyFamilies []string `json:"readyFamilies,omitempty"`
@@ -26,6 +26,8 @@ type ServiceDataPlaneStatusApplyConfiguration struct {
 	RunnerSelected *bool `json:"runnerSelected,omitempty"`
 	// runnerVersion is the version that the runner reports.
 	RunnerVersion *string `json:"runnerVersion,omitempty"`
+	// engineOperators are the releases of the families' operators, as the runner last reported them.
+	EngineOperators []EngineOperatorApplyConfiguration `json:"engineOperators,omitempty"`
 	// capacity is the ledger's account of the plane.
 	Capacity *CapacityApplyConfiguration `json:"capacity,omitempty"`
 	// blockers are the unmet preconditions of the next phase.
@@ -97,6 +99,19 @@ func (b *ServiceDataPlaneStatusApplyConfiguration) WithRunnerSelected(value bool
 // If called multiple times, the RunnerVersion field is set to the value of the last call.
 func (b *ServiceDataPlaneStatusApplyConfiguration) WithRunnerVersion(value string) *ServiceDataPlaneStatusApplyConfiguration {
 	b.RunnerVersion = &value
+	return b
+}
+
+// WithEngineOperators adds the given value to the EngineOperators field in the declarative configuration
+// and returns the receiver, so that objects can be build by chaining "With" function invocations.
+// If called multiple times, values provided by each call will be appended to the EngineOperators field.
+func (b *ServiceDataPlaneStatusApplyConfiguration) WithEngineOperators(values ...*EngineOperatorApplyConfiguration) *ServiceDataPlaneStatusApplyConfiguration {
+	for i := range values {
+		if values[i] == nil {
+			panic("nil value passed to WithEngineOperators")
+		}
+		b.EngineOperators = append(b.EngineOperators, *values[i])
+	}
 	return b
 }
 
