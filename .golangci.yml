@@ -122,6 +122,7 @@ linters:
             - "**/internal/hub/ledger/accounting/**"
             - "**/internal/hub/ledger/disposition/**"
             - "**/internal/hub/services/*/**"
+            - "**/internal/client/rollout/rules/**"
             - "**/internal/hub/connector/remote/**"
             - "**/internal/program/observed/**"
             - "**/internal/hub/controller/refusal/**"

@@ -72,7 +72,7 @@ Exit codes: 0 done, 1 failed, 2 bad command line, 3 not ready, 4 not confirmed.`
 		commands []*cobra.Command
 	}{
 		{"For a Project:", []*cobra.Command{grantCommand(s), statusCommand(s), withdrawCommand(s), reinstateCommand(s)}},
-		{"For operators:", []*cobra.Command{heldCommand(s), resolveCommand(s), qualifyCommand(s)}},
+		{"For operators:", []*cobra.Command{heldCommand(s), resolveCommand(s), qualifyCommand(s), rolloutCommand(s)}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, command := range group.commands {

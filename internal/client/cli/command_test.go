@@ -47,6 +47,11 @@ func TestBadCommandLineIsRefusedBeforeAnyRequest(t *testing.T) {
 		"grant db --timeout soon":             "--timeout",
 		"status -o wide":                      "json or yaml",
 		"withdraw db --force":                 "kubectl dataplane withdraw --help",
+		"rollout --stages 0":                  "neither a number of services nor a percentage",
+		"rollout -l a=b=c":                    "--selector",
+		"rollout --skip orders-db":            "PROJECT/SERVICE",
+		"rollout --ready-timeout 0":           "--ready-timeout",
+		"rollout --stop --now":                "[now stop]",
 		"resolve x --reason y":                "--kind must be ConfirmedDestroyed or AcceptedUnresolved",
 		"resolve x --kind AcceptedUnresolved": "--reason",
 	} {

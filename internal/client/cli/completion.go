@@ -79,6 +79,10 @@ func (s *session) completeUnresolved(ctx context.Context) (names []string, err e
 	return names, err
 }
 
+func (s *session) completePlans(ctx context.Context) ([]string, error) {
+	return namesIn(ctx, s.objects.Resource(v1alpha1.SchemeGroupVersion.WithResource("managedserviceplans")))
+}
+
 func (s *session) completeOfferings(ctx context.Context) ([]string, error) {
 	return namesIn(ctx, s.objects.Resource(v1alpha1.SchemeGroupVersion.WithResource("serviceofferings")))
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"encoding/json"
 	"errors"
 	"reflect"
 
@@ -8,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/printers"
+	"sigs.k8s.io/yaml"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -55,6 +57,19 @@ func (f format) printList(s *session, objects []runtime.Object) error {
 		list.Items = append(list.Items, runtime.RawExtension{Object: complete(object)})
 	}
 	return f.print(s, list)
+}
+
+// encode prints a result that is no API object.
+func (f format) encode(s *session, result any) error {
+	document, err := json.MarshalIndent(result, "", "    ")
+	document = append(document, '\n')
+	if f == formatYAML {
+		document, err = yaml.Marshal(result)
+	}
+	if err == nil {
+		_, err = s.out.to.Write(document)
+	}
+	return err
 }
 
 // complete returns a copy with the kind, which the typed client drops, and without managed fields.

@@ -1,11 +1,8 @@
 package cli
 
 import (
-	"encoding/json"
 	"strings"
 	"time"
-
-	"sigs.k8s.io/yaml"
 )
 
 // A report is the result of a qualification. Its JSON is what -o prints.
@@ -69,7 +66,7 @@ func (r *report) close(s *session, output format) error {
 	}
 	r.to.line("\n%d passed, %d failed, %d skipped", r.count(passed), r.count(failed), r.count(skipped))
 	if output != "" {
-		if err := r.encode(s, output); err != nil {
+		if err := output.encode(s, r); err != nil {
 			return err
 		}
 	}
@@ -77,16 +74,4 @@ func (r *report) close(s *session, output format) error {
 		return notReady("cluster %s is not qualified", r.Cluster)
 	}
 	return nil
-}
-
-func (r *report) encode(s *session, output format) error {
-	document, err := json.MarshalIndent(r, "", "    ")
-	document = append(document, '\n')
-	if output == formatYAML {
-		document, err = yaml.Marshal(r)
-	}
-	if err == nil {
-		_, err = s.out.to.Write(document)
-	}
-	return err
 }

@@ -25,6 +25,11 @@ func (p *waitFlags) addTo(command *cobra.Command, timeout time.Duration) {
 
 // poll calls check until it is done or returns an error that is not retriable. A zero timeout means none.
 func poll(ctx context.Context, timeout time.Duration, check func(context.Context) (done bool, err error)) error {
+	return pollAt(ctx, timeout, func() time.Duration { return pollInterval }, check)
+}
+
+// pollAt is poll with a pause that may differ each time.
+func pollAt(ctx context.Context, timeout time.Duration, pause func() time.Duration, check func(context.Context) (done bool, err error)) error {
 	if timeout != 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errTimedOut)
@@ -38,7 +43,7 @@ func poll(ctx context.Context, timeout time.Duration, check func(context.Context
 		select {
 		case <-ctx.Done():
 			return context.Cause(ctx)
-		case <-time.After(pollInterval):
+		case <-time.After(pause()):
 		}
 	}
 }

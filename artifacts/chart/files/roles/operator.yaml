@@ -30,6 +30,10 @@ rules:
 - apiGroups: [services.kube-dc.com]
   resources: [managedservices, serviceoperations]
   verbs: [patch]
+# kubectl dataplane rollout creates MinorUpgrade operations.
+- apiGroups: [services.kube-dc.com]
+  resources: [serviceoperations]
+  verbs: [create]
 - apiGroups: [services.kube-dc.com]
   resources: [servicedataplanes/status, servicedispositions/status]
   verbs: [get, update, patch]
