@@ -104,7 +104,7 @@ func (j *Job) Advance(ctx context.Context) (rules.Round, error) {
 		switch err := j.write(ctx, f.Services[move.UID], f.Writes(*move, step.Action, j.Options)); {
 		case err == nil, apierrors.IsConflict(err), apierrors.IsNotFound(err):
 			// After a conflict, the next round decides from what has changed.
-		case j.Stopped == nil && (apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)):
+		case j.Stopped == nil && refused(err):
 			j.Stopped = fmt.Errorf("%s: %w", move.Name(), err)
 			return round, nil
 		case j.Stopped == nil:
@@ -149,15 +149,45 @@ func (j *Job) write(ctx context.Context, service *v1alpha1.ManagedService, w rul
 		}
 	}
 	if len(w.Annotations) > 0 {
-		if _, err := j.Hub.ManagedServices(service.Namespace).Patch(ctx, service.Name, types.MergePatchType, patch(service, nil, w.Annotations), options); err != nil {
+		patched, err := j.Hub.ManagedServices(service.Namespace).Patch(ctx, service.Name, types.MergePatchType, patch(service, nil, w.Annotations), options)
+		if err != nil {
+			return err
+		}
+		if err := accepted(patched, w.Annotations); err != nil {
 			return err
 		}
 	}
 	if w.Create == nil {
 		return nil
 	}
-	_, err := j.Hub.ServiceOperations(w.Create.Namespace).Create(ctx, w.Create, metav1.CreateOptions{FieldManager: j.FieldManager})
-	return err
+	// The dry run keeps an operation that has lost its approval from being stored.
+	for _, dryRun := range [][]string{{metav1.DryRunAll}, nil} {
+		created, err := j.Hub.ServiceOperations(w.Create.Namespace).Create(ctx, w.Create, metav1.CreateOptions{FieldManager: j.FieldManager, DryRun: dryRun})
+		if err != nil {
+			return err
+		}
+		if err := accepted(created, w.Create.Annotations); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+var errNotAnOperator = errors.New("the hub has ignored an annotation that only operators may set")
+
+// accepted checks a reply, because the hub drops a non-operator's annotations with no more than a warning.
+func accepted(reply metav1.Object, annotations map[string]string) error {
+	for key, value := range annotations {
+		if reply.GetAnnotations()[key] != value {
+			return fmt.Errorf("%w: %s", errNotAnOperator, key)
+		}
+	}
+	return nil
+}
+
+// refused is true of an error that another try would only repeat.
+func refused(err error) bool {
+	return errors.Is(err, errNotAnOperator) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
 }
 
 // patch holds only for the version of the object that was read. An empty value removes its key.

@@ -62,7 +62,7 @@ type ServiceOfferingSpec struct {
 	// deletionPolicies are the values for a service's spec.deletionPolicy.
 	// +listType=set
 	DeletionPolicies []DeletionPolicy `json:"deletionPolicies"`
-	// maxInstancesPerProject is the most services, retained ones included, that a Project may hold. 0 means no limit.
+	// maxInstancesPerProject is the most services, retained ones included, that a Project may hold. Without it there is no limit.
 	// +optional
 	MaxInstancesPerProject int32 `json:"maxInstancesPerProject,omitempty"`
 	// operations lists what may be asked of a running service, and what needs no approval.

@@ -73,7 +73,7 @@ type ManagedServicePlanSpec struct {
 	// +optional
 	// +listType=set
 	AllowedDeletionPolicies []DeletionPolicy `json:"allowedDeletionPolicies,omitempty"`
-	// maxInstancesPerProject is the most services, retained ones included, that a Project may hold. 0 means no limit.
+	// maxInstancesPerProject is the most services, retained ones included, that a Project may hold. Without it there is no limit.
 	// +optional
 	MaxInstancesPerProject int32 `json:"maxInstancesPerProject,omitempty"`
 	// topology bounds the number of instances of a service.

@@ -42,7 +42,7 @@ func Plan(p *v1alpha1.ManagedServicePlan) field.ErrorList {
 		tenantClusterOnly(spec),
 		set(specPath.Child("allowedDeletionPolicies"), spec.AllowedDeletionPolicies, deletionPolicy),
 		require(spec.MaxInstancesPerProject >= 0,
-			field.Invalid(specPath.Child("maxInstancesPerProject"), spec.MaxInstancesPerProject, "must be positive, or 0 for no limit")),
+			field.Invalid(specPath.Child("maxInstancesPerProject"), spec.MaxInstancesPerProject, "must be positive; leave it out for no limit")),
 		planTopology(specPath.Child("topology"), spec.Topology),
 		planCapacity(specPath.Child("capacity"), spec.Capacity),
 		planBackup(specPath.Child("backup"), spec.Backup),
