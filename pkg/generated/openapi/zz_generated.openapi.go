@@ -2848,7 +2848,7 @@ func schema_pkg_apis_services_v1alpha1_ManagedServicePlanSpec(ref common.Referen
 					},
 					"maxInstancesPerProject": {
 						SchemaProps: spec.SchemaProps{
-							Description: "maxInstancesPerProject is the most services, retained ones included, that a Project may hold. 0 means no limit.",
+							Description: "maxInstancesPerProject is the most services, retained ones included, that a Project may hold. Without it there is no limit.",
 							Type:        []string{"integer"},
 							Format:      "int32",
 						},
@@ -7501,7 +7501,7 @@ func schema_pkg_apis_services_v1alpha1_ServiceOfferingSpec(ref common.ReferenceC
 					},
 					"maxInstancesPerProject": {
 						SchemaProps: spec.SchemaProps{
-							Description: "maxInstancesPerProject is the most services, retained ones included, that a Project may hold. 0 means no limit.",
+							Description: "maxInstancesPerProject is the most services, retained ones included, that a Project may hold. Without it there is no limit.",
 							Type:        []string{"integer"},
 							Format:      "int32",
 						},

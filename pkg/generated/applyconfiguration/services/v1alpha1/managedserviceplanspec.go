@@ -35,7 +35,7 @@ type ManagedServicePlanSpecApplyConfiguration struct {
 	RequiredCapabilities []string `json:"requiredCapabilities,omitempty"`
 	// allowedDeletionPolicies are those that a service may choose. Defaults to [Retain].
 	AllowedDeletionPolicies []servicesv1alpha1.DeletionPolicy `json:"allowedDeletionPolicies,omitempty"`
-	// maxInstancesPerProject is the most services, retained ones included, that a Project may hold. 0 means no limit.
+	// maxInstancesPerProject is the most services, retained ones included, that a Project may hold. Without it there is no limit.
 	MaxInstancesPerProject *int32 `json:"maxInstancesPerProject,omitempty"`
 	// topology bounds the number of instances of a service.
 	Topology *PlanTopologyApplyConfiguration `json:"topology,omitempty"`
