@@ -44,6 +44,11 @@ func TestTheSandboxRunsARealDatabase(t *testing.T) {
 		t.Run("settings take effect, with a restart only where they need one", r.takesSettings) &&
 		t.Run("a full volume stops the database until it has grown", r.fillsUp) &&
 		t.Run("a restore to a time has the rows from before it", r.restoresToATime) &&
+		t.Run("Switchover and Failover move the primary with its rows", r.movesItsPrimary) &&
+		t.Run("Restart runs once, though the runner loses its record", r.restartsOnce) &&
+		t.Run("an extension is installed, and stays when it is no longer listed", r.installsExtensions) &&
+		t.Run("Hibernate frees the compute, which Resume needs again", r.hibernates) &&
+		t.Run("a failed MajorUpgrade goes back, and the next has an archive of its own", r.upgradesItsMajor) &&
 		t.Run("a lost volume is not replaced by an empty database", r.losesItsVolume) &&
 		t.Run("destruction removes the data and keeps the backups", r.isDestroyed)
 }
@@ -195,7 +200,7 @@ func (r *databaseRig) isDestroyed(t *testing.T) {
 	if len(find(volumes)) < 4 || !slices.ContainsFunc(before, func(path string) bool { return strings.HasSuffix(path, r.backup.Status.Backup.ID) }) {
 		t.Fatalf("the sandbox has the volumes %v and the backups %v", find(volumes), before)
 	}
-	for _, name := range []string{"orders", "whole", "timed"} {
+	for _, name := range []string{"orders", "whole", "timed", "newer"} {
 		r.deleteUnder(t, name, v1alpha1.DeletionDelete)
 	}
 	eventually(t, "no volume is left", func() error { return expectEqual(nil, find(volumes)) })

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -51,8 +52,9 @@ type instance struct {
 	status protocol.InstanceStatus
 	exists bool
 	plugin bool
-	// engines counts those that were made.
-	engines int
+	// engines counts those that were made, and conversions the major upgrades.
+	engines, conversions int
+	upgrade              protocol.UpgradeProgress
 }
 
 func (n *instance) engineUID() types.UID {
@@ -90,6 +92,9 @@ func (c *tenant) deliver(i protocol.Instruction) {
 		c.requireCharge(i)
 		if grant := i.Replace; grant != nil && !grant.KeepVolumes {
 			c.requireBackup(i, protocol.ManualBackup(grant.Operation))
+		}
+		if i.Upgrade != nil {
+			c.requireBackup(i, protocol.ManualBackup(i.Upgrade.Operation))
 		}
 	case i.FinalBackup && !i.AwaitRecord:
 		c.requireBackup(i, protocol.FinalBackup(i.Sequence))
@@ -148,6 +153,7 @@ func (n *instance) step() {
 	case i.Action == protocol.ActionRevision:
 		status.Engine = &protocol.Engine{Ready: protocol.Passed(), Connectivity: protocol.Passed(), Backup: protocol.Passed(), StorageBytes: i.Size.Storage.Value()}
 		status.Engine.UID = n.engineUID()
+		n.hibernateOrUpgrade()
 		for _, operation := range i.BackupRequests {
 			n.publish(protocol.ManualBackup(operation))
 		}
@@ -157,6 +163,8 @@ func (n *instance) step() {
 		receipt.Outcome = protocol.OutcomeDestroyed
 	case !n.exists:
 		receipt.Outcome = protocol.OutcomeNothingApplied
+	case i.AwaitRecord && i.Hibernated:
+		receipt.Reason = protocol.ReasonFinalBackupFailed
 	case i.AwaitRecord:
 		n.publish(protocol.FinalBackup(i.Sequence))
 		receipt = nil
@@ -164,6 +172,21 @@ func (n *instance) step() {
 		n.exists, receipt.Outcome = false, protocol.OutcomeDestroyed
 	}
 	status.Receipt, n.done = receipt, true
+}
+
+func (n *instance) hibernateOrUpgrade() {
+	i, engine := n.held, n.status.Engine
+	if i.Hibernated {
+		engine.Ready = protocol.Failed(protocol.ReasonHibernated)
+	}
+	if i.Upgrade != nil && !i.Upgrade.Withdrawn && i.Upgrade.Operation != n.upgrade.Operation {
+		n.conversions++
+		n.upgrade, n.status.Publication = protocol.UpgradeProgress{Operation: i.Upgrade.Operation, Stage: protocol.UpgradeDone}, nil
+		n.publish(protocol.BaseBackup(i.Upgrade.Operation, time.Now()))
+	} else if i.Upgrade == nil {
+		n.upgrade = protocol.UpgradeProgress{}
+	}
+	engine.Features, engine.Upgrade = []protocol.Feature{protocol.FeatureHibernated, protocol.FeatureUpgrade}, n.upgrade
 }
 
 func (n *instance) publish(key protocol.BackupKey) {
@@ -186,6 +209,9 @@ func (c *tenant) requireCharge(i protocol.Instruction) {
 	}
 	book, err := c.books.Of(ctx, apitest.ProjectUID)
 	size := v1alpha1.ServiceSize(i.Size)
+	if i.Hibernated {
+		size.CPU, size.Memory = resource.Quantity{}, resource.Quantity{}
+	}
 	charged, moving := book.PredecessorOf(d.Spec)
 	if !moving {
 		charged = book.Reservations[d.Spec.Service.UID]
