@@ -120,10 +120,10 @@ func (d *database) processes(t *testing.T) (all string) {
 	return all
 }
 
-// setParameters merges JSON into spec.parameters.
+// setParameters merges JSON into spec.parameters. A restart does not wait for the maintenance window.
 func (d *database) setParameters(t *testing.T, parameters string) {
 	t.Helper()
-	admin.patch(t, d.service(), `{"spec": {"parameters": `+parameters+`}}`)
+	admin.patch(t, d.service(), `{"spec": {"maintenance": {"applyImmediately": true}, "parameters": `+parameters+`}}`)
 }
 
 // awaitSetting waits until a new session has the value.

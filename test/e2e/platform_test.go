@@ -19,7 +19,8 @@ const (
 	haPlan    = "postgresql-tenant-ha"
 
 	earlierImage = "ghcr.io/cloudnative-pg/postgresql:17.10-system-trixie"
-	missingImage = "registry.invalid/postgresql:17.99"
+	// missingImage is older than the shipped one, since a new service gets the newest.
+	missingImage = "registry.invalid/postgresql:17.1"
 )
 
 // platformSteps come before the scenarios that share a cluster.

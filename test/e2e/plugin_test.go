@@ -73,7 +73,7 @@ func (s *pluginScenario) restore(t *testing.T) {
 }
 
 func (s *pluginScenario) adopt(t *testing.T) {
-	operator.in(project).run(t, "annotate", s.adopter.service(), v1alpha1.AnnotationAdoptCatalog+"=true")
+	operator.in(project).run(t, "annotate", s.adopter.service(), v1alpha1.AnnotationAdoptCatalog+"=true", v1alpha1.AnnotationAdoptWindow+"=Immediate")
 	s.adopter.tenant().await(t, "pod/adopter-1", "{.spec.initContainers[*].name}", "bootstrap-controller plugin-barman-cloud")
 	s.adopter.awaitSetting(t, "archive_mode", "on")
 	s.adopter.awaitReady(t)

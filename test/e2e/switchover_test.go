@@ -17,6 +17,7 @@ type switchoverScenario struct{ db *database }
 func (s *switchoverScenario) steps() []step {
 	return []step{
 		{"a service of the HA plan has a synchronous standby", s.create},
+		{"an edit of compute waits for the window, and resizes the database once it may restart", s.editCompute},
 		{"Resize pauses writes for less than 20 s", s.resize},
 		{"a setting that restarts pauses writes for less than 20 s", s.restart},
 		{"MinorUpgrade pauses writes for less than 20 s", s.minorUpgrade},
@@ -42,6 +43,20 @@ func (s *switchoverScenario) measure(t *testing.T, what string, change func()) {
 	if after, _ := s.db.primary(t); after == before {
 		t.Errorf("%s is still the primary", before)
 	}
+}
+
+func (s *switchoverScenario) editCompute(t *testing.T) {
+	const compute = "compute: {memory: 1536Mi}"
+	before := s.db.processes(t)
+	createService(t, s.db.name, haPlan, compute)
+	admin.awaitAny(t, s.db.service(), "{.status.pendingMaintenance.windowOpensAt}")
+	expect(t, "the servers", s.db.processes(t), before)
+	s.measure(t, "an edit of compute", func() {
+		createService(t, s.db.name, haPlan, compute, "maintenance: {applyImmediately: true}")
+		admin.await(t, s.db.service(), "{.status.operationSummary.last.type} {.status.operationSummary.last.phase}", "Resize Succeeded")
+	})
+	expect(t, "shared_buffers", s.db.query(t, "SHOW shared_buffers"), "384MB")
+	expect(t, "the memory", s.db.tenant().get(t, "pods", "{.items[*].spec.containers[0].resources.limits.memory}"), "1536Mi 1536Mi")
 }
 
 func (s *switchoverScenario) resize(t *testing.T) {

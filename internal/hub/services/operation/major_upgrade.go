@@ -26,13 +26,12 @@ func checkMajorUpgrade(in Inputs, o *Operation, config v1alpha1.EffectiveConfigu
 		major, err := strconv.Atoi(catalog.MajorOf(in.Deployment.Catalog, image))
 		return err != nil || major <= running
 	})
-	return cmp.Or(
+	return refusal.All(cmp.Or(
 		refusal.Unless(len(higher) > 0, v1alpha1.ReasonImageNotAllowed,
 			"The service's plan has no image above major version %s. For a newer one, ask an operator to let the service adopt the catalog.", config.EngineVersion),
 		refusal.Unless(slices.Contains(higher, parametersOf(o).ImageName), v1alpha1.ReasonImageNotAllowed,
 			"spec.parameters.imageName must be one of %v, the plan's images above major version %s.", higher, config.EngineVersion),
-		checkBackup(in, o, config),
-	)
+	), checkBackup(in, o, config))
 }
 
 func majorUpgradeReady(in Inputs, o *Operation) *transition {

@@ -43,7 +43,7 @@ func proceedWithPromotion(in Inputs, o *Operation) deployment.Spec {
 
 func checkPromotion(in Inputs, o *Operation, config v1alpha1.EffectiveConfiguration) *refusal.Refusal {
 	target, engine := askedOrdinal(*in.Deployment, o), in.Runner.Engine
-	return cmp.Or(
+	return refusal.All(
 		refusal.Unless(config.Size.Instances > 1, v1alpha1.ReasonNoReplica, "The service has one instance, and so no standby to promote."),
 		refusal.Unless(target > 0 || parametersOf(o).TargetInstance == "", v1alpha1.ReasonInvalidParameters,
 			"spec.parameters.targetInstance must name an instance of the service, such as %s. Leave it out to have one chosen.", membersOf(*in.Deployment).MemberName(2)),

@@ -56,7 +56,7 @@ func checkInPlace(in Inputs, o *Operation, _ v1alpha1.EffectiveConfiguration) *r
 	const invalid = v1alpha1.ReasonRestoreSourceInvalid
 	asked, engine := parametersOf(o), in.Runner.Engine
 	namespaceGone := engine != nil && (engine.Ready.Reason == protocol.ReasonNamespaceMissing || engine.Ready.Reason == protocol.ReasonNamespaceTerminating)
-	return cmp.Or(
+	return refusal.All(
 		refusal.Unless(asked.AcknowledgeDataLoss, invalid, "RestoreInPlace discards all that was written after the point that it restores. Set spec.parameters.acknowledgeDataLoss to true."),
 		refusal.Unless((asked.BackupID == "") != (asked.TargetTime == nil), invalid, "Set exactly one of spec.parameters.backupID and spec.parameters.targetTime."),
 		refusal.Unless(!in.Service.Spec.DeletionProtection, invalid, "The service has spec.deletionProtection. Set that to false first."),
