@@ -144,10 +144,13 @@ func (r *databaseRig) takesSettings(t *testing.T) {
 	owner := r.psql("orders")
 	before := owner.run(t, started)
 	check(t, expectEqual("1GB", owner.run(t, "SHOW shared_buffers")))
-	r.edit(t, `{"parameters": {"postgresql": {"parameters": {"work_mem": 8192, "statement_timeout": "30s"}}}}`)
+	r.edit(t, `{"parameters": {"postgresql": {"parameters": {"work_mem": 8192, "statement_timeout": "30s", "max_connections": 150}}},
+		"maintenance": {"window": {"day": "`+farWindow().Day+`", "durationMinutes": 60}}}`)
 	owner.awaits(t, "SHOW work_mem", "8MB")
+	r.awaitServiceCondition(t, "orders", v1alpha1.ConditionReconciled, metav1.ConditionFalse, v1alpha1.ReasonAwaitingMaintenanceWindow)
 	check(t, expectEqual(before, owner.run(t, started)))
-	r.edit(t, `{"parameters": {"postgresql": {"parameters": {"max_connections": 150}}}}`)
+	// A window of a whole day is always open.
+	r.edit(t, `{"maintenance": {"window": {"day": "Any", "durationMinutes": 1440}}}`)
 	owner.awaits(t, "SHOW max_connections", "150")
 	r.psql("standby").awaits(t, "SHOW max_connections", "150")
 	r.awaitReady(t)

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"strings"
 	"testing"
-	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -16,18 +15,17 @@ import (
 )
 
 const (
-	nextImage    = "ghcr.io/cloudnative-pg/postgresql:17.13-system-trixie"
-	missingImage = "registry.invalid/postgresql:17.99"
+	nextImage    = "ghcr.io/cloudnative-pg/postgresql:17.11-system-trixie"
+	missingImage = "registry.invalid/postgresql:17.1"
 )
 
-// upgradablePlan is an unpublished copy of the HA plan, with two more images and a window that is three days off.
+// upgradablePlan is an unpublished copy of the HA plan, with two older images and a window that is three days off.
 func upgradablePlan(t *testing.T, e *env) *v1alpha1.ManagedServicePlan {
 	plans := e.hub.ManagedServicePlans()
 	plan, err := plans.Get(t.Context(), haPlan, metav1.GetOptions{})
 	check(t, err)
 	plan.ObjectMeta = metav1.ObjectMeta{Name: uniqueName(t), Annotations: map[string]string{v1alpha1.AnnotationPostgreSQLMonitoring: "none"}}
-	plan.Spec.AllowedImages = append(plan.Spec.AllowedImages, nextImage, missingImage)
-	plan.Spec.Maintenance.Day = time.Now().UTC().AddDate(0, 0, 3).Weekday().String()
+	plan.Spec.AllowedImages, plan.Spec.Maintenance = append(plan.Spec.AllowedImages, nextImage, missingImage), farWindow()
 	plan, err = plans.Create(t.Context(), plan, metav1.CreateOptions{})
 	check(t, err)
 	t.Cleanup(func() { check(t, plans.Delete(deadline(t), plan.Name, metav1.DeleteOptions{})) })
@@ -61,12 +59,12 @@ func TestOperationsChangeARunningServiceThroughTheLedger(t *testing.T) {
 	}
 
 	t.Run("another type is refused by name", func(t *testing.T) {
-		_, requestErr := p.admin.hub.ServiceOperations(p.name).Create(t.Context(), newOperation(service, "Switchover", nil), metav1.CreateOptions{})
+		_, requestErr := p.admin.hub.ServiceOperations(p.name).Create(t.Context(), newOperation(service, "Defragment", nil), metav1.CreateOptions{})
 		offer := plan.DeepCopy()
-		offer.Name, offer.ResourceVersion, offer.Spec.Operations.Allowed[0] = "never-stored", "", "Switchover"
+		offer.Name, offer.ResourceVersion, offer.Spec.Operations.Allowed[0] = "never-stored", "", "Defragment"
 		_, planErr := e.hub.ManagedServicePlans().Create(t.Context(), offer, metav1.CreateOptions{})
 		for _, err := range []error{requestErr, planErr} {
-			if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), `"Switchover"`) {
+			if !apierrors.IsInvalid(err) || !strings.Contains(err.Error(), `"Defragment"`) {
 				t.Errorf("got %v", err)
 			}
 		}
@@ -128,9 +126,11 @@ func TestOperationsChangeARunningServiceThroughTheLedger(t *testing.T) {
 
 	t.Run("the spec is never rewritten, and may catch up", func(t *testing.T) {
 		check(t, expectEqual(service.Spec, p.awaitServiceCondition(t, "orders", v1alpha1.ConditionReady, metav1.ConditionTrue, "").Spec))
-		admin.fails(t, "ExpandStorage", "patch", "managedservice/orders", "--type=merge", "-p", `{"spec":{"storage":{"size":"40Gi"}}}`)
 		admin.run(t, "patch", "managedservice/orders", "--type=merge", "-p", `{"spec":{"storage":{"size":"30Gi"}}}`)
 	})
+
+	t.Run("an edit becomes an operation", func(t *testing.T) { editsTheSize(t, c, service) })
+	t.Run("a create warns of every mistake", func(t *testing.T) { warnsOfMistakes(t, p) })
 }
 
 func TestAClassThatCannotGrowRefusesAnExpansion(t *testing.T) {

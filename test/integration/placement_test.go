@@ -127,12 +127,13 @@ func TestACatalogEditWaitsForAnOperatorsAdoption(t *testing.T) {
 
 	c := p.activeCluster(t, "db")
 	service := p.newService("db", "db")
-	service.Spec.PlanRef.Name = plan.Name
+	service.Spec.PlanRef.Name, service.Spec.Maintenance.Window = plan.Name, farWindow()
 	p.createService(t, service)
 	p.awaitServiceCondition(t, "db", v1alpha1.ConditionReady, metav1.ConditionTrue, "")
 
 	operator.run(t, editPlan(`{"revision":"2","capacity":{"cpu":3}}`)...)
-	pinned := p.awaitServiceCondition(t, "db", v1alpha1.ConditionCatalogPinned, metav1.ConditionTrue, v1alpha1.ReasonCatalogRevisionChanged)
+	pinned := p.awaitServiceCondition(t, "db", v1alpha1.ConditionCatalogPinned, metav1.ConditionFalse, v1alpha1.ReasonCatalogRevisionChanged)
+	check(t, expectEqual(&v1alpha1.CatalogUpdate{PlanRevision: "2", Restarts: true, Changes: []v1alpha1.Change{{Setting: "cpu", From: "1", To: "3"}}}, pinned.Status.CatalogUpdate))
 	if pinned.Status.AcceptedRevision != 1 || pinned.Status.Phase != v1alpha1.ServiceReady {
 		t.Errorf("the edit reached the service: %+v", pinned.Status)
 	}
@@ -144,12 +145,16 @@ func TestACatalogEditWaitsForAnOperatorsAdoption(t *testing.T) {
 	p.kubectl(sandbox.Admin).fails(t, "only operators", adopt("true")...)
 	operator.fails(t, `current revision ("2")`, adopt("1")...)
 	operator.run(t, adopt("2")...)
+	p.awaitEvents(t, "db", "AwaitingMaintenanceWindow .*the adoption of the catalog")
+	c.awaitCPU(t, "24", "1")
+	operator.run(t, "annotate", "-n", p.name, "managedservice/db", v1alpha1.AnnotationAdoptWindow+"=Immediate")
+	p.awaitEvents(t, "db", `CatalogAdopted Adopted revision "2" of plan .*; cpu goes from 1 to 3`)
 	c.awaitCPU(t, "24", "3")
 	adopted := p.awaitService(t, "db", "runs revision 2", func(s *v1alpha1.ManagedService) error {
-		if s.Status.AppliedRevision != 2 || metav1.HasAnnotation(s.ObjectMeta, v1alpha1.AnnotationAdoptCatalog) {
+		if s.Status.AppliedRevision != 2 || len(s.Annotations) > 0 {
 			return fmt.Errorf("it runs %d, with the annotations %v", s.Status.AppliedRevision, s.Annotations)
 		}
-		return hasCondition(s.Status.Conditions, v1alpha1.ConditionCatalogPinned, metav1.ConditionFalse, "")
+		return hasCondition(s.Status.Conditions, v1alpha1.ConditionCatalogPinned, metav1.ConditionTrue, "")
 	})
 	cpu := operator.as(c.Context()).run(t, "get", "clusters.postgresql.cnpg.io/db", "-n", adopted.Status.InstanceNamespace, "-o", "jsonpath={.spec.resources.requests.cpu}")
 	if cpu != "3" {

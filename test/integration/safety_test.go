@@ -70,7 +70,7 @@ func (r *serviceRig) refusesASetting(t *testing.T) {
 	service := r.awaitServiceCondition(t, "orders", v1alpha1.ConditionReconciled, metav1.ConditionFalse, v1alpha1.ReasonParameterSchemaRejected)
 	check(t, hasCondition(service.Status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, ""))
 
-	r.edit(t, `{"parameters":{"postgresql":{"parameters":{"work_mem":8192,"shared_buffers":131072}}}}`)
+	r.edit(t, `{"parameters":{"postgresql":{"parameters":{"work_mem":8192,"shared_buffers":131072}}},"maintenance":{"applyImmediately":true}}`)
 	eventually(t, "the operator has taken the setting", func() error {
 		return expectEqual("1GB", kube.String(r.cluster.engineOf(t, r.service), "spec", "postgresql", "parameters", "shared_buffers"))
 	})

@@ -56,9 +56,7 @@ func TestAServiceKeepsItsBackupMethodUntilItAdoptsTheCatalog(t *testing.T) {
 		t.Error("only the new service must use the plugin")
 	}
 
-	_, err = h.services().Patch(t.Context(), "earlier", types.MergePatchType,
-		fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}}}`, v1alpha1.AnnotationAdoptCatalog), metav1.PatchOptions{})
-	check(t, err)
+	h.adoptNow(t, "earlier")
 	h.converge(t, h.isReady(t, "earlier", 2))
 	if !h.tenant.get(earlier.UID).plugin {
 		t.Error("the adoption left the method as it was")

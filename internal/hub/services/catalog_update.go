@@ -94,15 +94,13 @@ func (j *revisionJob) adoptCatalog(ctx context.Context) error {
 // mayAdopt records why not.
 func (j *revisionJob) mayAdopt(update *v1alpha1.CatalogUpdate) bool {
 	annotations := j.Service.Annotations
-	if asked := annotations[v1alpha1.AnnotationAdoptCatalog]; asked != "true" && asked != update.PlanRevision {
-		update.Refusal = cmp.Or(update.Refusal, "The annotation names a revision that the plan no longer has.")
-	}
-	if update.Refusal != "" {
+	asked := annotations[v1alpha1.AnnotationAdoptCatalog]
+	if j.decided.AdoptionOutdated = asked != "true" && asked != update.PlanRevision; j.decided.AdoptionOutdated || update.Refusal != "" {
 		return false
 	}
 	urgent := annotations[v1alpha1.AnnotationAdoptWindow] == string(v1alpha1.WindowImmediate)
 	j.decided.AdoptionWaits = update.Restarts && !urgent && j.awaitsWindow()
-	return !j.decided.AdoptionWaits && j.TakesChanges()
+	return !j.decided.AdoptionWaits && j.TakesChanges() && j.Deployment.Spec.Upgrade == nil
 }
 
 func changesText(changes []v1alpha1.Change) string {

@@ -103,17 +103,20 @@ func TestAServiceThatGoesBetweenAnyTwoWritesLeaksNothing(t *testing.T) {
 	}
 }
 
-func TestAdoptedGrowthIsChargedBeforeItIsSentAndShrinkingAfter(t *testing.T) {
+func TestGrowthIsChargedBeforeItIsSentAndShrinkingAfter(t *testing.T) {
 	h := newHub(t)
 	service := h.create(t, "db", v1alpha1.DeletionRetain)
 	h.converge(t, h.isReady(t, "db", 1))
 
 	for i, cpu := range []string{"3", "500m"} {
-		_, planErr := h.api.ManagedServicePlans().Patch(t.Context(), service.Spec.PlanRef.Name, types.MergePatchType,
-			fmt.Appendf(nil, `{"spec":{"capacity":{"cpu":%q}}}`, cpu), metav1.PatchOptions{})
-		_, err := h.services().Patch(t.Context(), "db", types.MergePatchType,
-			fmt.Appendf(nil, `{"metadata":{"annotations":{%q:"true"}}}`, v1alpha1.AnnotationAdoptCatalog), metav1.PatchOptions{})
-		check(t, errors.Join(planErr, err))
+		if i == 0 {
+			_, err := h.api.ManagedServicePlans().Patch(t.Context(), service.Spec.PlanRef.Name, types.MergePatchType,
+				fmt.Appendf(nil, `{"spec":{"capacity":{"cpu":%q}}}`, cpu), metav1.PatchOptions{})
+			check(t, err)
+			h.adoptNow(t, "db")
+		} else {
+			h.patch(t, "db", fmt.Sprintf(`{"spec":{"compute":{"cpu":%q},"maintenance":{"applyImmediately":true}}}`, cpu))
+		}
 
 		resized := func() error {
 			d, err := h.disposition(t, service.UID)

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 
-	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
@@ -80,7 +79,7 @@ func (j *operationsJob) needsUncached() bool {
 			return true
 		}
 	}
-	requested := j.Deployment != nil && !equality.Semantic.DeepEqual(operation.WithoutFinishedRequests(j.Deployment.Spec, nil), j.Deployment.Spec)
+	requested := j.Deployment != nil && operation.HasRequests(j.Deployment.Spec)
 	return requested || slices.ContainsFunc(j.all, func(o *operation.Operation) bool { return !o.Status.Phase.Final() })
 }
 

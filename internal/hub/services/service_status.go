@@ -32,7 +32,7 @@ func writeStatus(ctx context.Context, s *scope, in status.Input) error {
 // retries will not fix. Otherwise it would stay Ready while the hub cannot check it.
 func writeFailure(ctx context.Context, s *scope, cause error) (err error) {
 	lasting := errors.Is(cause, panics.Err) || errors.Is(cause, ledger.ErrUnreadable) ||
-		apierrors.IsStoreReadError(cause) || apierrors.IsInvalid(cause) || apierrors.IsForbidden(cause)
+		apierrors.IsStoreReadError(cause) || apierrors.IsInvalid(cause) || apierrors.IsBadRequest(cause) || apierrors.IsForbidden(cause)
 	if !lasting {
 		return nil
 	}

@@ -213,16 +213,16 @@ func (in Inputs) inWindow(o *Operation) *transition {
 // transient are the states that an engine leaves by itself.
 var transient = []protocol.Reason{
 	protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonFailingOver, protocol.ReasonReadFailed,
-	protocol.ReasonStandbyDown, protocol.ReasonNotStarting,
+	protocol.ReasonStandbyDown, protocol.ReasonNotStarting, protocol.ReasonUpgrading,
 }
 
 // imageTrouble are the states that another image may cure.
 var imageTrouble = []protocol.Reason{protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping, protocol.ReasonNotStarting}
 
-// standbyTrouble are the states in which the primary may serve although another instance does not.
+// standbyTrouble are the states in which the primary may serve although the engine is not ready.
 var standbyTrouble = []protocol.Reason{
 	protocol.ReasonStandbyDown, protocol.ReasonStandbyStranded, protocol.ReasonUnschedulable,
-	protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping, protocol.ReasonNotStarting,
+	protocol.ReasonImagePullFailing, protocol.ReasonCrashLooping, protocol.ReasonNotStarting, protocol.ReasonExtensionFailing,
 }
 
 // engineReady comes after the approval and the window, because it is about the moment at which the operation would start.

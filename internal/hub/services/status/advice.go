@@ -35,6 +35,8 @@ var adviceFor = map[protocol.Reason]advice{
 	protocol.ReasonUpdating:           {"The instances are taking on a change.", showEngine},
 	protocol.ReasonFailingOver:        {"Another instance is becoming the primary.", showEngine},
 	protocol.ReasonHibernated:         {"Every instance is stopped, and the volumes are kept. After the operation Hibernate, the operation Resume starts them.", showEngine},
+	protocol.ReasonUpgrading:          {"A MajorUpgrade is converting the data, and the service is down until that ends.", showLogs},
+	protocol.ReasonExtensionFailing:   {"An extension cannot be installed. Remove it from spec.parameters.extensions, or move to an image that has it.", showRunner},
 	protocol.ReasonDiskFull:           {"A volume is full. Grow it with the operation ExpandStorage.", showVolumes},
 	protocol.ReasonUnschedulable:      {"An instance finds no worker or no volume. Add workers, or ask for less with the operation Resize or Scale.", showPods},
 	protocol.ReasonImagePullFailing:   {"A worker cannot pull the engine's image. After a MinorUpgrade, another one goes back to the last image.", showPods},

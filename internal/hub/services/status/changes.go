@@ -86,10 +86,12 @@ func (b *builder) catalogPinned() metav1.Condition {
 		return isTrue(name, reasonCurrent, "The service follows the current plan and class.")
 	case asked && update.Refusal != "":
 		return fails(name, refusal.New(changed, "The changed catalog cannot be adopted. %s", update.Refusal))
+	case b.AdoptionOutdated:
+		return isFalse(name, changed, "The annotation "+v1alpha1.AnnotationAdoptCatalog+" names a revision that the plan no longer has.")
 	case b.AdoptionWaits:
 		return fails(name, refusal.New(changed, "The adoption of the changed catalog restarts the service, and waits for the maintenance window at %s.", b.restartAt().Format(time.RFC3339)))
 	case asked:
-		return isFalse(name, changed, "The service adopts the changed catalog once its cluster is Active and answers.")
+		return isFalse(name, changed, "The service adopts the changed catalog once its cluster is Active and answers, and no MajorUpgrade is under way.")
 	default:
 		return isFalse(name, changed, "The catalog has changed; status.catalogUpdate says how. The service keeps its earlier plan and class until an operator annotates it with "+
 			v1alpha1.AnnotationAdoptCatalog+"=true.")

@@ -63,6 +63,8 @@ func (b *builder) reconciled() metav1.Condition {
 	switch {
 	case b.Refused != nil:
 		return fails(name, b.Refused)
+	case runner.Engine != nil && runner.Engine.Ready.Reason == protocol.ReasonExtensionFailing:
+		return fails(name, b.explain(protocol.ReasonExtensionFailing))
 	case b.onlyEditOutstanding():
 		return fails(name, b.edits.Why)
 	case b.status.AppliedGeneration == b.Service.Generation && b.status.AppliedRevision == b.status.AcceptedRevision:
@@ -169,7 +171,7 @@ func phaseOf(notReady *refusal.Refusal) v1alpha1.ServicePhase {
 	}
 	switch protocol.Reason(notReady.Reason) {
 	case reasonApplying, reasonNotObserved, protocol.ReasonProvisioning, protocol.ReasonUpdating, protocol.ReasonArchivingPending, protocol.ReasonBaseBackupPending,
-		protocol.ReasonReplacingEngine:
+		protocol.ReasonReplacingEngine, protocol.ReasonUpgrading:
 		return v1alpha1.ServiceProvisioning
 	case protocol.ReasonHibernated:
 		return v1alpha1.ServiceHibernated

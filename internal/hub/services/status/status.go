@@ -55,6 +55,8 @@ type Decisions struct {
 	WaitingParameters []string
 	// CatalogUpdate is nil while the deployment follows the current catalog.
 	CatalogUpdate *v1alpha1.CatalogUpdate
+	// AdoptionOutdated means that the adoption was asked for another revision than the plan has now.
+	AdoptionOutdated bool
 	// AdoptionWaits means that the adoption of that update waits for the maintenance window.
 	AdoptionWaits bool
 	// GrowthRefused says why the volumes do not grow by themselves although they should.
