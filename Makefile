@@ -28,13 +28,8 @@ run: platform build ## Start the sandbox in the foreground
 test: platform build ## Run every test
 	@$(MAKE) --no-print-directory -j2 -o build test-integration test-unit test-chaos
 
-# The race detector would only slow two groups of tests: the lifecycle's run on one goroutine,
-# and those that interrupt the hub between any two writes repeat what the other crash tests do.
 test-unit: ## Run the tests that need no sandbox
-	go test $(UNIT_ARGS) $(ARGS) $$(go list ./... | grep -Ev "/test/(integration|chaos)$$|/hub/(services|registrar/lifecycle)$$")
-	go test -timeout=30m -skip=BetweenAnyTwoWrites $(UNIT_ARGS) $(ARGS) ./internal/hub/services
-	go test -run=BetweenAnyTwoWrites $(filter-out -race,$(UNIT_ARGS)) $(ARGS) ./internal/hub/services
-	go test $(filter-out -race,$(UNIT_ARGS)) $(ARGS) ./internal/hub/registrar/lifecycle
+	hack/test-unit.sh $(UNIT_ARGS) $(ARGS)
 
 test-integration: platform build ## Run the tests against a sandbox
 	@bin/sandbox fetch $(version_flag)

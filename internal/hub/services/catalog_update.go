@@ -28,6 +28,9 @@ func (s *scope) previewCatalog(entries catalog.Entries, b bucket) (deployment.Sp
 		return current, nil
 	}
 	next, refused := deployment.AdoptCatalog(current, s.Service.Spec, entries, s.storage(current, b), s.Now)
+	if entries.Plan != nil && entries.Class != nil {
+		refused = refusal.All(entries.Flaw(), refused)
+	}
 	update := deployment.Preview(current, next)
 	if entries.Plan != nil {
 		update.PlanRevision = entries.Plan.Spec.Revision

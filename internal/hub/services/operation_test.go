@@ -38,7 +38,7 @@ func (h *hub) operationsEnd(t *testing.T, want map[string]int) func() error {
 	}
 }
 
-func TestRacingExpansionsNeverExceedTheBudgetThroughCrashes(t *testing.T) {
+func TestRacingExpansionsNeverExceedTheBudget(t *testing.T) {
 	h := newHub(t)
 	var services []*v1alpha1.ManagedService
 	for i := range 20 {
