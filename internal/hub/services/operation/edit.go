@@ -188,7 +188,7 @@ func agrees(asked, size parameterSet) bool {
 }
 
 // maxFinishedEdits bounds the operations that a Project can make the hub store by editing one service. Its limits do not count the hub's writes.
-const maxFinishedEdits = 10
+const maxFinishedEdits = 3
 
 // Surplus reports whether a finished edit's operation has too many successors to be kept.
 func Surplus(o *Operation, operations []*Operation) bool {

@@ -2,6 +2,7 @@ package operation
 
 import (
 	"cmp"
+	"fmt"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -57,7 +58,8 @@ func (f sizeField) progress(s sizes, latest *Operation) EditProgress {
 	case current && !latest.Status.Phase.Final():
 		return tell(waitingState(latest), cmp.Or(latest.Status.Reason, v1alpha1.ReasonPending), "The operation "+latest.Name+" waits: "+latest.Status.Message)
 	case f.isIn(s.stated):
-		return tell(Overtaken, v1alpha1.ReasonSpecOvertaken, "Only a change of the spec acts, so that stays. Put "+f.text(s.effective)+" into the manifest.")
+		return tell(Overtaken, v1alpha1.ReasonSpecOvertaken,
+			fmt.Sprintf("Only a change of the spec acts, so that stays. Put %s into the manifest, or ask for the other with the operation %s.", f.text(s.effective), f.operation))
 	default:
 		return EditProgress{}
 	}
