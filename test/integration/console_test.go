@@ -46,3 +46,11 @@ func TestConsoleNeedsOnlyAProjectAdminsToken(t *testing.T) {
 	check(t, err)
 	p.awaitServiceCondition(t, "shop-db", "Ready", "True", "")
 }
+
+func TestConsoleCanUseAGeneratedClient(t *testing.T) {
+	npm := exec.CommandContext(deadline(t), "npm", "run", "check-types")
+	npm.Dir = filepath.Join(sandboxtest.RepoRoot, "test", "console")
+	if output, err := npm.CombinedOutput(); err != nil {
+		t.Errorf("%v:\n%s", err, output)
+	}
+}
