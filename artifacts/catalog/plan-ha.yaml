@@ -13,7 +13,7 @@ spec:
   engineVersion: "17"
   allowedImages:
   - ghcr.io/cloudnative-pg/postgresql:17.12-system-trixie
-  - ghcr.io/cloudnative-pg/postgresql:18.6-system-trixie
+  - ghcr.io/cloudnative-pg/postgresql:18.7-system-trixie
   minIsolation: TenantCluster
   allowedPlacementModes: [TenantCluster]
   allowedConnectivityClasses: [tenant-native]

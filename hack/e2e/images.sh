@@ -57,8 +57,8 @@ build_postgresql() {
 	grep -q "$repository:$release-" artifacts/catalog/plan-ha.yaml || die "Debian has PostgreSQL $release; put that into the shipped plans"
 	pack_database postgresql "$repository:$release-system-$debian" "/usr/lib/postgresql/$postgres_major/bin"
 	pack_database earlier-postgresql "$repository:$earlier_postgres-system-$debian" /opt/pg/bin "$earlier/layer"
-	grep -q "$repository:$later_postgres-" artifacts/catalog/plan-ha.yaml || die "put PostgreSQL $later_postgres into the shipped plans"
-	pack_database later-postgresql "$repository:$later_postgres-system-$debian" /opt/pg/bin "$later/layer"
+	# conda-forge's programs look for their libraries where they were installed, and pg_upgrade runs the earlier release's too.
+	pack_database later-postgresql "$repository:$later_postgres-system-$debian" /opt/later-pg/bin "$earlier/layer" "$later/layer"
 }
 
 # One image serves as the plugin and as its sidecar, which needs Barman.

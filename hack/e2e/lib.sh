@@ -17,7 +17,8 @@ debian=trixie
 postgres_major=17
 # The release that a minor upgrade starts from. It comes from conda-forge, since Debian keeps only the newest.
 earlier_postgres=17.10
-# The release that a major upgrade leads to. It comes from conda-forge, since that Debian release has only one major.
+# The release that a major upgrade from that one leads to. Debian's is too new to start from: pg_upgrade
+# needs a release of the next major that is at least as recent, and conda-forge has none.
 later_postgres=18.6
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/servicehub/e2e
@@ -29,8 +30,8 @@ released=$cache/servicehub-$released_commit
 plugin=$cache/barman-plugin-$plugin_version
 sveltos=$cache/sveltos-$sveltos_version
 postgres=$cache/postgresql-$postgres_major-$debian-pgvector
-earlier=$cache/postgresql-$earlier_postgres
-later=$cache/postgresql-$later_postgres
+earlier=$cache/postgresql-$earlier_postgres-pgvector
+later=$cache/postgresql-$later_postgres-pgvector
 images=$cache/images
 
 # The state of the running cluster. "cluster.sh down" deletes this folder.

@@ -131,13 +131,13 @@ step_postgresql() {
 
 step_earlier_postgresql() {
 	[[ -e $earlier/complete ]] && return
-	from_conda "$earlier/layer/opt/pg" --relocate-prefix /opt/pg "postgresql=$earlier_postgres"
+	from_conda "$earlier/layer/opt/pg" --relocate-prefix /opt/pg "postgresql=$earlier_postgres" pgvector
 	touch "$earlier/complete"
 }
 
 step_later_postgresql() {
 	[[ -e $later/complete ]] && return
-	from_conda "$later/layer/opt/pg" --relocate-prefix /opt/pg "postgresql=$later_postgres" pgvector
+	from_conda "$later/layer/opt/later-pg" --relocate-prefix /opt/later-pg "postgresql=$later_postgres" pgvector
 	touch "$later/complete"
 }
 

@@ -13,7 +13,11 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-const nearestItem = "SELECT id FROM items ORDER BY embedding <-> '[0.9, 0.1, 0]' LIMIT 1"
+const (
+	items = `CREATE TABLE items (id int, embedding vector(3)); CREATE INDEX ON items USING hnsw (embedding vector_l2_ops);
+		INSERT INTO items VALUES (1, '[0,0,1]'), (2, '[1,0,0]'), (3, '[0,1,0]')`
+	nearestItem = "SELECT id FROM items ORDER BY embedding <-> '[0.9, 0.1, 0]' LIMIT 1"
+)
 
 // majorScenario takes a pair with extensions from one major version to the next.
 type majorScenario struct {
@@ -34,8 +38,13 @@ func (s *majorScenario) steps() []step {
 	}
 }
 
-func laterImage(t *testing.T) string {
-	return regexp.MustCompile(`ghcr\.io/\S+`).FindAllString(readFile(t, artifacts, "catalog", "plan-ha.yaml"), 2)[1]
+// onEarlierImage creates a service that has only ever run the earlier release, and so can be upgraded to laterImage.
+func onEarlierImage(t *testing.T, name, plan string, details ...string) *database {
+	t.Helper()
+	loadImages.run(t, "earlier-postgresql", "later-postgresql")
+	operator.patch(t, "managedserviceplan/"+plan, fmt.Sprintf(`{"spec": {"allowedImages": [%q, %q]}}`, earlierImage, laterImage))
+	operator.await(t, "managedserviceplan/"+plan, "{.status.observedGeneration}", operator.get(t, "managedserviceplan/"+plan, "{.metadata.generation}"))
+	return newDatabase(t, name, plan, details...)
 }
 
 func (d *database) expectMajor(t *testing.T, want string) {
@@ -52,16 +61,15 @@ func (d *database) awaitApplied(t *testing.T) {
 
 func (d *database) startMajorUpgrade(t *testing.T) operation {
 	t.Helper()
-	o := d.start(t, "MajorUpgrade", imageRequest(laterImage(t)))
+	o := d.start(t, "MajorUpgrade", imageRequest(laterImage))
 	admin.await(t, string(o), "{.status.phase}", string(v1alpha1.OperationAwaitingApproval))
 	operator.in(project).run(t, "annotate", string(o), v1alpha1.AnnotationApproved+"=true")
 	return o
 }
 
 func (s *majorScenario) extensions(t *testing.T) {
-	s.db = newDatabase(t, "search", haPlan, "parameters: {extensions: [vector]}")
-	s.db.query(t, "CREATE TABLE items (id int, embedding vector(3)); CREATE INDEX ON items USING hnsw (embedding vector_l2_ops);"+
-		"INSERT INTO items VALUES (1, '[0,0,1]'), (2, '[1,0,0]'), (3, '[0,1,0]')")
+	s.db = onEarlierImage(t, "search", haPlan, "parameters: {extensions: [vector]}")
+	s.db.query(t, items)
 	expectText(t, "the plan", s.db.query(t, "SET enable_seqscan = off; EXPLAIN "+nearestItem), "Index Scan")
 	expect(t, "the nearest item", s.db.query(t, nearestItem), "2")
 
@@ -73,23 +81,24 @@ func (s *majorScenario) extensions(t *testing.T) {
 	expect(t, "the servers", s.db.processes(t), before)
 }
 
-// missingExtension relies on the image of the earlier release, which has no pgvector.
+// missingExtension runs the shipped image, under a class that offers more than that has.
 func (s *majorScenario) missingExtension(t *testing.T) {
-	loadImages.run(t, "earlier-postgresql")
+	const class = "managedserviceclass/postgresql"
+	operator.run(t, "patch", class, "--type=json", "--patch", `[{"op": "add", "path": "/spec/parameterSchema/properties/extensions/items/enum/-", "value": "postgis"}]`)
+	operator.await(t, class, "{.status.observedGeneration}", operator.get(t, class, "{.metadata.generation}"))
 	plain := newDatabase(t, "plain", devPlan)
-	plain.upgradeTo(t, earlierImage).awaitSuccess(t)
-	plain.setParameters(t, `{"extensions": ["vector", "citext"]}`)
+	plain.setParameters(t, `{"extensions": ["vector", "postgis"]}`)
 	plain.awaitCondition(t, v1alpha1.ConditionReady, "False ExtensionFailing")
-	plain.query(t, "CREATE TABLE names (name citext); INSERT INTO names VALUES ('Ada')")
+	plain.awaitCondition(t, v1alpha1.ConditionReconciled, "False ExtensionFailing")
+	plain.query(t, items)
 	plain.setParameters(t, `{"extensions": []}`)
 	plain.awaitApplied(t)
-	expect(t, "the name", plain.query(t, "SELECT name FROM names WHERE name = 'ADA'"), "Ada")
+	expect(t, "the nearest item", plain.query(t, nearestItem), "2")
 	plain.delete(t, v1alpha1.DeletionDelete)
 }
 
 // failedUpgrade uses a column type that pg_upgrade refuses.
 func (s *majorScenario) failedUpgrade(t *testing.T) {
-	loadImages.run(t, "later-postgresql")
 	s.db.query(t, "CREATE TABLE obstacle (f regproc); INSERT INTO orders VALUES (1)")
 	s.oldArchive = s.archive(t)
 	status := s.db.startMajorUpgrade(t).awaitEnd(t)

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +19,7 @@ func (s *operationsScenario) steps() []step {
 		{"Switchover promotes the named standby, loses nothing, and is not repeated by a new runner", s.switchover},
 		{"Restart restarts every instance once", s.restart},
 		{"Failover promotes a standby before Kubernetes notices the primary's loss", s.failover},
+		{"Failover promotes a standby that has missed writes, which the operator refuses to", s.failOverToStale},
 		{"Hibernate stops every pod, frees the compute, and leaves every row in the archive", s.hibernate},
 		{"Resume brings the rows and the backups back", s.resume},
 		{"SnapshotAndDelete starts a hibernated service for its final backup", s.deleteHibernated},
@@ -75,6 +77,30 @@ func (s *operationsScenario) failover(t *testing.T) {
 	s.db.awaitReady(t)
 	now, _ := s.db.primary(t)
 	expect(t, "the primary", now, standby)
+}
+
+func (s *operationsScenario) failOverToStale(t *testing.T) {
+	s.db.query(t, "TRUNCATE orders; INSERT INTO orders VALUES (1)")
+	primary, worker := s.db.primary(t)
+	standby, other := s.db.standby(t)
+	killWorker(t, other)
+	s.db.tenant().run(t, "delete", "pod", standby, "--force")
+	s.db.query(t, "INSERT INTO orders VALUES (2)")
+	killWorker(t, worker)
+	s.db.tenant().run(t, "delete", "pod", primary, "--force")
+	startWorker(t, other)
+	// The runner may not have seen the standby yet.
+	eventually(t, func() error {
+		if status := s.db.attempt(t, "Failover", ""); status.Phase != v1alpha1.OperationSucceeded {
+			expectEnd(t, status, v1alpha1.OperationRejected, v1alpha1.ReasonNoReplica)
+			return errors.New(status.Message)
+		}
+		return nil
+	})
+	s.db.expectRows(t, "1")
+	startWorker(t, worker)
+	s.db.awaitReady(t)
+	s.db.expectRows(t, "1")
 }
 
 func (s *operationsScenario) hibernate(t *testing.T) {

@@ -19,6 +19,8 @@ const (
 	haPlan    = "postgresql-tenant-ha"
 
 	earlierImage = "ghcr.io/cloudnative-pg/postgresql:17.10-system-trixie"
+	// laterImage is of the next major version. It can take over the data of earlierImage, but not that of the shipped image.
+	laterImage = "ghcr.io/cloudnative-pg/postgresql:18.6-system-trixie"
 	// missingImage is older than the shipped one, since a new service gets the newest.
 	missingImage = "registry.invalid/postgresql:17.1"
 )
@@ -44,7 +46,7 @@ func renderCatalog(t *testing.T, artifacts, patches string) string {
 	kustomization := manifest(t, "catalog.yaml", fields{
 		"CHARTS":  chartAddress,
 		"DAY":     time.Now().UTC().AddDate(0, 0, 3).Weekday().String(),
-		"PATCHES": manifest(t, patches, fields{"IMAGE": shippedImage(t), "EARLIER_IMAGE": earlierImage, "MISSING_IMAGE": missingImage}),
+		"PATCHES": manifest(t, patches, fields{"IMAGE": shippedImage(t), "EARLIER_IMAGE": earlierImage, "LATER_IMAGE": laterImage, "MISSING_IMAGE": missingImage}),
 	})
 	check(t, os.WriteFile(filepath.Join(folder, "kustomization.yaml"), []byte(kustomization), 0o600))
 	return operator.run(t, "kustomize", folder)

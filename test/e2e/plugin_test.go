@@ -24,6 +24,7 @@ func (s *pluginScenario) steps() []step {
 		{"a service says that the plugin is missing, and runs once it is installed", s.install},
 		{"a backup through the plugin restores to a time", s.restore},
 		{"a service moves to the plugin, and its earlier backup restores to a time after that", s.adopt},
+		{"a MajorUpgrade moves the plugin to a new archive, which restores", s.upgradeMajor},
 	}
 }
 
@@ -78,4 +79,14 @@ func (s *pluginScenario) adopt(t *testing.T) {
 	s.adopter.awaitSetting(t, "archive_mode", "on")
 	s.adopter.awaitReady(t)
 	s.adopter.restoreWith(t, s.inTree, "2", "across").expectRows(t, "1,2")
+}
+
+func (s *pluginScenario) upgradeMajor(t *testing.T) {
+	placed(t, "across").delete(t, v1alpha1.DeletionDelete)
+	old := onEarlierImage(t, "upgraded", devPlan)
+	old.query(t, "INSERT INTO orders VALUES (1)")
+	backup := old.startMajorUpgrade(t).awaitSuccess(t).Result[v1alpha1.ResultBackupName]
+	restored := old.restoreWith(t, backup, "2", "newer")
+	restored.expectMajor(t, "18")
+	restored.expectRows(t, "1,2")
 }

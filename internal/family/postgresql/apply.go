@@ -8,12 +8,18 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	applycorev1 "k8s.io/client-go/applyconfigurations/core/v1"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 )
 
+// Apply reads the Cluster again when a conditional write finds it changed, as the operator's status writes often make it.
 func (a *adapter) Apply(ctx context.Context, instruction protocol.Instruction, mayCreate bool) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error { return a.applyOnce(ctx, instruction, mayCreate) })
+}
+
+func (a *adapter) applyOnce(ctx context.Context, instruction protocol.Instruction, mayCreate bool) error {
 	existing, err := a.cluster(ctx, instruction.Instance)
 	if mayCreate && errors.Is(err, errEngineMissing) {
 		_, err = a.applyRevision(ctx, instruction, workload{})

@@ -7,5 +7,6 @@
   patch: |
     - {op: add, path: /spec/capacity/allowedStorageClasses, value: [network, fixed]}
     - {op: add, path: /spec/allowedImages/-, value: "${EARLIER_IMAGE}"}
+    - {op: add, path: /spec/allowedImages/-, value: "${LATER_IMAGE}"}
     - {op: add, path: /spec/allowedImages/-, value: "${MISSING_IMAGE}"}
     - {op: replace, path: /spec/capacity/computeBounds/minMemory, value: 40Mi}
