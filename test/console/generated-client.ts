@@ -8,7 +8,7 @@ const required = { classRef: { name: "postgresql" }, planRef: { name: "small" } 
 
 export const services: Service[] = [
   required,
-  { ...required, parameters: { database: "shop", postgresql: { parameters: { work_mem: "8MB", max_connections: 200, jit: false } } } },
+  { ...required, parameters: { database: "shop", extensions: ["vector"], postgresql: { parameters: { work_mem: "8MB", max_connections: 200, jit: false } } } },
   { ...required, parameters: { ofAnotherClass: { any: ["thing"] } } },
   // @ts-expect-error: the shipped class's parameters have types.
   { ...required, parameters: { backup: { retentionDays: "many" } } },

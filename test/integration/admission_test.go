@@ -90,9 +90,8 @@ func TestClusterAdmissionRulesBindEveryKindOfWrite(t *testing.T) {
 			})
 			admin.fails(t, frozenMessage, "create", "-f", "-")
 			admin.fails(t, frozenMessage, "apply", "--server-side", "-f", "-")
-			admin.fails(t, frozenMessage, "label", "managedservice", "existing", "a=b")
 			// A policy refuses as Invalid, which a tool that forces its apply would answer with a delete.
-			admin.fails(t, "(BadRequest)", "label", "managedservice", "existing", "a=b")
+			admin.fails(t, either(name == "policy", "(BadRequest)", frozenMessage), "label", "managedservice", "existing", "a=b")
 			admin.fails(t, frozenMessage, "delete", "managedservice", "existing")
 			admin.fails(t, frozenMessage, "delete", "--raw", "/apis/services.kube-dc.com/v1alpha1/namespaces/"+p.name+"/managedservices")
 			e.kubectl().fails(t, frozenMessage, "patch", "managedservice", "existing", "-n", p.name,
