@@ -26,6 +26,8 @@ type Inputs struct {
 	Deployment *deployment.Spec
 	// Runner is the zero value while its record cannot be read.
 	Runner protocol.InstanceStatus
+	// RecordedBackups are the keys of the published backups that have a ServiceBackup.
+	RecordedBackups []string
 	// StoreTrouble says why the bucket cannot be used.
 	StoreTrouble *refusal.Refusal
 	// Expands means that the provider and the cluster both say that the service's storage class can grow.
@@ -60,6 +62,7 @@ func InputsOf(s placement.State, plan *v1alpha1.ManagedServicePlanSpec, bucketCl
 		return in
 	}
 	in.Deployment, in.Expands = &s.Deployment.Spec, s.CanExpand(s.Deployment.Spec.Configuration.Size.StorageClass)
+	in.RecordedBackups = s.Deployment.Status.AcknowledgedBackups
 	switch {
 	case bucketClaim == observed.Absent || in.Deployment.Bucket == "":
 		in.StoreTrouble = refusal.New(v1alpha1.ReasonBucketClaimMissing, "The Project's bucket claim is missing or not Bound.")
