@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strconv"
 	"time"
 
@@ -46,9 +45,8 @@ func (o *Operator) reconcileCluster(ctx context.Context, cluster *kube.Object) e
 	if err := o.endUpgrade(ctx, cluster); err != nil {
 		return err
 	}
-	// A former primary stops before its successor is promoted.
-	if former := kube.String(cluster, "status", "currentPrimary"); former != members[0] && slices.Contains(members, former) {
-		o.stopDatabase(ctx, cluster, former)
+	if err := o.demote(ctx, cluster); err != nil {
+		return err
 	}
 	return o.runInstances(ctx, cluster, members)
 }

@@ -10,6 +10,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
+	"github.com/servicehub/servicehub/internal/sandbox/crds"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 )
 
@@ -65,6 +66,20 @@ func roleOf(cluster *kube.Object, name string) string {
 		return "primary"
 	}
 	return "replica"
+}
+
+// demote stops a former primary before its successor is promoted.
+func (o *Operator) demote(ctx context.Context, cluster *kube.Object) error {
+	former := kube.String(cluster, "status", "currentPrimary")
+	if ordinalOf(cluster, former) == 0 || former == primaryOf(cluster) {
+		return nil
+	}
+	// The cache may still show a switchover that has ended.
+	current, err := o.client.Get(ctx, crds.PostgresCluster, cluster.GetNamespace(), cluster.GetName())
+	if err == nil && kube.String(current, "status", "currentPrimary") == former {
+		o.stopDatabase(ctx, cluster, former)
+	}
+	return err
 }
 
 // stopDatabase leaves an instance without a database as it is.

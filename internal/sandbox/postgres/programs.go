@@ -102,7 +102,7 @@ func (s Source) fromConda(ctx context.Context) (Programs, error) {
 	major := strconv.Itoa(cmp.Or(s.Major, ShippedMajor))
 	prefix := conda.Prefix(filepath.Join(cache, "postgresql-"+major))
 	if !prefix.Complete() {
-		if err := prefix.Install(ctx, cmp.Or(s.Progress, io.Discard), "postgresql="+major); err != nil {
+		if err := prefix.Install(ctx, cmp.Or(s.Progress, io.Discard), "postgresql="+major, "pgvector"); err != nil {
 			return Programs{}, err
 		}
 	}

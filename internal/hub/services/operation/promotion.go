@@ -93,7 +93,7 @@ func promotionOutcome(in Inputs, o *Operation) *transition {
 	case engine.Primary != promotion.Target:
 		return fail(v1alpha1.ReasonAdapterFailed, "The chosen standby did not stay the primary. The primary is %s.", primary)
 	// After a Failover the old primary may never come back.
-	case !in.Deployment.Promotion.Forced && !engine.Ready.OK:
+	case !in.Deployment.Promotion.Forced && (!engine.Ready.OK || len(engine.Standbys) < int(engine.ReadyInstances)-1):
 		return nil
 	}
 	return succeed("The primary is now " + primary + ".")

@@ -134,6 +134,7 @@ func TestARequestSucceedsOnlyOnItsOwnEffect(t *testing.T) {
 	promoted := func(target, primary int32, ended bool) change {
 		return engineHas(func(e *protocol.Engine) {
 			e.Promotion, e.Primary = protocol.Promotion{Operation: "op-uid", Target: target, Ended: ended}, primary
+			e.Standbys = []int32{1}
 		})
 	}
 	applied := func(s *scenario) { s.Runner.AppliedRevision = s.Deployment.Revision }
@@ -158,6 +159,7 @@ func TestARequestSucceedsOnlyOnItsOwnEffect(t *testing.T) {
 		"a switchover under way":                 {switchTo(""), changes{promoted(2, 1, false)}, running},
 		"a switchover":                           {switchTo(""), changes{promoted(2, 2, true)}, succeeded},
 		"a switchover whose old primary is down": {switchTo(""), changes{promoted(2, 2, true), engineIs(protocol.ReasonStandbyDown)}, running},
+		"one whose old primary does not answer":  {switchTo(""), changes{promoted(2, 2, true), engineHas(func(e *protocol.Engine) { e.Standbys = nil })}, running},
 		"a failover whose old primary is down":   {failOver, changes{promoted(2, 2, true), engineIs(protocol.ReasonStandbyDown)}, succeeded},
 		"no standby was fit":                     {switchTo(""), changes{promoted(0, 1, true)}, "Failed NoReplica"},
 		"another instance became the primary":    {switchTo(""), changes{promoted(2, 3, true)}, failed},
