@@ -49,10 +49,11 @@ func upgraded(in Inputs, o *Operation) bool {
 	return in.Deployment.Configuration.EngineVersion == askedMajor(in, o)
 }
 
-// proceedWithMajorUpgrade asks for the upgrade once the backup has completed, and only while the engine is well and archives.
+// proceedWithMajorUpgrade asks for the upgrade once the backup has completed and has its record, and only while the engine is well and archives.
 func proceedWithMajorUpgrade(in Inputs, o *Operation) deployment.Spec {
 	next, engine := *in.Deployment.DeepCopy(), in.currentEngine()
-	backedUp := in.Runner.Publication.Find(protocol.ManualBackup(o.UID)).Phase == protocol.BackupCompleted
+	key := protocol.ManualBackup(o.UID)
+	backedUp := in.Runner.Publication.Find(key).Phase == protocol.BackupCompleted && slices.Contains(in.RecordedBackups, string(key))
 	if next.Upgrade == nil && !upgraded(in, o) && backedUp && engine.Has(protocol.FeatureUpgrade) && engine.Ready.OK && engine.Backup.OK {
 		// The runner forgets the old version's backups, and would take a listed one again.
 		next.BackupRequests = nil
@@ -76,6 +77,8 @@ func majorUpgradeOutcome(in Inputs, o *Operation) *transition {
 		return fail(v1alpha1.ReasonBackupPreflightFailed, "Archiving has stopped, so nothing has changed. See the service's condition BackupReady.")
 	case in.Runner.Publication.Find(key).Phase != protocol.BackupCompleted:
 		return nil
+	case !slices.Contains(in.RecordedBackups, string(key)):
+		return to(v1alpha1.OperationRunning, v1alpha1.ReasonInProgress, "The upgrade starts once its backup has a ServiceBackup. A quota or policy of the Project may be refusing that.")
 	}
 	t := to(v1alpha1.OperationRunning, v1alpha1.ReasonInProgress, "The old version is backed up. The service is down while its data is converted.")
 	t.result = map[string]string{v1alpha1.ResultSafetyBackupName: backup.Name(deployment.Origin(*in.Deployment), key)}

@@ -29,6 +29,7 @@ func engineHas(edit func(*protocol.Engine)) change {
 func publishes(key protocol.BackupKey, phase protocol.BackupPhase) change {
 	return func(s *scenario) {
 		s.Runner.Publication = &protocol.Publication{Backups: []protocol.PublishedBackup{{Key: key, Phase: phase}}}
+		s.RecordedBackups = []string{string(key)}
 	}
 }
 
@@ -190,8 +191,11 @@ func TestARequestSucceedsOnlyOnItsOwnEffect(t *testing.T) {
 
 func TestAMajorUpgradeIsAskedForOnlyAfterItsBackup(t *testing.T) {
 	s := begun(t, upgradeMajor(higherImage))
+	publishes(protocol.ManualBackup(s.o.UID), protocol.BackupCompleted)(s)
+	s.RecordedBackups = nil
+	s.takeStep(t)
 	if s.Deployment.Upgrade != nil || !slices.Contains(s.Deployment.BackupRequests, s.o.UID) {
-		t.Fatalf("before the backup: %+v", s.Deployment)
+		t.Fatalf("before the backup has a record: %+v", s.Deployment)
 	}
 	publishes(protocol.ManualBackup(s.o.UID), protocol.BackupCompleted)(s)
 	s.takeStep(t)
