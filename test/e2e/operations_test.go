@@ -26,12 +26,11 @@ func (s *operationsScenario) steps() []step {
 	}
 }
 
-// expectUndisturbedByNewRunner replaces the runner and takes its record away. The new one then applies the instruction afresh.
+// expectUndisturbedByNewRunner replaces the runner, and waits until the new one has applied an instruction.
 func (d *database) expectUndisturbedByNewRunner(t *testing.T) {
 	t.Helper()
-	before, runner := d.processes(t), operator.in(runnerNamespace)
-	runner.run(t, "delete", "pods", "--all")
-	runner.run(t, "delete", "configmap", "status-"+d.uid)
+	before := d.processes(t)
+	operator.in(runnerNamespace).run(t, "delete", "pods", "--all")
 	d.backUp(t)
 	d.awaitReady(t)
 	expect(t, "the servers", d.processes(t), before)

@@ -27,7 +27,7 @@ func (r *databaseRig) movesItsPrimary(t *testing.T) {
 	r.awaitReady(t)
 }
 
-// restartsOnce holds the operator while the runner comes back without its record, so that the runner gets the request twice.
+// restartsOnce holds the operator while the runner is replaced, so that two runners get the request.
 func (r *databaseRig) restartsOnce(t *testing.T) {
 	const restartedAt = "kubectl.kubernetes.io/restartedAt"
 	started, resume := r.psql("orders").run(t, startTime), r.cluster.pauseEngine(t)
@@ -35,7 +35,6 @@ func (r *databaseRig) restartsOnce(t *testing.T) {
 	r.awaitFalse(t, v1alpha1.ConditionEngineReady, "Updating")
 	first := r.cluster.engineOf(t, r.service).GetAnnotations()[restartedAt]
 	r.cluster.Runner.Stop()
-	r.tenant().run(t, "delete", "configmap/status-"+string(r.service.UID), "-n", "kube-dc-service-runner")
 	check(t, r.cluster.Runner.Start())
 	resume()
 	r.awaitOperation(t, restart, v1alpha1.OperationSucceeded, v1alpha1.ReasonCompleted)

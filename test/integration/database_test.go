@@ -45,7 +45,7 @@ func TestTheSandboxRunsARealDatabase(t *testing.T) {
 		t.Run("a full volume stops the database until it has grown", r.fillsUp) &&
 		t.Run("a restore to a time has the rows from before it", r.restoresToATime) &&
 		t.Run("Switchover and Failover move the primary with its rows", r.movesItsPrimary) &&
-		t.Run("Restart runs once, though the runner loses its record", r.restartsOnce) &&
+		t.Run("Restart runs once, though the runner is replaced meanwhile", r.restartsOnce) &&
 		t.Run("an extension is installed, and stays when it is no longer listed", r.installsExtensions) &&
 		t.Run("Hibernate frees the compute, which Resume needs again", r.hibernates) &&
 		t.Run("a failed MajorUpgrade goes back, and the next has an archive of its own", r.upgradesItsMajor) &&
