@@ -82,7 +82,7 @@ func changesCell(m rules.Move) string {
 
 func (v *rolloutView) update(round rules.Round) {
 	for i, step := range round {
-		if before := v.round[i]; step.State != before.State || step.State == rules.Waiting && step.Detail != before.Detail {
+		if before := v.round[i]; step.State != before.State || step.State == rules.Waiting && step.Detail != before.Detail && step.Detail != "" {
 			v.show(v.moves[i], step)
 		}
 	}

@@ -114,8 +114,10 @@ func (f Fleet) adopt(m Move, s *service, o Options) Step {
 		return f.skip(m, s, notAsShown)
 	case f.troubled(m, s, o):
 		return f.skip(m, s, f.obstacle(m, s, o))
-	case !isAdopting(s) || o.Immediate != (s.Annotations[v1alpha1.AnnotationAdoptWindow] != ""):
+	case !isAdopting(s):
 		return Step{State: Moving, Action: Start}
+	case o.Immediate != (s.Annotations[v1alpha1.AnnotationAdoptWindow] != ""):
+		return Step{State: Waiting, Action: Start}
 	case pending != nil && s.Status.CatalogUpdate.Restarts && !o.Immediate:
 		return Step{State: Waiting, Detail: "Its maintenance window opens at " + pending.WindowOpensAt.UTC().Format(time.RFC3339) + "."}
 	default:
@@ -144,7 +146,7 @@ func (f Fleet) follow(m Move, s *service, op *operation, o Options) Step {
 		return f.skip(m, s, f.obstacle(m, s, o))
 	case isWaiting(op) && o.Immediate && op.Spec.Execution.Window != v1alpha1.WindowImmediate:
 		// An operation cannot be edited, so the service starts again with another.
-		return Step{State: Moving, Action: CallOff}
+		return Step{State: Waiting, Action: CallOff}
 	case isWaiting(op) && status.Reason == v1alpha1.ReasonAwaitingMaintenanceWindow:
 		return Step{State: Waiting, Detail: status.Message}
 	case isWaiting(op):

@@ -59,7 +59,9 @@ func countServices(services []*v1alpha1.ManagedService, now time.Time) serviceCo
 
 // shouldRun is false for a service that was stopped on purpose, that the hub no longer manages, or that only tries out a backup.
 func shouldRun(s *v1alpha1.ManagedService, ready metav1.Condition) bool {
-	return s.Status.Phase != v1alpha1.ServiceHibernated && ready.Reason != v1alpha1.ReasonDataPlaneRetired && !s.Spec.Scratch()
+	// The phase of a hibernated service is Degraded while its plane is.
+	hibernated := s.Status.Phase == v1alpha1.ServiceHibernated || s.Status.EngineDetails["hibernated"] == "true"
+	return !hibernated && ready.Reason != v1alpha1.ReasonDataPlaneRetired && !s.Spec.Scratch()
 }
 
 func (c Collector) collectServices(out sink, now time.Time) {

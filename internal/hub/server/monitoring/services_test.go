@@ -44,6 +44,7 @@ func TestOnlyAServiceThatShouldRunRaisesAnAlarm(t *testing.T) {
 		"a reason that is not known": {placed("Whatever", "Whatever"), unready},
 		"failing to archive":         {failing(func(service) {}), serviceCounts{placed: 1, unready: 1, longestUnready: time.Hour, failingBackups: map[string]int{"ArchivingFailing": 1}}},
 		"hibernated":                 {failing(func(s service) { s.Status.Phase = v1alpha1.ServiceHibernated }), serviceCounts{placed: 1}},
+		"... on a failing plane":     {placed("DataPlaneDegraded", "Hibernated", func(s service) { s.Status.EngineDetails = map[string]string{"hibernated": "true"} }), serviceCounts{placed: 1}},
 		"a scratch service":          {failing(func(s service) { s.Spec.RestoreFrom = &v1alpha1.RestoreSource{Scratch: true} }), serviceCounts{placed: 1}},
 		"detached":                   {placed("DataPlaneRetired", "BackupFailing"), serviceCounts{placed: 1}},
 		"being deleted":              {failing(func(s service) { s.DeletionTimestamp = &metav1.Time{Time: now} }), serviceCounts{}},

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/resource"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
@@ -46,17 +47,19 @@ func (s Storage) largestBudget(class string) (bytes int64, known bool) {
 // flaw is one thing that an operator must correct. Its text is a clause.
 type flaw struct{ reason, text string }
 
-// Flaw says why no service could work on the plan, with the reason of the first cause and the text of all. The plan and class must exist.
+// Flaw says why no service could work on the plan. The plan and class must exist.
 func (e Entries) Flaw() *refusal.Refusal {
-	var flaws []flaw
-	// A scratch service has the storage of its source, and the ledger says whether that fits.
-	if !e.scratch {
-		flaws = e.storageFlaws()
-	}
-	flaws = slices.Concat(flaws, e.imageFlaws(), e.capabilityFlaws())
-	if errs := family.Named(e.Class.Spec.Family).ValidatePlan(e.Plan); len(errs) > 0 {
-		flaws = append(flaws, flaw{v1alpha1.ReasonPlanInvalid, errs.ToAggregate().Error()})
-	}
+	return e.describe(e.flaws())
+}
+
+// flawOrShortage also says when no plane has the budget for the plan's default size. That is no reason
+// to reject a service: a smaller one may fit, and the ledger tells any other what it waits for.
+func (e Entries) flawOrShortage() *refusal.Refusal {
+	return e.describe(append(e.flaws(), e.shortage()...))
+}
+
+// describe gives the reason of the first flaw and the text of all.
+func (e Entries) describe(flaws []flaw) *refusal.Refusal {
 	if len(flaws) == 0 {
 		return nil
 	}
@@ -67,22 +70,36 @@ func (e Entries) Flaw() *refusal.Refusal {
 	return refusal.New(flaws[0].reason, "The plan %s cannot work until an operator corrects this: %s.", e.Plan.Name, strings.Join(texts, "; "))
 }
 
-func (e Entries) storageFlaws() (flaws []flaw) {
-	capacity, instances := e.Plan.Spec.Capacity, e.Plan.Spec.Topology.DefaultInstances
-	needed := int64(instances) * capacity.Storage.Value()
-	for i, class := range slices.Concat([]string{capacity.StorageClass}, capacity.AllowedStorageClasses) {
-		switch budget, known := e.Storage.largestBudget(class); {
-		case i > 0 && class == capacity.StorageClass:
-		case !known:
+func (e Entries) flaws() []flaw {
+	flaws := slices.Concat(e.classFlaws(), e.imageFlaws(), e.capabilityFlaws())
+	if errs := family.Named(e.Class.Spec.Family).ValidatePlan(e.Plan); len(errs) > 0 {
+		flaws = append(flaws, flaw{v1alpha1.ReasonPlanInvalid, errs.ToAggregate().Error()})
+	}
+	return flaws
+}
+
+func (e Entries) classFlaws() (flaws []flaw) {
+	// A scratch service has the storage class of its source, and the ledger says whether that has room.
+	if e.scratch {
+		return nil
+	}
+	capacity := e.Plan.Spec.Capacity
+	for _, class := range sets.List(sets.New(capacity.AllowedStorageClasses...).Insert(capacity.StorageClass)) {
+		if _, known := e.Storage.largestBudget(class); !known {
 			flaws = append(flaws, flaw{v1alpha1.ReasonStorageClassUnavailable, "no provider profile has the storage class " + class})
-		case budget == 0:
-			flaws = append(flaws, flaw{v1alpha1.ReasonStorageClassUnavailable, "no provider profile gives the storage class " + class + " a planeStorageBudget"})
-		case i == 0 && needed > budget:
-			flaws = append(flaws, flaw{v1alpha1.ReasonStorageBudgetTooSmall, fmt.Sprintf("the default size needs %s (%d x %s) of the storage class %s, which is above every plane's budget",
-				resource.NewQuantity(needed, resource.BinarySI), instances, capacity.Storage.String(), class)})
 		}
 	}
 	return flaws
+}
+
+func (e Entries) shortage() []flaw {
+	capacity, instances := e.Plan.Spec.Capacity, e.Plan.Spec.Topology.DefaultInstances
+	needed := int64(instances) * capacity.Storage.Value()
+	if budget, known := e.Storage.largestBudget(capacity.StorageClass); !known || needed <= budget {
+		return nil
+	}
+	return []flaw{{v1alpha1.ReasonStorageBudgetTooSmall, fmt.Sprintf("the default size needs %s (%d x %s) of the storage class %s, and no planeStorageBudget is that large",
+		resource.NewQuantity(needed, resource.BinarySI), instances, capacity.Storage.String(), capacity.StorageClass)}}
 }
 
 // imageFlaws looks at every image, because an upgrade to one that cannot archive would fill the volumes.

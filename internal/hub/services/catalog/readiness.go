@@ -27,7 +27,7 @@ func (e Entries) Unready(around Surroundings) *refusal.Refusal {
 	}
 	class := e.Class.Spec
 	return cmp.Or(
-		e.Flaw(),
+		e.flawOrShortage(),
 		refusal.Unless(!plan.Disabled, v1alpha1.ReasonPlanNotEntitled, "The plan is disabled, and accepts no new services."),
 		refusal.Unless(family.Known(class.Family), v1alpha1.ReasonFamilyNotQualified, "This hub does not know the family %s. Upgrade it.", class.Family),
 		refusal.Unless(class.ExecutionProfile == "", v1alpha1.ReasonSelfDataPlaneRequired,
@@ -38,12 +38,12 @@ func (e Entries) Unready(around Surroundings) *refusal.Refusal {
 	)
 }
 
-// Stalled returns the plan's flaw, unless the plan has been retired or the catalog may be only partly applied. The plan must exist.
+// Stalled returns what an operator must correct, unless the plan has been retired or the catalog may be only partly applied. The plan must exist.
 func (e Entries) Stalled() *refusal.Refusal {
 	if e.Plan.Spec.Disabled || len(e.Storage.Profiles) == 0 || e.Verified(e.Plan.Spec.ClassRef.Name) != nil {
 		return nil
 	}
-	return e.Flaw()
+	return e.flawOrShortage()
 }
 
 // endpointConflict follows the registrar, which withholds the object store from every plane of the family.

@@ -46,7 +46,7 @@ func TestAPlanThatCannotWorkSaysWhyAndTakesNoService(t *testing.T) {
 		"... that one plane has": {changes{class("fast"), override("fast", "1Ti")}, "", nil},
 		"no profile":             {changes{func(e *Entries) { e.Storage.Profiles = nil }}, "StorageClassUnavailable", nil},
 		"no budget": {changes{func(e *Entries) { e.Storage.Profiles[0].Spec.StorageClasses[0].PlaneStorageBudget = nil }},
-			"StorageClassUnavailable", []string{"planeStorageBudget"}},
+			"StorageBudgetTooSmall", []string{"planeStorageBudget"}},
 		"the whole budget":            {changes{size(2, "128Gi")}, "", nil},
 		"more than the budget":        {changes{size(3, "100Gi")}, "StorageBudgetTooSmall", []string{"300Gi (3 x 100Gi)"}},
 		"... but for one plane's":     {changes{size(3, "100Gi"), override("standard", "1Ti")}, "", nil},
@@ -66,14 +66,13 @@ func TestAPlanThatCannotWorkSaysWhyAndTakesNoService(t *testing.T) {
 		if stalled := e.Stalled() != nil; stalled != (c.reason != "" && name != "no profile") {
 			t.Errorf("%s: stalled is %t", name, stalled)
 		}
-		switch {
-		case unready == nil || refused == nil:
-			if c.reason != "" || unready != refused {
-				t.Errorf("%s: the plan has %v, and a service gets %v", name, unready, refused)
-			}
-		case unready.Reason != c.reason || slices.ContainsFunc(c.says, func(text string) bool { return !strings.Contains(unready.Message, text) }):
-			t.Errorf("%s: got %v, want %s with %q", name, unready, c.reason, c.says)
-		case refused.Reason != v1alpha1.ReasonPlanNotEntitled || refused.Message != unready.Message:
+		ready := unready.Condition(v1alpha1.ConditionReady, "", "")
+		if ready.Reason != c.reason || slices.ContainsFunc(c.says, func(text string) bool { return !strings.Contains(ready.Message, text) }) {
+			t.Errorf("%s: got %v, want %q with %q", name, unready, c.reason, c.says)
+		}
+		// The ledger answers a service that no budget has room for.
+		rejects := c.reason != "" && c.reason != v1alpha1.ReasonStorageBudgetTooSmall
+		if (refused != nil) != rejects || rejects && (refused.Reason != v1alpha1.ReasonPlanNotEntitled || refused.Message != ready.Message) {
 			t.Errorf("%s: a service gets %v", name, refused)
 		}
 	}
@@ -112,7 +111,7 @@ func TestAPlanIsNotReadyWhilePlacementWouldRefuseEveryService(t *testing.T) {
 
 func TestAFlawInAPlansStorageDoesNotStopTheVerificationOfBackups(t *testing.T) {
 	e := shipped(t)
-	e.Plan.Spec.Capacity.Storage = resource.MustParse("1Ti")
+	e.Plan.Spec.Capacity.StorageClass = "fast"
 	if refused := e.For(v1alpha1.ManagedServiceSpec{RestoreFrom: &v1alpha1.RestoreSource{Scratch: true}}).Usable(e.Plan.Name); refused != nil {
 		t.Error(refused)
 	}
