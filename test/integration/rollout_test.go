@@ -29,6 +29,8 @@ func TestTheFleetUpgradePageWorksAsWritten(t *testing.T) {
 	ownPlan := strings.NewReplacer(devPlan, p.name, "Sun", laterDay)
 	runGuide(t, p.env, ownPlan.Replace(script), ownPlan.Replace(promised))
 
+	// The page has taken the services to goodImage.
+	const goodImage, badImage = "ghcr.io/cloudnative-pg/postgresql:17.13-system-trixie", "registry.invalid/postgresql:17.99"
 	rollout := func(flags ...string) []string { return append([]string{"rollout", "-n", p.name}, flags...) }
 	publish := func(revision string, images ...string) {
 		list, err := json.Marshal(images)
@@ -41,12 +43,12 @@ func TestTheFleetUpgradePageWorksAsWritten(t *testing.T) {
 	operator.dataplane(t, 0, rollout()...).prints(t, "0 to move, 0 skipped, 3 up to date")
 	// From here on the plane takes no new services, which must not keep those that run from changing.
 	operator.run(t, "patch", "servicedataplane", c.planeName(), "--type=merge", "-p", `{"spec":{"lifecycle":"Paused"}}`)
-	publish("bad", nextImage, missingImage)
+	publish("bad", goodImage, badImage)
 
 	t.Run("nothing changes unless an operator confirms", func(t *testing.T) {
 		p.kubectl(sandbox.Admin).dataplane(t, 1, rollout("--yes")...).says(t, "Only a platform operator")
 		operator.dataplane(t, 1, rollout("--plan=postgresql-tenant-dve")...).says(t, "no plan")
-		operator.dataplane(t, 4, rollout("--now")...).prints(t, "3 to move", missingImage)
+		operator.dataplane(t, 4, rollout("--now")...).prints(t, "3 to move", badImage)
 		check(t, expectEqual("2027-02 2027-02 2027-02", operator.run(t, "get", "managedservices", "-n", p.name, "-o", "jsonpath={.items[*].status.planRevision}")))
 	})
 
@@ -63,13 +65,13 @@ func TestTheFleetUpgradePageWorksAsWritten(t *testing.T) {
 			return expectEqual(true, summary.Waiting == 0 && summary.Last.Phase == v1alpha1.OperationCancelled)
 		})
 		operator.dataplane(t, 1, rollout("--now", "--yes", "-o", "json")...).prints(t, `"finished": false`, `"state": "Failed"`)
-		check(t, expectEqual(missingImage+" "+nextImage+" "+nextImage, images()))
+		check(t, expectEqual(badImage+" "+goodImage+" "+goodImage, images()))
 	})
 
 	t.Run("a corrected edition repairs the service that has failed", func(t *testing.T) {
-		publish("mended", nextImage)
+		publish("mended", goodImage)
 		operator.dataplane(t, 0, rollout("--now", "--yes", "--skip="+p.name+"/search-db")...).prints(t, "billing-db is done", "2 done, 1 skipped")
-		check(t, expectEqual(nextImage+" "+nextImage+" "+nextImage, images()))
+		check(t, expectEqual(goodImage+" "+goodImage+" "+goodImage, images()))
 	})
 }
 

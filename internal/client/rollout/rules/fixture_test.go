@@ -2,7 +2,6 @@ package rules
 
 import (
 	"maps"
-	"strings"
 	"testing"
 	"time"
 
@@ -120,7 +119,7 @@ func upgradeIs(phase v1alpha1.OperationPhase, reason string) change {
 			w.write(Move{UID: w.db.UID, Edition: w.Edition(planName), Upgrade: &v1alpha1.Change{To: newImage}}, Upgrade)
 		}
 		w.op.Status.Phase, w.op.Status.Reason = phase, reason
-		if strings.Contains("Running Succeeded Failed", string(phase)) {
+		if phase == v1alpha1.OperationRunning || phase == v1alpha1.OperationSucceeded || phase == v1alpha1.OperationFailed {
 			w.op.Status.AcceptedAt, w.db.Status.EffectiveConfiguration.Image = new(metav1.NewTime(now.Add(-time.Minute))), newImage
 		}
 	}

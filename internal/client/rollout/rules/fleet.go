@@ -37,7 +37,7 @@ type Fleet struct {
 }
 
 // Edition stands for a plan and its class as they are between two edits. It is empty if either is missing.
-// A Project cannot work it out, and so cannot pass its service off as a stage that has succeeded.
+// A Project cannot work it out in advance, and so cannot pass its service off as a first stage that has succeeded.
 type Edition string
 
 // Edition returns the current edition of a plan.

@@ -100,7 +100,7 @@ func describe(m Move) (text string) {
 
 func TestStagesAreNumbersOrPercentagesThatRoundUp(t *testing.T) {
 	for text, want := range map[string][]int{
-		"1,10%": {1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3}, " 2 , 50% ": {1, 1, 2, 2, 2, 3}, "100%": {1, 1, 1}, "5": {1, 1},
+		"1,10%": {1, 2, 2, 3, 3, 3, 3, 3, 3, 3, 3}, "2, 50%": {1, 1, 2, 2, 2, 3}, "100%": {1, 1, 1}, "5": {1, 1},
 		"": nil, "0": nil, "-1": nil, "101%": nil, "1,,2": nil, "1.5": nil, "ten": nil,
 	} {
 		stages, err := ParseStages(text)

@@ -40,7 +40,7 @@ func (e Entries) Unready(around Surroundings) *refusal.Refusal {
 
 // Stalled returns what an operator must correct, unless the plan has been retired or the catalog may be only partly applied. The plan must exist.
 func (e Entries) Stalled() *refusal.Refusal {
-	if e.Plan.Spec.Disabled || len(e.Storage.Profiles) == 0 || e.Verified(e.Plan.Spec.ClassRef.Name) != nil {
+	if e.Plan.Spec.Disabled || e.Class == nil || e.Bundle == nil || len(e.Storage.Profiles) == 0 {
 		return nil
 	}
 	return e.flawOrShortage()
