@@ -65,6 +65,7 @@ bench-scale: platform build ## Run the hub against 3,500 fake clusters (Linux)
 
 lint: ## Run golangci-lint, fetching it if need be
 	hack/golangci-lint.sh run ./...
+	cd test/flux && ../../hack/golangci-lint.sh run ./...
 
 reference: build ## Regenerate only artifacts/openapi and docs/reference
 	go run ./hack/reference
@@ -76,6 +77,7 @@ generate: ## Regenerate clients, deep copies, OpenAPI and the references
 verify: build ## Check formatting, go.mod and all that is generated
 	@unformatted=$$(gofmt -l .); test -z "$$unformatted" || { echo "Run gofmt -w on: $$unformatted"; exit 1; }
 	go mod tidy -diff
+	go -C test/flux mod tidy -diff
 	hack/verify-codegen.sh
 	go run ./hack/reference -verify
 

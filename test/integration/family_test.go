@@ -46,13 +46,13 @@ func withKeyValuePrograms(t *testing.T) func(*sandbox.Options) {
 	return func(options *sandbox.Options) { options.BinDir = dir }
 }
 
-const keyValueImage, nextKeyValueImage = "example.com/keyvalue:8.1.3-slim", "example.com/keyvalue:8.1.4-slim"
+const keyValueImage, earlierKeyValueImage = "example.com/keyvalue:8.1.4-slim", "example.com/keyvalue:8.1.3-slim"
 
 func (e *env) publishKeyValue(t *testing.T) {
 	named := metav1.ObjectMeta{Name: keyvalue.Name}
 	plan := apitest.Plan(t)
 	plan.ObjectMeta, plan.Spec.ClassRef.Name = named, keyvalue.Name
-	plan.Spec.EngineVersion, plan.Spec.AllowedImages = "8", []string{keyValueImage, nextKeyValueImage}
+	plan.Spec.EngineVersion, plan.Spec.AllowedImages = "8", []string{keyValueImage, earlierKeyValueImage}
 	plan.Spec.Operations.AutoApprove = plan.Spec.Operations.Allowed
 	_, bundleErr := e.hub.ServiceFamilyBundles().Create(t.Context(),
 		&v1alpha1.ServiceFamilyBundle{ObjectMeta: named, Spec: v1alpha1.ServiceFamilyBundleSpec{MinRunnerVersion: "0.1.0"}}, metav1.CreateOptions{})
@@ -113,19 +113,19 @@ func (f twoFamilies) hasItsOwnShape(t *testing.T) {
 }
 
 func (f twoFamilies) hasItsOwnFormats(t *testing.T) {
-	check(t, expectEqual("8.1.3", f.cache.Status.EngineDetails["version"]))
+	check(t, expectEqual("8.1.4", f.cache.Status.EngineDetails["version"]))
 	record := f.backUp(t, f.cache)
 	recovery := record.Status.Recovery
-	check(t, expectEqual([]string{"dump-1", "dump", "8.1.3", ""}, []string{record.Status.Backup.ID, recovery.Format, recovery.EngineVersion, recovery.Database}))
+	check(t, expectEqual([]string{"dump-1", "dump", "8.1.4", ""}, []string{record.Status.Backup.ID, recovery.Format, recovery.EngineVersion, recovery.Database}))
 
-	f.succeeds(t, newOperation(f.cache, v1alpha1.OperationMinorUpgrade, &v1alpha1.OperationParameters{ImageName: nextKeyValueImage}))
+	f.succeeds(t, newOperation(f.cache, v1alpha1.OperationMinorUpgrade, &v1alpha1.OperationParameters{ImageName: earlierKeyValueImage}))
 	restore := newRestore(record, "copy")
-	restore.Spec.Restore.Target.PlanRef.Name, restore.Spec.Restore.Target.EngineVersion = keyvalue.Name, "8.1.4"
+	restore.Spec.Restore.Target.PlanRef.Name, restore.Spec.Restore.Target.EngineVersion = keyvalue.Name, "8.1.3"
 	f.succeeds(t, restore)
 	target := f.awaitServiceCondition(t, "copy", v1alpha1.ConditionReady, metav1.ConditionTrue, "")
 	var revision protocol.Instruction
 	check(t, json.Unmarshal([]byte(f.cluster.tenant.secretTexts(t, target.Status.InstanceNamespace, keyvalue.EngineSecret)["revision"]), &revision))
-	check(t, expectEqual([]string{"dump-1", nextKeyValueImage}, []string{revision.Restore.BackupID, revision.Image}))
+	check(t, expectEqual([]string{"dump-1", earlierKeyValueImage}, []string{revision.Restore.BackupID, revision.Image}))
 }
 
 // postgreSQLWorks takes a backup, so the service's status is derived anew while the other family fails.

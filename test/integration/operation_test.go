@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	nextImage    = "ghcr.io/cloudnative-pg/postgresql:17.11-system-trixie"
+	earlierImage = "ghcr.io/cloudnative-pg/postgresql:17.11-system-trixie"
 	missingImage = "registry.invalid/postgresql:17.1"
 )
 
@@ -25,7 +25,7 @@ func upgradablePlan(t *testing.T, e *env) *v1alpha1.ManagedServicePlan {
 	plan, err := plans.Get(t.Context(), haPlan, metav1.GetOptions{})
 	check(t, err)
 	plan.ObjectMeta = metav1.ObjectMeta{Name: uniqueName(t), Annotations: map[string]string{v1alpha1.AnnotationPostgreSQLMonitoring: "none"}}
-	plan.Spec.AllowedImages, plan.Spec.Maintenance = append(plan.Spec.AllowedImages, nextImage, missingImage), farWindow()
+	plan.Spec.AllowedImages, plan.Spec.Maintenance = append(plan.Spec.AllowedImages, earlierImage, missingImage), farWindow()
 	plan, err = plans.Create(t.Context(), plan, metav1.CreateOptions{})
 	check(t, err)
 	t.Cleanup(func() { check(t, plans.Delete(deadline(t), plan.Name, metav1.DeleteOptions{})) })
@@ -92,13 +92,13 @@ func TestOperationsChangeARunningServiceThroughTheLedger(t *testing.T) {
 	})
 
 	t.Run("an upgrade waits for an operator, and a window for its time", func(t *testing.T) {
-		upgrade := p.request(t, newOperation(service, v1alpha1.OperationMinorUpgrade, &parameters{ImageName: nextImage}))
+		upgrade := p.request(t, newOperation(service, v1alpha1.OperationMinorUpgrade, &parameters{ImageName: earlierImage}))
 		p.awaitOperation(t, upgrade, v1alpha1.OperationAwaitingApproval, v1alpha1.ReasonApprovalRequired)
 		approve := []string{"annotate", "serviceoperation", upgrade.Name, "-n", p.name, v1alpha1.AnnotationApproved + "=true"}
 		admin.fails(t, v1alpha1.AnnotationApproved, approve...)
 		e.kubectl().run(t, approve...)
 		p.awaitOperation(t, upgrade, v1alpha1.OperationSucceeded, v1alpha1.ReasonCompleted)
-		engineHas(t, nextImage, "imageName")
+		engineHas(t, earlierImage, "imageName")
 
 		later := resize("1")
 		later.Spec.Execution.Window = v1alpha1.WindowNextPlanWindow
