@@ -103,7 +103,7 @@ func (j *revisionJob) mayAdopt(update *v1alpha1.CatalogUpdate) bool {
 	}
 	urgent := annotations[v1alpha1.AnnotationAdoptWindow] == string(v1alpha1.WindowImmediate)
 	j.decided.AdoptionWaits = update.Restarts && !urgent && j.awaitsWindow()
-	return !j.decided.AdoptionWaits && j.TakesChanges() && j.Deployment.Spec.Upgrade == nil
+	return !j.decided.AdoptionWaits && j.TakesChanges() && j.Deployment.Spec.Upgrade == nil && j.Deployment.Spec.Replacement == nil
 }
 
 func changesText(changes []v1alpha1.Change) string {

@@ -17,8 +17,11 @@ import (
 func (j *operationsJob) syncEdits(ctx context.Context) error {
 	// An Accepted operation is about to change the size that the edit is compared with.
 	accepted := slices.ContainsFunc(j.all, func(o *operation.Operation) bool { return o.Status.Phase == v1alpha1.OperationAccepted })
-	if !j.TakesChanges() || accepted {
+	if !j.Running() {
 		return nil
+	}
+	if !j.TakesChanges() || accepted {
+		return j.recordObservedSize(ctx, operation.ObservedSize(j.Service, j.Deployment))
 	}
 	for _, missing := range operation.ForEdits(j.Service, j.Deployment, j.all) {
 		created, err := j.api.ServiceOperations(j.Namespace).Create(ctx, missing, metav1.CreateOptions{})
@@ -27,9 +30,11 @@ func (j *operationsJob) syncEdits(ctx context.Context) error {
 		}
 		j.all = append(j.all, created)
 	}
-	return j.updateDeploymentStatus(ctx, func(status *v1alpha1.ServiceDeploymentStatus) {
-		status.ObservedSize = new(deployment.Requested(j.Service.Spec))
-	})
+	return j.recordObservedSize(ctx, deployment.Requested(j.Service.Spec))
+}
+
+func (j *operationsJob) recordObservedSize(ctx context.Context, size v1alpha1.RequestedSize) error {
+	return j.updateDeploymentStatus(ctx, func(status *v1alpha1.ServiceDeploymentStatus) { status.ObservedSize = size.DeepCopy() })
 }
 
 // reserveForEdit charges the ledger before an edit's operation is accepted, and keeps it waiting if there is no room.

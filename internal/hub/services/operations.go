@@ -93,7 +93,10 @@ func (j *operationsJob) run(ctx context.Context) error {
 			}
 		}
 		if o := j.all[i]; o.Status.Phase.Final() {
-			j.postpone(j.prune(ctx, o))
+			if err := j.store(ctx, i, operation.Next(o, operation.Inputs{Now: j.Now})); err != nil {
+				return err
+			}
+			j.postpone(j.prune(ctx, j.all[i]))
 		} else if due := operation.DueAt(o, operation.Inputs{Plan: j.plan(), Service: j.Service, Now: j.Now}); due.After(j.Now) {
 			j.requeueIn(due.Sub(j.Now))
 		}

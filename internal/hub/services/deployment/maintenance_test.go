@@ -46,6 +46,28 @@ func TestARestartWaitsForTheWindowWhileClientsMayBeConnected(t *testing.T) {
 	}
 }
 
+func TestARestoreFinishesWithTheSettingsThatItWasCheckedAgainst(t *testing.T) {
+	current, service := firstRevision(t)
+	current.Restore = &v1alpha1.RestoreSource{}
+	monday := time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC)
+	for reason, waits := range map[protocol.Reason]bool{protocol.ReasonProvisioning: true, protocol.ReasonRestoreFailing: false} {
+		runner := protocol.InstanceStatus{Engine: &protocol.Engine{Ready: protocol.Failed(reason), Connectivity: protocol.Failed(protocol.ReasonNoPrimary)}}
+		if at := RestartAt(current, service.Spec, runner, monday); at.IsZero() == waits {
+			t.Errorf("%s: a restart may happen at %s", reason, at)
+		}
+	}
+}
+
+func TestTurningBackupsOnRestartsOnlyWithThePlugin(t *testing.T) {
+	for method, want := range map[v1alpha1.BackupMethod]string{v1alpha1.BackupMethodInTree: "[]", v1alpha1.BackupMethodPlugin: "[backup.enabled]"} {
+		current, service := firstRevision(t)
+		current.BackupMethod, current.Parameters, service.Spec.Parameters = method, apitest.JSON(`{"backup":{"enabled":false}}`), nil
+		if _, paths := WithoutRestart(current, service.Spec); fmt.Sprint(paths) != want {
+			t.Errorf("%s: %v wait, want %s", method, paths, want)
+		}
+	}
+}
+
 func TestOnlyTheSettingsThatRestartAreKeptBack(t *testing.T) {
 	settings := func(text string) string { return `{"postgresql":{"parameters":{` + text + `}}}` }
 	for _, c := range []struct{ running, asked, applied, waiting string }{

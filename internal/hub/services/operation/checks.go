@@ -11,6 +11,9 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
+// editOutwaits are the refusals that may end without another edit of the size. A person can ask again, but nothing would bring an edit's operation back.
+var editOutwaits = []string{v1alpha1.ReasonClusterNotHealthy, v1alpha1.ReasonClusterHibernated, v1alpha1.ReasonParameterSchemaRejected}
+
 // runChecks runs the checks in their documented order, and returns the transition
 // of the first that does not pass. Each check may rely on those before it.
 func (in Inputs) runChecks(o *Operation) *transition {
@@ -19,8 +22,7 @@ func (in Inputs) runChecks(o *Operation) *transition {
 		in.valid, in.approved, in.inWindow, in.parametersFit, in.engineReady, in.ready,
 	} {
 		if t := check(o); t != nil {
-			// A person can ask again. An edit stands in the spec, so it outwaits a state of the engine.
-			if IsEdit(o) && (t.reason == v1alpha1.ReasonClusterNotHealthy || t.reason == v1alpha1.ReasonClusterHibernated) {
+			if IsEdit(o) && slices.Contains(editOutwaits, t.reason) {
 				t.phase = v1alpha1.OperationPending
 			}
 			return t
@@ -200,8 +202,10 @@ func (in Inputs) window(o *Operation) *protocol.Window {
 func (in Inputs) inWindow(o *Operation) *transition {
 	var opens time.Time
 	var otherwise string
+	// An edit that was waiting before an instance got stuck was not made to cure that.
+	correction := in.corrects(o) && o.Status.Reason != v1alpha1.ReasonAwaitingMaintenanceWindow
 	switch {
-	case IsEdit(o) && o.Spec.Type == v1alpha1.OperationResize && !in.Service.Spec.Maintenance.ApplyImmediately && !in.corrects(o):
+	case IsEdit(o) && o.Spec.Type == v1alpha1.OperationResize && !in.Service.Spec.Maintenance.ApplyImmediately && !correction:
 		opens, otherwise = deployment.RestartAt(*in.Deployment, in.Service.Spec, in.Runner, in.Now), " To restart now, set the service's spec.maintenance.applyImmediately."
 	case !IsEdit(o) && o.Spec.Execution.Window == v1alpha1.WindowNextPlanWindow:
 		opens = in.window(o).Opens(in.Now)

@@ -48,7 +48,7 @@ func checkConfiguration(in Inputs, o *Operation, next v1alpha1.EffectiveConfigur
 				"spec.parameters.imageName must be one of %v. For a newer one, ask an operator to let the service adopt the catalog.", in.Plan.AllowedImages),
 		),
 		refusal.All(beyondPlan...),
-		checkFit(in.withAskedParameters(o), next),
+		in.checkAskedFit(o, next),
 		refusal.Unless(growth == 0 || in.Expands, v1alpha1.ReasonStorageNotExpandable,
 			"The storage class %s cannot grow a volume. Restore into a larger service instead.", current.Size.StorageClass),
 	)
@@ -71,13 +71,18 @@ func checkExpansion(in Inputs, o *Operation, next v1alpha1.EffectiveConfiguratio
 	)
 }
 
-// withAskedParameters lets an edit change the size and the parameters together, although the parameters may have to wait for the window too.
-func (in Inputs) withAskedParameters(o *Operation) deployment.Spec {
+// checkAskedFit lets an edit change the size and the parameters together, although the parameters may have to wait for the window too.
+func (in Inputs) checkAskedFit(o *Operation, next v1alpha1.EffectiveConfiguration) *refusal.Refusal {
 	spec := *in.Deployment
-	if IsEdit(o) {
-		spec.Parameters = in.Service.Spec.Parameters
+	if !IsEdit(o) {
+		return checkFit(spec, next)
 	}
-	return spec
+	spec.Parameters = in.Service.Spec.Parameters
+	refused := checkFit(spec, next)
+	if refused != nil {
+		refused.Reason = v1alpha1.ReasonParameterSchemaRejected
+	}
+	return refused
 }
 
 // parametersFit keeps an edit of the size behind that of the parameters which makes room for it.

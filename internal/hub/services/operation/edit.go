@@ -122,7 +122,18 @@ func latestEdit(operations []*Operation, kind v1alpha1.OperationType) (latest *O
 
 // unmet reports whether an edit's operation, which may be nil, has changed nothing although nobody has called it off.
 func unmet(o *Operation) bool {
-	return o != nil && (o.Status.Phase == v1alpha1.OperationRejected || !o.Status.Phase.Final() && !underWay(o))
+	return o != nil && (dropped(o) || !o.Status.Phase.Final() && !underWay(o))
+}
+
+// dropped reports whether the hub has ended the operation without carrying it out. A restore of etcd does that to every unfinished one.
+func dropped(o *Operation) bool {
+	return o.Status.Phase == v1alpha1.OperationRejected || o.Status.Reason == v1alpha1.ReasonHubRestored
+}
+
+// ObservedSize returns the size in the spec that the hub has last acted on, also for a deployment that has no record of it.
+func ObservedSize(service *v1alpha1.ManagedService, d *v1alpha1.ServiceDeployment) v1alpha1.RequestedSize {
+	observed := sizesOf(service, d).observed
+	return v1alpha1.RequestedSize{Instances: observed.Instances, CPU: observed.CPU, Memory: observed.Memory, Storage: observed.Size}
 }
 
 // ForEdits returns the operations to create for what has changed in a service's size. Their names follow from the
@@ -201,7 +212,7 @@ func Surplus(o *Operation, operations []*Operation) bool {
 	return IsEdit(o) && later >= maxFinishedEdits
 }
 
-// ExplainsSpec reports whether the operation is the record of why its service's latest edit is refused. That outlives its retention.
+// ExplainsSpec reports whether the operation is the record of why its service's latest edit was not carried out. That outlives its retention.
 func ExplainsSpec(o *Operation, operations []*Operation) bool {
-	return o.Status.Phase == v1alpha1.OperationRejected && latestEdit(operations, o.Spec.Type) == o
+	return (o.Status.Phase == v1alpha1.OperationRejected || o.Status.Phase == v1alpha1.OperationFailed) && latestEdit(operations, o.Spec.Type) == o
 }

@@ -3,8 +3,10 @@ package operation
 import (
 	"cmp"
 	"fmt"
+	"slices"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -20,7 +22,7 @@ const (
 	Deferred
 	// UnderWay means that an edit is being carried out, or is about to be.
 	UnderWay
-	// Refused means that an edit will not be carried out.
+	// Refused means that an edit has failed, or is not carried out until somebody acts.
 	Refused
 )
 
@@ -31,17 +33,17 @@ type EditProgress struct {
 }
 
 // ProgressOfEdits returns the highest state of any number of the size.
-func ProgressOfEdits(service *v1alpha1.ManagedService, d *v1alpha1.ServiceDeployment, operations []*Operation) (highest EditProgress) {
+func ProgressOfEdits(service *v1alpha1.ManagedService, d *v1alpha1.ServiceDeployment, operations []*Operation, runner protocol.InstanceStatus) (highest EditProgress) {
 	s := sizesOf(service, d)
 	for _, f := range sizeFields {
-		if progress := f.progress(s, latestEdit(operations, f.operation)); progress.State > highest.State {
+		if progress := f.progress(s, latestEdit(operations, f.operation), runner); progress.State > highest.State {
 			highest = progress
 		}
 	}
 	return highest
 }
 
-func (f sizeField) progress(s sizes, latest *Operation) EditProgress {
+func (f sizeField) progress(s sizes, latest *Operation, runner protocol.InstanceStatus) EditProgress {
 	current := latest != nil && f.isIn(parametersOf(latest)) && f.same(parametersOf(latest), s.wanted)
 	tell := func(state EditState, reason, then string) EditProgress {
 		return EditProgress{state, refusal.New(reason, "%s asks for %s, and the service has %s. %s", f.path, f.text(s.wanted), f.text(s.effective), then)}
@@ -49,12 +51,14 @@ func (f sizeField) progress(s sizes, latest *Operation) EditProgress {
 	switch {
 	case current && underWay(latest):
 		return EditProgress{UnderWay, refusal.New(v1alpha1.ReasonInProgress, "The operation %s is changing %s to %s.", latest.Name, f.path, f.text(s.wanted))}
+	case current && f.same(s.wanted, s.effective) && latest.Status.Phase == v1alpha1.OperationFailed && stillLacking(latest, runner):
+		return EditProgress{Refused, refusal.New(latest.Status.Reason, "The operation %s has failed to change %s to %s: %s", latest.Name, f.path, f.text(s.wanted), latest.Status.Message)}
 	case f.same(s.wanted, s.effective):
 		return EditProgress{}
 	case !f.same(s.stated, s.observed):
 		return tell(UnderWay, v1alpha1.ReasonPending, "The hub has yet to make an operation for that. It needs the cluster to answer, and no quota or policy of the Project to refuse one.")
-	case current && latest.Status.Phase == v1alpha1.OperationRejected:
-		return tell(Refused, latest.Status.Reason, "The operation "+latest.Name+" is rejected: "+latest.Status.Message)
+	case current && dropped(latest):
+		return tell(Refused, latest.Status.Reason, fmt.Sprintf("The operation %s is %s: %s", latest.Name, latest.Status.Phase, latest.Status.Message))
 	case current && !latest.Status.Phase.Final():
 		return tell(waitingState(latest), cmp.Or(latest.Status.Reason, v1alpha1.ReasonPending), "The operation "+latest.Name+" waits: "+latest.Status.Message)
 	case f.isIn(s.stated):
@@ -65,10 +69,24 @@ func (f sizeField) progress(s sizes, latest *Operation) EditProgress {
 	}
 }
 
+// stillLacking reports whether the cluster has yet to take on what a failed operation asked for. It may do so after the deadline.
+func stillLacking(o *Operation, runner protocol.InstanceStatus) bool {
+	switch engine, size := runner.Engine, parametersOf(o).Size; {
+	case engine == nil || runner.Waiting == protocol.ReasonAdmissionDenied:
+		return true
+	case size != nil:
+		return engine.StorageBytes < size.Value()
+	default:
+		return slices.Contains(definitions[o.Spec.Type].cures, engine.Ready.Reason)
+	}
+}
+
 func waitingState(o *Operation) EditState {
 	switch o.Status.Reason {
 	case v1alpha1.ReasonAwaitingMaintenanceWindow, v1alpha1.ReasonApprovalRequired, v1alpha1.ReasonClusterHibernated:
 		return Deferred
+	case v1alpha1.ReasonParameterSchemaRejected:
+		return Refused
 	default:
 		return UnderWay
 	}

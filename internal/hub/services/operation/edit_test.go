@@ -87,7 +87,7 @@ func (e *edited) run() {
 // has checks the size as "instances cpu memory storage", and how it stands to the spec.
 func (e *edited) has(size string, state EditState, reason string) {
 	e.t.Helper()
-	s, progress := e.Deployment.Configuration.Size, ProgressOfEdits(e.Service, e.record, e.Operations)
+	s, progress := e.Deployment.Configuration.Size, ProgressOfEdits(e.Service, e.record, e.Operations, e.Runner)
 	got := fmt.Sprint(s.Instances, " ", &s.CPU, " ", &s.Memory, " ", &s.Storage)
 	if got != size || progress.State != state || (progress.Why != nil && progress.Why.Reason != reason) {
 		e.t.Errorf("got %s in state %d (%v), want %s in state %d (%s)", got, progress.State, progress.Why, size, state, reason)
@@ -122,8 +122,8 @@ func TestAWaitingResizeIsFreed(t *testing.T) {
 		"by an open window of the service's own": func(e *edited) {
 			e.edit(`{"maintenance":{"window":{"day":"Any","startHour":12,"durationMinutes":30}}}`)
 		},
-		"by an engine that it may cure": func(e *edited) {
-			engineIs(protocol.ReasonCrashLooping)(e.scenario)
+		"by an engine that is down": func(e *edited) {
+			e.Runner.Engine.Ready, e.Runner.Engine.Connectivity = protocol.Failed(protocol.ReasonCrashLooping), protocol.Failed(protocol.ReasonNoPrimary)
 			e.run()
 		},
 	} {
@@ -134,6 +134,44 @@ func TestAWaitingResizeIsFreed(t *testing.T) {
 			e.has("1 1 4Gi 10Gi", InSync, "")
 		})
 	}
+}
+
+func TestAStuckStandbyHurriesOnlyAnEditThatWasMadeForIt(t *testing.T) {
+	e := newEdited(t)
+	e.edit(`{"compute":{"memory":"4Gi"}}`, `Resize NextPlanWindow {"memory":"4Gi"}`)
+	engineIs(protocol.ReasonUnschedulable)(e.scenario)
+	e.run()
+	e.has("1 1 2Gi 10Gi", Deferred, waits)
+	e.edit(`{"compute":{"memory":"1Gi"}}`, `Resize NextPlanWindow {"memory":"1Gi"}`)
+	e.has("1 1 1Gi 10Gi", InSync, "")
+}
+
+func TestAFailedEditIsRefusedUntilTheClusterHasCaughtUp(t *testing.T) {
+	e := newEdited(t)
+	e.edit(`{"storage":{"size":"20Gi"}}`, `ExpandStorage Immediate {"size":"20Gi"}`)
+	e.Operations[0].Status.Phase, e.Operations[0].Status.Reason = v1alpha1.OperationFailed, v1alpha1.ReasonDeadlineExceeded
+	e.has("1 1 2Gi 20Gi", Refused, v1alpha1.ReasonDeadlineExceeded)
+	e.Runner.Engine.StorageBytes = 20 << 30
+	e.has("1 1 2Gi 20Gi", InSync, "")
+
+	e.edit(`{"compute":{"memory":"4Gi"}}`, `Resize NextPlanWindow {"memory":"4Gi"}`)
+	resize := e.Operations[1]
+	resize.Status.Phase, resize.Status.Reason = v1alpha1.OperationFailed, v1alpha1.ReasonHubRestored
+	e.run()
+	e.has("1 1 2Gi 20Gi", Refused, v1alpha1.ReasonHubRestored)
+	if !meta.IsStatusConditionTrue(resize.Status.Conditions, v1alpha1.ConditionStalled) {
+		t.Errorf("an operation that a restore has failed has %v", resize.Status.Conditions)
+	}
+}
+
+func TestAResizeOutlastsAMistakeInTheParameters(t *testing.T) {
+	e := newEdited(t)
+	e.edit(`{"compute":{"memory":"1Gi"}}`, `Resize NextPlanWindow {"memory":"1Gi"}`)
+	e.edit(`{"parameters":{"postgresql":{"parameters":{"work_mem":"8mb"}}}}`)
+	e.has("1 1 2Gi 10Gi", Refused, v1alpha1.ReasonParameterSchemaRejected)
+	e.edit(`{"parameters":null}`)
+	e.openWindow()
+	e.has("1 1 1Gi 10Gi", InSync, "")
 }
 
 func TestALaterEditTakesOverOrTakesBackAWaitingOne(t *testing.T) {

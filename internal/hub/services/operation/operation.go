@@ -55,7 +55,10 @@ func succeed(message string) *transition {
 func Next(o *Operation, in Inputs) v1alpha1.ServiceOperationStatus {
 	switch o.Status.Phase {
 	case v1alpha1.OperationSucceeded, v1alpha1.OperationFailed, v1alpha1.OperationRejected, v1alpha1.OperationCancelled:
-		return o.Status
+		// Neither release 0.1.0 nor a restore of etcd sets Stalled on an operation that it ends.
+		status := *o.Status.DeepCopy()
+		setStalled(&status, in.Now)
+		return status
 	case v1alpha1.OperationAccepted:
 		return statusAfter(o, in.giveUp(o), in.Now)
 	case v1alpha1.OperationRunning:

@@ -21,7 +21,7 @@ import (
 
 // observeEdits fills in b.edits.
 func (b *builder) observeEdits() {
-	b.edits = operation.ProgressOfEdits(b.Service, b.Deployment, b.Operations)
+	b.edits = operation.ProgressOfEdits(b.Service, b.Deployment, b.Operations, b.Instance.Status)
 	b.set(b.edits.Why.Condition(v1alpha1.ConditionSizeInSync, reasonInSync, "The service has the size that its spec states."))
 	outstanding := b.edits.State == operation.Deferred || b.edits.State == operation.UnderWay
 	if b.Refused != nil && b.FitsStatedSize && outstanding {
@@ -91,7 +91,7 @@ func (b *builder) catalogPinned() metav1.Condition {
 	case b.AdoptionWaits:
 		return fails(name, refusal.New(changed, "The adoption of the changed catalog restarts the service, and waits for the maintenance window at %s.", b.restartAt().Format(time.RFC3339)))
 	case asked:
-		return isFalse(name, changed, "The service adopts the changed catalog once its cluster is Active and answers, and no MajorUpgrade is under way.")
+		return isFalse(name, changed, "The service adopts the changed catalog once its cluster is Active and answers, and no MajorUpgrade or RestoreInPlace is under way.")
 	default:
 		return isFalse(name, changed, "The catalog has changed; status.catalogUpdate says how. The service keeps its earlier plan and class until an operator annotates it with "+
 			v1alpha1.AnnotationAdoptCatalog+"=true.")
