@@ -95,8 +95,8 @@ func shippedQueries(t *testing.T) (queries []string) {
 }
 
 var (
-	// notSelectors are PromQL's ranges, groupings and function calls.
-	notSelectors = regexp.MustCompile(`\[[^\]]*\]|\w+ by \([^)]*\)|\w+\(| or `)
+	// notSelectors are PromQL's ranges, groupings, function calls and logical operators.
+	notSelectors = regexp.MustCompile(`\[[^\]]*\]|\w+ by \([^)]*\)|\w+\(| or | and `)
 	selector     = regexp.MustCompile(`([a-z]\w*)(\{[^}]*\})?`)
 	equalMatcher = regexp.MustCompile(`\w+="[^"]*"`)
 )

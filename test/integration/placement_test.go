@@ -52,8 +52,7 @@ func TestAServiceSaysWhyItWaitsAndIsPlacedWhenTheCauseClears(t *testing.T) {
 		patch := func(spec string) []string {
 			return []string{"patch", "managedservice/first", "--type=merge", "-p", `{"spec":` + spec + "}"}
 		}
-		admin.fails(t, "Resize", patch(`{"compute":{"cpu":2}}`)...)
-		admin.run(t, patch(`{"compute":{"cpu":1}}`)...)
+		admin.fails(t, "MajorUpgrade", patch(`{"engineVersion":"18"}`)...)
 		admin.warns(t, v1alpha1.ReasonParameterMutationRejected, patch(`{"parameters":{"database":"other"}}`)...)
 		p.awaitServiceCondition(t, "first", v1alpha1.ConditionReconciled, metav1.ConditionFalse, v1alpha1.ReasonParameterMutationRejected)
 		admin.run(t, patch(`{"parameters":{"database":null}}`)...)

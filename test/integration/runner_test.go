@@ -47,6 +47,7 @@ func testRevisionMakesDatabase(t *testing.T, rig *runnerRig) {
 		Ready: protocol.Passed(), Connectivity: protocol.Passed(), Backup: protocol.Passed(),
 		UID: i.engine().GetUID(), Version: "17.6", ReadyInstances: 1, Primary: 1, StorageBytes: 2 << 30, UsedPercent: 4,
 		Replication: new(protocol.Failed(protocol.ReasonNoSynchronousStandby)), Drain: new(protocol.Failed(protocol.ReasonOnlyCopy)),
+		Features: []protocol.Feature{protocol.FeaturePromote, protocol.FeatureRestart, protocol.FeatureHibernated, protocol.FeatureUpgrade},
 	}
 	i.await("is healthy", func(s protocol.InstanceStatus) bool { return expectEqual(want, s.Engine) == nil })
 	schedule, err := rig.tenant.objects.Get(t.Context(), crds.ScheduledBackup, i.Namespace, i.EngineName())
