@@ -87,9 +87,7 @@ func recordBackup(ctx context.Context, s *scope, published protocol.PublishedBac
 // refreshBackups deletes expired and surplus records, and keeps the others current. It runs after the instruction is
 // sent, so that a slow webhook on these records cannot delay that. An instance's newest placement looks after all its records.
 func refreshBackups(ctx context.Context, s *scope) backup.Summary {
-	records := slices.DeleteFunc(s.Cache.Backups.By(controller.ByInstance, string(s.instanceUID())), func(b *v1alpha1.ServiceBackup) bool {
-		return b.Namespace != s.Namespace || b.Spec.ServiceRef.Name != s.ID.Name
-	})
+	records := s.cachedBackups()
 	if len(records) == 0 || s.succeeded() {
 		return backup.Summary{}
 	}
@@ -116,6 +114,12 @@ func refreshBackups(ctx context.Context, s *scope) backup.Summary {
 		}
 	}
 	return backup.Summarize(kept)
+}
+
+func (s *scope) cachedBackups() []*v1alpha1.ServiceBackup {
+	return slices.DeleteFunc(s.Cache.Backups.By(controller.ByInstance, string(s.instanceUID())), func(b *v1alpha1.ServiceBackup) bool {
+		return b.Namespace != s.Namespace || b.Spec.ServiceRef.Name != s.ID.Name
+	})
 }
 
 // succeeded reports whether a later placement has adopted the instance.

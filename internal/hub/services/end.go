@@ -3,7 +3,6 @@ package services
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -105,7 +104,5 @@ func removeFinalizer(ctx context.Context, s *scope) error {
 			return nil
 		}
 	}
-	return s.updateService(ctx, func(service *v1alpha1.ManagedService) {
-		service.Finalizers = slices.DeleteFunc(service.Finalizers, func(f string) bool { return f == v1alpha1.FinalizerPlacement })
-	})
+	return s.dropFinalizer(ctx)
 }

@@ -2,12 +2,10 @@ package services
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/backup"
@@ -75,10 +73,7 @@ func (s *scope) predictedInputs() operation.Inputs {
 
 // predictRestore fills in as much of in.Restore as the caches tell.
 func (p Predictor) predictRestore(ctx context.Context, s *scope, o *operation.Operation, in *operation.Inputs) {
-	records := slices.DeleteFunc(p.Cache.Backups.By(controller.ByInstance, string(s.instanceUID())), func(b *v1alpha1.ServiceBackup) bool {
-		return b.Namespace != s.Namespace || b.Spec.ServiceRef.Name != s.ID.Name
-	})
-	point, refused := backup.Choose(operation.RequestOf(o), records, s.backupSource, s.Now)
+	point, refused := backup.Choose(operation.RequestOf(o), s.cachedBackups(), s.backupSource, s.Now)
 	if in.Restore.Refused = refused; refused != nil {
 		return
 	}

@@ -33,7 +33,7 @@ var asParameters = strings.NewReplacer("spec.topology.", "spec.parameters.", "sp
 
 func checkConfiguration(in Inputs, o *Operation, next v1alpha1.EffectiveConfiguration) *refusal.Refusal {
 	current := in.Deployment.Configuration
-	major, _, _ := strings.Cut(deployment.Family(*in.Deployment).ImageVersion(next.Image), ".")
+	major := catalog.MajorOf(in.Deployment.Catalog, next.Image)
 	growth := next.Size.Storage.Cmp(current.Size.Storage)
 	var beyondPlan []*refusal.Refusal
 	for _, refused := range catalog.CheckSize(next.Size, *in.Plan).Each() {
