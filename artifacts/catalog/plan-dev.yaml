@@ -44,5 +44,5 @@ spec:
   support:
     responsibilityText: >-
       The database runs in your cluster. Its node capacity, health and network
-      are yours to look after, and the platform collects no metrics and raises
-      no alerts for it.
+      are yours to look after, and the platform collects no metrics from it
+      and sends you no alerts.

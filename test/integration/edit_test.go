@@ -1,6 +1,7 @@
 package integration
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strings"
@@ -61,7 +62,13 @@ func editsTheSize(t *testing.T, c *cluster, service *v1alpha1.ManagedService) {
 	check(t, hasCondition(waiting.Status.Conditions, v1alpha1.ConditionReady, metav1.ConditionTrue, ""))
 	p.awaitEvents(t, service.Name, waits+" The maintenance window opens at .*Resize orders-resize-")
 
-	admin.run(t, edit(`{"maintenance":{"applyImmediately":true}}`)...)
+	admin.warns(t, waits, edit(`{"parameters":{"backup":{"retentionDays":21}}}`)...)
+	p.awaitService(t, service.Name, "takes on the edit that needs no restart", func(s *v1alpha1.ManagedService) error {
+		return cmp.Or(expectEqual(21, s.Status.EffectiveConfiguration.Backup.RetentionDays), hasCondition(s.Status.Conditions, v1alpha1.ConditionReconciled, metav1.ConditionFalse, waits))
+	})
+
+	_, warnings, err := admin.try(t, edit(`{"maintenance":{"applyImmediately":true}}`)...)
+	check(t, cmp.Or(err, expectEqual("", warnings)))
 	admin.run(t, "wait", "--for=condition=Reconciled", "managedservice", service.Name, "--timeout="+patience.String())
 	engine := c.engineOf(t, service)
 	check(t, expectEqual("8Gi 4GB", kube.String(engine, "spec", "resources", "limits", "memory")+" "+kube.String(engine, "spec", "postgresql", "parameters", "shared_buffers")))
@@ -91,6 +98,7 @@ func warnsOfMistakes(t *testing.T, p *project) {
 		},
 		operationManifest("dry", "type: MinorUpgrade, parameters: {imageName: '"+missingImage+"'}"):              {"ApprovalRequired"},
 		operationManifest("dry", "type: RestoreToNew, restore: {backupRef: {name: none}, target: {name: copy}}"): {"RestoreSourceInvalid"},
+		operationManifest("dry", "type: ExpandStorage, parameters: {size: 200Gi}"):                               {"ReservationRejected"},
 		operationManifest("dry", "type: Backup"):                                                                 nil,
 		strings.Replace(operationManifest("dry", "type: Backup"), "orders", "odrers", 1):                         {"ServiceNotFound"},
 		service: {"PlanNotEntitled: spec.compute.cpu", "PlanNotEntitled: spec.storage.size", "ParameterSchemaRejected", "ClusterNotFound"},

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/sandbox"
+	"github.com/servicehub/servicehub/internal/sandbox/cnpg"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -45,6 +46,8 @@ func TestTheFleetUpgradePageWorksAsWritten(t *testing.T) {
 	operator.run(t, "patch", "servicedataplane", c.planeName(), "--type=merge", "-p", `{"spec":{"lifecycle":"Paused"}}`)
 	publish("bad", goodImage, badImage)
 
+	expectRows(t, operator.run(t, "get", "servicedataplane", c.planeName(), "-o", "wide"), " postgresql="+cnpg.Version+" ")
+
 	t.Run("nothing changes unless an operator confirms", func(t *testing.T) {
 		p.kubectl(sandbox.Admin).dataplane(t, 1, rollout("--yes")...).says(t, "Only a platform operator")
 		operator.dataplane(t, 1, rollout("--plan=postgresql-tenant-dve")...).says(t, "no plan")
@@ -70,8 +73,17 @@ func TestTheFleetUpgradePageWorksAsWritten(t *testing.T) {
 
 	t.Run("a corrected edition repairs the service that has failed", func(t *testing.T) {
 		publish("mended", goodImage)
-		operator.dataplane(t, 0, rollout("--now", "--yes", "--skip="+p.name+"/search-db")...).prints(t, "billing-db is done", "2 done, 1 skipped")
+		p.kubectl(sandbox.Admin).run(t, "patch", "managedservice", "billing-db", "--type=merge", "-p", `{"spec":{"maintenance":null}}`)
+		p.kubectl(sandbox.Admin).fails(t, "operators", "annotate", "managedservice", "billing-db", v1alpha1.AnnotationRollout+"-")
+		operator.dataplane(t, 0, rollout("--yes", "--skip="+p.name+"/search-db")...).prints(t, "billing-db is done", "2 done, 1 skipped")
 		check(t, expectEqual(goodImage+" "+goodImage+" "+goodImage, images()))
+	})
+
+	t.Run("an adoption waits for the window that the preview shows", func(t *testing.T) {
+		otherDay := time.Now().UTC().AddDate(0, 0, 4)
+		operator.run(t, "patch", "managedserviceplan", p.name, "--type=merge", "-p",
+			fmt.Sprintf(`{"spec":{"revision":"moved","capacity":{"memory":"4Gi"},"maintenance":{"day":%q}}}`, otherDay.Format("Mon")))
+		operator.dataplane(t, 0, rollout("--yes", "--wait=false")...).prints(t, otherDay.Format("Mon")+" 03:00 UTC", "window opens at "+otherDay.Format(time.DateOnly))
 	})
 }
 

@@ -55,7 +55,7 @@ in its own maintenance window, and stops at the first failure. Run it again to g
 	flags.StringSliceVar(&r.asked.Plans, "plan", nil, "Only the services of these plans.")
 	flags.StringVarP(&r.selector, "selector", "l", "", "Only the services with these labels.")
 	flags.StringSliceVar(&r.asked.Skip, "skip", nil, "Leave these services out, each as PROJECT/SERVICE.")
-	flags.StringVar(&r.stages, "stages", "1,10%", "The sizes of each plan's first stages. A last stage has the rest.")
+	flags.StringVar(&r.stages, "stages", "1,10%", "The sizes of the first stages, for each plan and major version. A last stage has the rest.")
 	flags.BoolVar(&r.asked.Immediate, "now", false, "Restart services outside their maintenance windows.")
 	flags.BoolVar(&r.asked.KeepImage, "keep-image", false, "Keep each service's image for as long as its plan allows that.")
 	flags.DurationVar(&r.asked.ReadyTimeout, "ready-timeout", 30*time.Minute, "How long a changed service may take to be Ready.")
@@ -102,7 +102,7 @@ func (r *rolloutOptions) run(ctx context.Context) error {
 		job.Stopped = errStopAsked
 	}
 	current := job.Survey(fleet)
-	view := &rolloutView{to: r.output.statusScreen(r.session), moves: job.Moves, round: rules.Standing(job.Moves, fleet, r.asked), immediate: r.asked.Immediate}
+	view := &rolloutView{to: r.output.statusScreen(r.session), moves: job.Moves, round: rules.Standing(job.Moves, fleet, r.asked)}
 	view.preview(fleet, current)
 
 	if !r.dryRun && job.Pending(fleet) {

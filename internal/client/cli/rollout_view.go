@@ -12,17 +12,16 @@ import (
 
 // rolloutView prints a rollout's preview, and then each change of a service's state.
 type rolloutView struct {
-	to        *screen
-	moves     []rules.Move
-	round     rules.Round
-	immediate bool
+	to    *screen
+	moves []rules.Move
+	round rules.Round
 }
 
 func (v *rolloutView) preview(fleet rules.Fleet, current int) {
 	var rows [][]string
 	for i, m := range v.moves {
 		if state := v.round[i].State; state != rules.Skipped && state != rules.Done {
-			rows = append(rows, []string{strconv.Itoa(m.Stage), m.Name(), string(state), v.restartCell(m), changesCell(m)})
+			rows = append(rows, []string{strconv.Itoa(m.Stage), m.Name(), string(state), restartCell(m), changesCell(m)})
 		}
 		if lastOfPlan := i+1 == len(v.moves) || v.moves[i+1].Plan != m.Plan; lastOfPlan && len(rows) > 0 {
 			v.to.line("%s", v.to.paint(bold, planTitle(fleet.Plans[m.Plan])))
@@ -46,13 +45,13 @@ func planTitle(plan *v1alpha1.ManagedServicePlan) string {
 	return "Plan " + plan.Name + ", revision " + plan.Spec.Revision
 }
 
-func (v *rolloutView) restartCell(m rules.Move) string {
+func restartCell(m rules.Move) string {
 	switch {
 	case !m.Restarts() && m.Adoption == nil:
 		return "-"
 	case !m.Restarts():
 		return "no"
-	case v.immediate || m.Window == nil:
+	case m.Immediate || m.Window == nil:
 		return "now"
 	default:
 		return fmt.Sprintf("%.3s %02d:00 UTC", m.Window.Day, m.Window.StartHour)

@@ -7,8 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
@@ -101,9 +103,11 @@ func (j *Job) Advance(ctx context.Context) (rules.Round, error) {
 		if step.State == rules.Skipped {
 			move.Skip = step.Detail
 		}
-		switch err := j.write(ctx, f.Services[move.UID], f.Writes(*move, step.Action, j.Options)); {
+		switch err := j.write(ctx, f.Services[move.UID], f.Writes(*move, step.Action)); {
 		case err == nil, apierrors.IsConflict(err), apierrors.IsNotFound(err):
 			// After a conflict, the next round decides from what has changed.
+		case j.Stopped == nil && move.Skip == "" && atProjectsLimit(err):
+			move.Skip = "its Project cannot store the request: " + err.Error()
 		case j.Stopped == nil && refused(err):
 			j.Stopped = fmt.Errorf("%s: %w", move.Name(), err)
 			return round, nil
@@ -187,7 +191,13 @@ func accepted(reply metav1.Object, annotations map[string]string) error {
 
 // refused is true of an error that another try would only repeat.
 func refused(err error) bool {
-	return errors.Is(err, errNotAnOperator) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err)
+	return errors.Is(err, errNotAnOperator) || apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) || atProjectsLimit(err)
+}
+
+// atProjectsLimit is true of a refusal that concerns one Project, and must not stop the others. That of a ResourceQuota can be told only by its text.
+func atProjectsLimit(err error) bool {
+	return apierrors.HasStatusCause(err, v1alpha1.CauseProjectLimit) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) ||
+		apierrors.IsRequestEntityTooLargeError(err) || apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota")
 }
 
 // patch holds only for the version of the object that was read. An empty value removes its key.

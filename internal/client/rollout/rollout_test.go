@@ -1,10 +1,12 @@
 package rollout
 
 import (
+	"errors"
 	"strings"
 	"testing"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	clienttesting "k8s.io/client-go/testing"
@@ -52,6 +54,25 @@ func TestAnUpgradeThatWouldLoseItsApprovalIsNotCreated(t *testing.T) {
 		return true, &v1alpha1.ServiceOperation{}, nil
 	})
 	expectStop(t, job, "only operators")
+}
+
+func TestOnlyARefusalThatConcernsEveryProjectStopsTheJob(t *testing.T) {
+	forbidden := func(text string) *apierrors.StatusError {
+		return apierrors.NewForbidden(v1alpha1.Resource("serviceoperations"), "", errors.New(text))
+	}
+	full := forbidden("a Project may have at most 1000 serviceoperations")
+	full.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: v1alpha1.CauseProjectLimit}}
+	for refusal, stops := range map[error]bool{full: false, forbidden("exceeded quota: objects"): false, forbidden(`User "u" cannot create resource`): true} {
+		job, hub := surveyed(t)
+		hub.PrependReactor("create", "serviceoperations", func(clienttesting.Action) (bool, runtime.Object, error) { return true, nil, refusal })
+		for range 3 {
+			_, err := job.Advance(t.Context())
+			apitest.Check(t, err)
+		}
+		if (job.Stopped != nil) != stops || strings.Contains(job.Moves[0].Skip, refusal.Error()) == stops {
+			t.Errorf("%v: it has stopped for %v, and skipped for %q", refusal, job.Stopped, job.Moves[0].Skip)
+		}
+	}
 }
 
 func TestAnEditOfThePlanAfterThePreviewStopsTheJob(t *testing.T) {

@@ -69,7 +69,9 @@ func syncBindings(ctx context.Context, s *scope) error {
 		}
 	}
 	for _, decision := range decisions {
+		before := decision.Binding.Status
 		err := apiresult.Update(ctx, &decision.Binding, client.UpdateStatus, func(b *v1alpha1.ServiceBinding) { b.Status = decision.Status })
+		s.announceBinding(decision.Binding, before)
 		s.postpone(apiresult.IgnoreNotFound(err))
 	}
 	return nil

@@ -72,7 +72,7 @@ func (j *revisionJob) adoptCatalog(ctx context.Context) error {
 	}
 	next, update := j.previewCatalog(entries, b)
 	if j.decided.CatalogUpdate = update; update != nil {
-		if !j.mayAdopt(update) {
+		if !j.mayAdopt(next, update) {
 			return nil
 		}
 		var refused *refusal.Refusal
@@ -95,15 +95,18 @@ func (j *revisionJob) adoptCatalog(ctx context.Context) error {
 }
 
 // mayAdopt records why not.
-func (j *revisionJob) mayAdopt(update *v1alpha1.CatalogUpdate) bool {
+func (j *revisionJob) mayAdopt(next deployment.Spec, update *v1alpha1.CatalogUpdate) bool {
 	annotations := j.Service.Annotations
 	asked := annotations[v1alpha1.AnnotationAdoptCatalog]
 	if j.decided.AdoptionOutdated = asked != "true" && asked != update.PlanRevision; j.decided.AdoptionOutdated || update.Refusal != "" {
 		return false
 	}
-	urgent := annotations[v1alpha1.AnnotationAdoptWindow] == string(v1alpha1.WindowImmediate)
-	j.decided.AdoptionWaits = update.Restarts && !urgent && j.awaitsWindow()
-	return !j.decided.AdoptionWaits && j.TakesChanges() && j.Deployment.Spec.Upgrade == nil && j.Deployment.Spec.Replacement == nil
+	if update.Restarts && annotations[v1alpha1.AnnotationAdoptWindow] != string(v1alpha1.WindowImmediate) {
+		// The offering and a rollout's preview show the window of the new edition.
+		next.Catalog.Plan.Maintenance = cmp.Or(next.Catalog.Plan.Maintenance, j.Deployment.Spec.Catalog.Plan.Maintenance)
+		j.decided.AdoptionAt = j.awaitWindow(next)
+	}
+	return j.decided.AdoptionAt.IsZero() && j.TakesChanges() && j.Deployment.Spec.Upgrade == nil && j.Deployment.Spec.Replacement == nil
 }
 
 func changesText(changes []v1alpha1.Change) string {

@@ -23,7 +23,7 @@ func (j *operationsJob) syncEdits(ctx context.Context) error {
 	if !j.TakesChanges() || accepted {
 		return j.recordObservedSize(ctx, operation.ObservedSize(j.Service, j.Deployment))
 	}
-	for _, missing := range operation.ForEdits(j.Service, j.Deployment, j.all) {
+	for _, missing := range operation.ForEdits(j.Service, j.Deployment, j.all, j.Instance.Status) {
 		created, err := j.api.ServiceOperations(j.Namespace).Create(ctx, missing, metav1.CreateOptions{})
 		if err != nil {
 			return err

@@ -63,6 +63,14 @@ func troubled(phase v1alpha1.ServicePhase) bool {
 	}, phase)
 }
 
+// announceBinding emits an Event when a binding becomes Ready, and when it stops being so.
+func (s *scope) announceBinding(b *v1alpha1.ServiceBinding, before v1alpha1.ServiceBindingStatus) {
+	ready, wasReady := meta.FindStatusCondition(b.Status.Conditions, v1alpha1.ConditionReady), meta.IsStatusConditionTrue(before.Conditions, v1alpha1.ConditionReady)
+	if ready != nil && (ready.Status == metav1.ConditionTrue) != wasReady {
+		s.Events.Event(b, eventType(wasReady), ready.Reason, ready.Message)
+	}
+}
+
 // announceOperation emits an Event for each new phase or reason of an operation. Its service gets one when it starts and when it ends.
 func (s *scope) announceOperation(o *operation.Operation, before v1alpha1.ServiceOperationStatus) {
 	after := o.Status

@@ -13,6 +13,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/backup"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/hub/services/operation"
 	"github.com/servicehub/servicehub/internal/program/apiresult"
 	"github.com/servicehub/servicehub/internal/program/observed"
 	"github.com/servicehub/servicehub/internal/protocol"
@@ -73,7 +74,7 @@ func (j *endingJob) resumeForFinalBackup(ctx context.Context) (*refusal.Refusal,
 	next.Hibernated = false
 	err := growReservation(ctx, j.scope, deployment.Charge(next))
 	if refused, ok := errors.AsType[*refusal.Refusal](err); ok {
-		j.requeueIn(growthRetry)
+		j.requeueIn(operation.CapacityRecheck)
 		return blockDeletion("The service is hibernated, and must start for its final backup. %s Make room", refused.Message), nil
 	} else if err != nil {
 		return nil, err

@@ -74,7 +74,8 @@ func (j *operationsJob) needsUncached() bool {
 	if j.Deployment != nil && j.Service != nil {
 		summary := ptr.Deref(j.Service.Status.OperationSummary, v1alpha1.OperationSummary{})
 		lastMissing := summary.Last != nil && !slices.ContainsFunc(j.all, func(o *operation.Operation) bool { return o.Name == summary.Last.Name })
-		edited := j.Service.Generation > 1 && (j.Service.Status.ObservedGeneration < j.Service.Generation || len(operation.ForEdits(j.Service, j.Deployment, j.all)) > 0)
+		edited := j.Service.Generation > 1 &&
+			(j.Service.Status.ObservedGeneration < j.Service.Generation || len(operation.ForEdits(j.Service, j.Deployment, j.all, j.Instance.Status)) > 0)
 		if summary.Current != nil || lastMissing || edited {
 			return true
 		}
@@ -93,10 +94,9 @@ func (j *operationsJob) run(ctx context.Context) error {
 			}
 		}
 		if o := j.all[i]; o.Status.Phase.Final() {
-			if err := j.store(ctx, i, operation.Next(o, operation.Inputs{Now: j.Now})); err != nil {
+			if err := j.keepFinished(ctx, i); err != nil {
 				return err
 			}
-			j.postpone(j.prune(ctx, j.all[i]))
 		} else if due := operation.DueAt(o, operation.Inputs{Plan: j.plan(), Service: j.Service, Now: j.Now}); due.After(j.Now) {
 			j.requeueIn(due.Sub(j.Now))
 		}
@@ -106,6 +106,18 @@ func (j *operationsJob) run(ctx context.Context) error {
 	}
 	j.postpone(j.scheduleVerification(ctx))
 	return j.amendDeployment(ctx, operation.WithoutFinishedRequests(j.Deployment.Spec, j.all))
+}
+
+// keepFinished brings a finished operation's conditions up to date, and prunes it when that is due.
+func (j *operationsJob) keepFinished(ctx context.Context, i int) error {
+	err := j.store(ctx, i, operation.Next(j.all[i], operation.Inputs{Now: j.Now}))
+	if err == nil && operation.IsEdit(j.all[i]) && j.Running() {
+		err = j.store(ctx, i, operation.Supersede(j.all[i], j.Service, j.Deployment, j.Instance.Status, j.Now))
+	}
+	if err == nil {
+		j.postpone(j.prune(ctx, j.all[i]))
+	}
+	return err
 }
 
 // advance stores the phase Accepted before the operation has any effect. That

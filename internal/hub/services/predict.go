@@ -35,7 +35,7 @@ func (p Predictor) Predict(ctx context.Context, service *v1alpha1.ManagedService
 		return nil
 	}
 	if service.Status.DataPlane != "" {
-		return p.predictRevision(service)
+		return p.predictRevision(ctx, service)
 	}
 	if !p.Cache.HasSynced() {
 		return nil
@@ -88,12 +88,17 @@ func (p Predictor) placementRefusal(ctx context.Context, service *v1alpha1.Manag
 }
 
 func (p Predictor) placementInput(ctx context.Context, service *v1alpha1.ManagedService) (input placement.Input, known bool) {
-	project, presence, _ := findProject(ctx, p.Management, service.Namespace)
-	book, err := p.Books.Of(ctx, project.UID)
-	if presence != observed.Present || err != nil {
+	project, book, known := p.bookOf(ctx, service.Namespace)
+	if !known {
 		return input, false
 	}
 	return placementInput(p.Cache, p.Management, service, project.UID, book), true
+}
+
+func (p Predictor) bookOf(ctx context.Context, namespace string) (project v1alpha1.Incarnation, book accounting.Book, known bool) {
+	found, presence, _ := findProject(ctx, p.Management, namespace)
+	book, err := p.Books.Of(ctx, found.UID)
+	return v1alpha1.Incarnation{Name: namespace, UID: found.UID}, book, presence == observed.Present && err == nil
 }
 
 // placementInput gathers only what belongs to this incarnation of the Project.

@@ -2,11 +2,13 @@ package services
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/ledger"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/backup"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
@@ -41,7 +43,10 @@ func (p Predictor) PredictOperation(ctx context.Context, asked *v1alpha1.Service
 	if operation.Restores(o) {
 		p.predictRestore(ctx, s, o, &in)
 	}
-	return failing(v1alpha1.ConditionReady, operation.Obstacles(o, in)...)
+	// What cannot be read gives no warning.
+	project, book, _ := p.bookOf(ctx, o.Namespace)
+	in.Pruned, _ = p.Books.PrunedOperations(ctx, ledger.IdempotencyKey{Project: project, Service: o.Spec.ServiceUID, Key: o.Spec.IdempotencyKey})
+	return failing(v1alpha1.ConditionReady, operation.Obstacles(o, in, book)...)
 }
 
 // cachedScope has a placement's cached records. It must not write, nor ask the connector, which runs only on the leader.
@@ -104,27 +109,33 @@ func (p Predictor) predictRestore(ctx context.Context, s *scope, o *operation.Op
 	}
 }
 
-// predictEdits tells what becomes of the operations that an edit of the size makes.
-func (s *scope) predictEdits() (obstacles []*refusal.Refusal) {
+// predictEdits tells what becomes of the operations that an edit of the size makes, and whether any edit's operation is then unfinished.
+func (p Predictor) predictEdits(ctx context.Context, s *scope) (obstacles []*refusal.Refusal, outstanding bool) {
 	in := s.predictedInputs()
 	// The edit raises the generation after this has run.
 	in.Service = s.Service.DeepCopy()
 	in.Service.Generation++
-	for _, o := range operation.ForEdits(in.Service, s.Deployment, in.Operations) {
-		obstacles = append(obstacles, operation.Obstacles(o, in)...)
+	made := operation.ForEdits(in.Service, s.Deployment, in.Operations, in.Runner)
+	if len(made) == 0 {
+		return nil, slices.ContainsFunc(in.Operations, func(o *operation.Operation) bool { return operation.IsEdit(o) && !o.Status.Phase.Final() })
 	}
-	return obstacles
+	_, book, _ := p.bookOf(ctx, s.Namespace)
+	for _, o := range made {
+		obstacles = append(obstacles, operation.Obstacles(o, in, book)...)
+	}
+	return obstacles, true
 }
 
 // predictRevision tells what becomes of an edit of a placed service.
-func (p Predictor) predictRevision(service *v1alpha1.ManagedService) []metav1.Condition {
+func (p Predictor) predictRevision(ctx context.Context, service *v1alpha1.ManagedService) []metav1.Condition {
 	s := p.cachedScope(keyOf(service), service)
 	if s.Deployment == nil || s.Plane == nil {
 		return nil
 	}
-	current, obstacles := s.Deployment.Spec, s.predictEdits()
+	current := s.Deployment.Spec
+	obstacles, resizes := p.predictEdits(ctx, s)
 	_, refused := deployment.Revise(current, service.Spec, current.Catalog, deployment.Storage{Expands: true}, s.Now)
-	if resizes := len(operation.ForEdits(service, s.Deployment, nil)) > 0; resizes && deployment.FitsStatedSize(current, service.Spec, s.Now) {
+	if resizes && deployment.FitsStatedSize(current, service.Spec, s.Now) {
 		refused = nil
 	}
 	opens := deployment.RestartAt(current, service.Spec, s.Instance.Status, s.Now)

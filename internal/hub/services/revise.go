@@ -12,6 +12,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/hub/services/operation"
 	"github.com/servicehub/servicehub/internal/hub/services/status"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -60,13 +61,13 @@ func (j *revisionJob) nextRevision(ctx context.Context) (*refusal.Refusal, error
 	return refused, err
 }
 
-// awaitsWindow reports whether a restart must wait, and asks for a reconcile when it may happen.
-func (j *revisionJob) awaitsWindow() bool {
-	opens := deployment.RestartAt(j.Deployment.Spec, j.Service.Spec, j.Instance.Status, j.Now)
+// awaitWindow returns the time until which a restart must wait, and asks for a reconcile then. It is zero if the restart need not wait.
+func (j *revisionJob) awaitWindow(spec deployment.Spec) time.Time {
+	opens := deployment.RestartAt(spec, j.Service.Spec, j.Instance.Status, j.Now)
 	if !opens.IsZero() {
 		j.requeueIn(opens.Sub(j.Now))
 	}
-	return !opens.IsZero()
+	return opens
 }
 
 func (s *scope) storage(current deployment.Spec, b bucket) deployment.Storage {
@@ -87,8 +88,7 @@ func (j *revisionJob) autoGrow(ctx context.Context) error {
 	}
 	deployment.Resize(&next, v1alpha1.SizeOverrides{Storage: size})
 	if err := growReservation(ctx, j.scope, deployment.Charge(next)); errors.As(err, &j.decided.GrowthRefused) {
-		// Capacity that another service frees does not enqueue this one.
-		j.requeueIn(growthRetry)
+		j.requeueIn(operation.CapacityRecheck)
 		return nil
 	} else if err != nil {
 		return err
@@ -100,26 +100,30 @@ func (j *revisionJob) autoGrow(ctx context.Context) error {
 	return nil
 }
 
-const growthRetry = 30 * time.Second
-
 // revise reserves any growth, and then records the revision. It records nothing outside
 // an Active registration, and no edit of a placed service while its cluster is not watched.
 func (j *revisionJob) revise(ctx context.Context, current deployment.Spec, pinned v1alpha1.PinnedCatalog) (*refusal.Refusal, error) {
 	j.bucket = j.readBucket(ctx, pinned.Plan.Backup.ObjectBucketClaimName)
 	storage, asked := j.storage(current, j.bucket), j.Service.Spec
 	next, refused := deployment.Revise(current, asked, pinned, storage, j.Now)
-	if refused != nil && current.Revision > 0 {
-		j.decided.FitsStatedSize = deployment.FitsStatedSize(current, asked, j.Now)
-	} else if rest, paths := deployment.WithoutRestart(current, asked); len(paths) > 0 && j.Dispatched() && !asked.Maintenance.ApplyImmediately && j.awaitsWindow() {
-		j.decided.WaitingParameters = paths
-		next, refused = deployment.Revise(current, rest, pinned, storage, j.Now)
+	j.decided.FitsStatedSize = refused != nil && current.Revision > 0 && deployment.FitsStatedSize(current, asked, j.Now)
+	if (refused == nil || j.decided.FitsStatedSize) && j.Dispatched() && !asked.Maintenance.ApplyImmediately {
+		if rest, paths := deployment.WithoutRestart(current, asked); len(paths) > 0 && !j.awaitWindow(current).IsZero() {
+			var restRefused *refusal.Refusal
+			next, restRefused = deployment.Revise(current, rest, pinned, storage, j.Now)
+			refused, j.decided.WaitingParameters = cmp.Or(refused, restRefused), paths
+		}
 	}
-	if refused = cmp.Or(deployment.Outdated(current, j.Service), refused); refused != nil {
-		// The instance runs on with its last revision, and its backups must follow the bucket.
+	outdated := deployment.Outdated(current, j.Service)
+	if refused = cmp.Or(outdated, refused); refused != nil {
 		if !j.TakesChanges() {
 			return refused, nil
 		}
-		return refused, j.writeDeployment(ctx, deployment.Rebucketed(current, storage, j.Now))
+		// The instance runs on with its last revision, or with the part of the spec that does not wait for a Resize. Its backups must follow the bucket.
+		if outdated != nil || next.Sequence == current.Sequence {
+			next = deployment.Rebucketed(current, storage, j.Now)
+		}
+		return refused, j.writeDeployment(ctx, next)
 	}
 	if next.Sequence != current.Sequence {
 		if !j.PlaneActive() || (current.Revision > 0 && !j.Watched) {

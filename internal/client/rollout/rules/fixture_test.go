@@ -75,7 +75,7 @@ func (w *world) survey() []Move {
 
 // write does to the fleet what the job does through the API.
 func (w *world) write(m Move, action Action) {
-	s, writes := w.Services[m.UID], w.Writes(m, action, w.Options)
+	s, writes := w.Services[m.UID], w.Writes(m, action)
 	if len(writes.Disown)+len(writes.Cancel) > 0 {
 		delete(w.Operations, m.UID)
 	}
@@ -138,6 +138,13 @@ func refused(w *world) {
 
 func moreMemory(w *world) {
 	w.db.Status.CatalogUpdate = &v1alpha1.CatalogUpdate{PlanRevision: "3", Restarts: true, Changes: []v1alpha1.Change{{Setting: "memory", From: "2Gi", To: "4Gi"}}}
+}
+
+// adoptedAnHourAgo also sets the condition that tells when.
+func adoptedAnHourAgo(w *world) {
+	adopt(w.db)
+	w.db.Status.Conditions = append(w.db.Status.Conditions,
+		metav1.Condition{Type: v1alpha1.ConditionCatalogPinned, Status: metav1.ConditionTrue, LastTransitionTime: metav1.NewTime(now.Add(-time.Hour))})
 }
 
 func windowAhead(w *world) {

@@ -19,7 +19,7 @@ import (
 )
 
 // Key is the annotation that holds a service's Mark, and the label that holds an operation's Edition.
-const Key = v1alpha1.GroupName + "/rollout"
+const Key = v1alpha1.AnnotationRollout
 
 type (
 	service   = v1alpha1.ManagedService
@@ -37,7 +37,6 @@ type Fleet struct {
 }
 
 // Edition stands for a plan and its class as they are between two edits. It is empty if either is missing.
-// A Project cannot work it out in advance, and so cannot pass its service off as a first stage that has succeeded.
 type Edition string
 
 // Edition returns the current edition of a plan.
@@ -71,7 +70,7 @@ type Mark struct {
 type Progress string
 
 const (
-	// Started is on its way to the edition.
+	// Started is on its way to the edition, or has failed on it.
 	Started Progress = "started"
 	// Repairing is on its way too, from an earlier edition that it failed on.
 	Repairing Progress = "repairing"
@@ -101,6 +100,12 @@ func isReady(s *service) bool {
 func isBroken(s *service) bool {
 	reason := condition(s, v1alpha1.ConditionReady).Reason
 	return reason == "ImagePullFailing" || reason == "CrashLooping"
+}
+
+// isOutOfReach is true while the hub sends nothing to the service's cluster, or the cluster cannot carry it out.
+func isOutOfReach(s *service) bool {
+	reason := condition(s, v1alpha1.ConditionReady).Reason
+	return reason == v1alpha1.ReasonDataPlaneDegraded || reason == v1alpha1.ReasonDataPlaneRevoking
 }
 
 // isRunning is false for a service that has no instance, or whose instance the hub no longer manages.

@@ -14,9 +14,9 @@ func Decide(moves []Move, f Fleet, o Options) Round {
 		return f.callOff(moves, round)
 	}
 	first := 0
-	for ofPlan := range plansOf(moves) {
-		f.fillStage(ofPlan, round[first:first+len(ofPlan)], o)
-		first += len(ofPlan)
+	for group := range groupsOf(moves) {
+		f.fillStage(group, round[first:first+len(group)], o)
+		first += len(group)
 	}
 	return round
 }
@@ -52,7 +52,7 @@ func (f Fleet) fillStage(moves []Move, round Round, o Options) {
 		}
 		// A service that has an earlier request to lose keeps its place.
 		if round[i].Action == None {
-			round[i] = f.begin(moves[i], o)
+			round[i] = f.begin(moves[i])
 		}
 		if round[i].State != Skipped {
 			room--

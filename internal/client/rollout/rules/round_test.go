@@ -41,6 +41,11 @@ func TestTheStepsOfOneService(t *testing.T) {
 		"adopted, with nothing more":    {changes{upgraded}, changes{started, adopted}, "Done Finish"},
 		"adopted":                       {nil, changes{started, adopted}, "Moving Upgrade"},
 		"an upgrade that waits":         {nil, changes{started, adopted, waiting}, "Waiting"},
+		"... while its adoption fails":  {nil, changes{started, adoptedAnHourAgo, waiting, ready("ArchivingFailing", 55*time.Minute)}, "Failed"},
+		"... and is rejected for that":  {nil, changes{started, adoptedAnHourAgo, upgradeIs("Rejected", "ClusterNotHealthy"), ready("CrashLooping", 55*time.Minute)}, "Failed"},
+		"... while its cluster is away": {nil, changes{started, adoptedAnHourAgo, waiting, ready("DataPlaneDegraded", 55*time.Minute)}, "Skipped CallOff"},
+		"... with trouble of its own":   {nil, changes{started, adopted, waiting, ready("DiskFull", time.Hour)}, "Skipped CallOff"},
+		"... behind a major upgrade":    {nil, changes{started, adopted, upgradeIs("Rejected", "MajorVersionChange")}, "Skipped CallOff"},
 		"... and now --now":             {changes{started, adopted, waiting, immediately}, nil, "Waiting CallOff"},
 		"... that a Project has forged": {nil, changes{started, adopted, failed, wentBack, func(w *world) { w.op.Annotations = nil }}, "Moving Upgrade"},
 		"... that a Project cancels":    {nil, changes{started, adopted, upgradeIs("Cancelled", "Cancelled")}, "Skipped CallOff"},
@@ -56,9 +61,11 @@ func TestTheStepsOfOneService(t *testing.T) {
 		"... while backups fail":        {nil, changes{started, adopted, upgradeIs("Succeeded", "Completed"), ready("ArchivingFailing", 0)}, "Moving"},
 		"finished":                      {nil, changes{adopted, upgraded, marked(Finished)}, "Done"},
 		"... and its disk fills":        {nil, changes{adopted, upgraded, marked(Finished), ready("DiskFull", time.Hour)}, "Done"},
-		"... and then it crashes":       {nil, changes{adopted, upgraded, marked(Finished), ready("CrashLooping", 0)}, "Failed"},
+		"... and then it crashes":       {nil, changes{adopted, upgraded, marked(Finished), ready("CrashLooping", 0)}, "Failed Reopen"},
 		"an earlier edition's request":  {changes{started, asked, planEdited}, nil, "Queued CallOff"},
 		"a repair":                      {changes{started, ready("CrashLooping", time.Hour), planEdited}, nil, "Moving Start"},
+		"... whose cluster goes away":   {changes{marked(Repairing), asked}, changes{ready("DataPlaneDegraded", time.Hour)}, "Skipped CallOff"},
+		"... that mends nothing":        {changes{marked(Repairing), adopted, upgraded, ready("CrashLooping", time.Hour)}, nil, "Failed"},
 		"... by an upgrade":             {changes{marked(Repairing), adopted, ready("CrashLooping", time.Hour)}, nil, "Moving Upgrade"},
 		"... that takes a moment":       {changes{marked(Repairing), adopted, running, ready("CrashLooping", time.Hour)}, nil, "Moving"},
 	} {
@@ -155,8 +162,29 @@ func TestAFailureCallsOffWhatHasNotBegunAndStopsEveryLaterRun(t *testing.T) {
 	w.Stages, _ = ParseStages("1")
 	w.plan.Spec.AllowedImages = append(w.plan.Spec.AllowedImages, mended)
 	planEdited(w)
-	if got := w.run(t); !slices.Equal(got, []string{"a"}) || w.op.Spec.Parameters.ImageName != mended {
-		t.Errorf("%v wait, the last for %s", got, w.op.Spec.Parameters.ImageName)
+	if got := w.run(t); !slices.Equal(got, []string{"a"}) || w.op.Spec.Parameters.ImageName != mended || w.op.Spec.Execution.Window != v1alpha1.WindowImmediate {
+		t.Errorf("%v wait, the last for %+v", got, w.op.Spec)
+	}
+}
+
+func TestAnEditOfThePlanThatMendsNothingKeepsTheFailure(t *testing.T) {
+	for name, fail := range map[string]func(*world){
+		"in its stage": func(w *world) {
+			w.windowOpens(w.run(t), upgradeIs("Running", "InProgress"), ready("CrashLooping", time.Hour))
+		},
+		"after its stage": func(w *world) {
+			w.windowOpens(w.run(t), succeeds)
+			w.run(t)
+			setReady(w.named("a"), "CrashLooping", time.Hour)
+		},
+	} {
+		w := newWorld(t, "a", "b", "c")
+		fail(w)
+		w.run(t)
+		planEdited(w)
+		if waiting := w.run(t); len(waiting) > 0 || Decide(w.survey(), w.Fleet, w.Options)[0].State != Failed {
+			t.Errorf("%s: %v wait", name, waiting)
+		}
 	}
 }
 

@@ -11,7 +11,7 @@ import (
 )
 
 // Stages are the sizes of the first stages, as numbers of services or as percentages. A last stage has the rest.
-// Each plan goes through them by itself, because one plan's success says nothing of another's.
+// The services of each plan and major version go through them by themselves, because their success says nothing of the others.
 type Stages []intstr.IntOrString
 
 // ParseStages reads a text such as "1,10%".
@@ -38,7 +38,7 @@ func (s Stages) at(before, total int) (stage, end int) {
 	return len(s) + 1, total
 }
 
-// assign numbers the moves of one plan.
+// assign numbers the moves of one group.
 func (s Stages) assign(moves []Move) {
 	var moving []*Move
 	for i := range moves {
@@ -51,11 +51,11 @@ func (s Stages) assign(moves []Move) {
 	}
 }
 
-// plansOf cuts moves that are in a survey's order into those of each plan.
-func plansOf(moves []Move) iter.Seq[[]Move] {
+// groupsOf cuts moves that are in a survey's order into those of each plan and major version.
+func groupsOf(moves []Move) iter.Seq[[]Move] {
 	return func(yield func([]Move) bool) {
 		for rest := moves; len(rest) > 0; {
-			end := slices.IndexFunc(rest, func(m Move) bool { return m.Plan != rest[0].Plan })
+			end := slices.IndexFunc(rest, func(m Move) bool { return m.Plan != rest[0].Plan || m.major != rest[0].major })
 			if end < 0 {
 				end = len(rest)
 			}

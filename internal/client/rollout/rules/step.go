@@ -44,6 +44,8 @@ const (
 	Upgrade Action = "Upgrade"
 	// Finish marks the service as Finished.
 	Finish Action = "Finish"
+	// Reopen marks a Finished service as Started again. That tells the rollout of the next edition to repair it.
+	Reopen Action = "Reopen"
 	// CallOff takes back what has been asked for and has not begun, and queues the service again.
 	CallOff Action = "CallOff"
 )
@@ -67,7 +69,7 @@ func (f Fleet) step(m Move, o Options) Step {
 		// What a rollout of an earlier edition asked for would start outside the stages of this one.
 		return Step{State: Queued, Action: when(f.hasRequests(s), CallOff)}
 	case mark.Progress == Finished && isBroken(s):
-		return failure(s)
+		return Step{State: Failed, Detail: failure(s).Detail, Action: Reopen}
 	case mark.Progress == Finished:
 		return Step{State: Done}
 	case f.Edition(m.Plan) != m.Edition:
@@ -88,9 +90,9 @@ func (m Move) remains(s *service) bool {
 }
 
 // begin is the step of a queued service whose turn has come.
-func (f Fleet) begin(m Move, o Options) Step {
+func (f Fleet) begin(m Move) Step {
 	s := f.Services[m.UID]
-	if why := f.obstacle(m, s, o); why != "" {
+	if why := f.obstacle(m, s); why != "" {
 		return f.skip(m, s, why)
 	}
 	if m.outdated(s) {
@@ -113,12 +115,12 @@ func (f Fleet) adopt(m Move, s *service, o Options) Step {
 	case m.outdated(s):
 		return f.skip(m, s, notAsShown)
 	case f.troubled(m, s, o):
-		return f.skip(m, s, f.obstacle(m, s, o))
+		return f.skip(m, s, f.obstacle(m, s))
 	case !isAdopting(s):
 		return Step{State: Moving, Action: Start}
-	case o.Immediate != (s.Annotations[v1alpha1.AnnotationAdoptWindow] != ""):
+	case m.Immediate != (s.Annotations[v1alpha1.AnnotationAdoptWindow] != ""):
 		return Step{State: Waiting, Action: Start}
-	case pending != nil && s.Status.CatalogUpdate.Restarts && !o.Immediate:
+	case pending != nil && s.Status.CatalogUpdate.Restarts && !m.Immediate:
 		return Step{State: Waiting, Detail: "Its maintenance window opens at " + pending.WindowOpensAt.UTC().Format(time.RFC3339) + "."}
 	default:
 		return Step{State: Moving}
@@ -141,10 +143,13 @@ func (f Fleet) upgrade(m Move, s *service, o Options) Step {
 func (f Fleet) follow(m Move, s *service, op *operation, o Options) Step {
 	status := op.Status
 	outcome := fmt.Sprintf("the operation %s is %s (%s): %s", op.Name, status.Phase, status.Reason, status.Message)
+	unhealthy := status.Phase == v1alpha1.OperationRejected && status.Reason == v1alpha1.ReasonClusterNotHealthy
 	switch {
+	case (isWaiting(op) || unhealthy) && !m.Repair && unreadySinceAdoption(s, o):
+		return f.settle(m, s, o, time.Time{})
 	case isWaiting(op) && f.troubled(m, s, o):
-		return f.skip(m, s, f.obstacle(m, s, o))
-	case isWaiting(op) && o.Immediate && op.Spec.Execution.Window != v1alpha1.WindowImmediate:
+		return f.skip(m, s, f.obstacle(m, s))
+	case isWaiting(op) && m.Immediate && op.Spec.Execution.Window != v1alpha1.WindowImmediate:
 		// An operation cannot be edited, so the service starts again with another.
 		return Step{State: Waiting, Action: CallOff}
 	case isWaiting(op) && status.Reason == v1alpha1.ReasonAwaitingMaintenanceWindow:
@@ -165,13 +170,23 @@ func (f Fleet) follow(m Move, s *service, op *operation, o Options) Step {
 	return step
 }
 
+// unreadySinceAdoption is true of trouble that began soon after the service took on its plan. A wrong backup endpoint, for one, takes minutes to show.
+func unreadySinceAdoption(s *service, o Options) bool {
+	after := condition(s, v1alpha1.ConditionReady).LastTransitionTime.Sub(condition(s, v1alpha1.ConditionCatalogPinned).LastTransitionTime.Time)
+	return !isReady(s) && !isOutOfReach(s) && after >= 0 && after <= o.ReadyTimeout
+}
+
 // recovered is true for a service that got to the image of a failed operation after all.
 func recovered(s *service, op *operation) bool {
 	return isSettled(s) && op.Spec.Parameters != nil && op.Spec.Parameters.ImageName == s.Status.EffectiveConfiguration.Image
 }
 
 // notTheEditionsFault are the reasons for which a rejected upgrade says nothing about the next service's.
-var notTheEditionsFault = []string{v1alpha1.ReasonClusterNotHealthy, v1alpha1.ReasonClusterHibernated, v1alpha1.ReasonNoChange}
+var notTheEditionsFault = []string{
+	v1alpha1.ReasonClusterNotHealthy, v1alpha1.ReasonClusterHibernated, v1alpha1.ReasonNoChange,
+	// The Project has made a MajorUpgrade meanwhile, or has removed the service's only window.
+	v1alpha1.ReasonMajorVersionChange, v1alpha1.ReasonPlanNotEntitled,
+}
 
 // settle waits for a changed service to be Ready.
 func (f Fleet) settle(m Move, s *service, o Options, changedAt time.Time) Step {
@@ -203,7 +218,7 @@ func failure(s *service) Step {
 
 // troubled is for a service that waits. The rollout has not caused its trouble, which must not hold up other Projects.
 func (f Fleet) troubled(m Move, s *service, o Options) bool {
-	return !m.Repair && !isReady(s) && f.Now.Sub(condition(s, v1alpha1.ConditionReady).LastTransitionTime.Time) > o.ReadyTimeout
+	return (!m.Repair || isOutOfReach(s)) && !isReady(s) && f.Now.Sub(condition(s, v1alpha1.ConditionReady).LastTransitionTime.Time) > o.ReadyTimeout
 }
 
 func (f Fleet) skip(m Move, s *service, why string) Step {

@@ -50,12 +50,15 @@ type Move struct {
 	Window *v1alpha1.MaintenanceWindow
 	// Repair is for a service that an earlier edition has left unready. It moves although it is not Ready.
 	Repair bool
+	// Immediate does not wait for the window. Besides Options.Immediate, that holds for a repair of instances that cannot start.
+	Immediate bool
 	// Stage counts from 1. It is where the service is expected: it moves up if another is skipped.
 	Stage int
 	// Skip says why the service does not move.
 	Skip string
 
-	// rank orders the services of a plan: those that have been started come first.
+	major string
+	// rank orders the services of a plan and major version: those that have been started come first.
 	rank int
 }
 
@@ -80,31 +83,29 @@ func (m Move) Changes() (changes []v1alpha1.Change) {
 
 // Survey returns the moves, plan by plan and in their order, and the number of chosen services that need none.
 func Survey(f Fleet, o Options) (moves []Move, current int) {
-	byPlan := map[string][]Move{}
+	var needed []Move
 	for _, s := range f.Services {
 		if !o.chooses(s) {
 			continue
 		}
-		if move, needed := f.moveOf(s, o); needed {
-			byPlan[move.Plan] = append(byPlan[move.Plan], move)
+		if move, moves := f.moveOf(s, o); moves {
+			needed = append(needed, move)
 		} else {
 			current++
 		}
 	}
-	for _, ofPlan := range byPlan {
-		// Finished services matter only as the stages behind those that are yet to move.
-		if !slices.ContainsFunc(ofPlan, func(m Move) bool { return m.rank != rankFinished && m.Skip == "" }) {
-			all := len(ofPlan)
-			ofPlan = slices.DeleteFunc(ofPlan, func(m Move) bool { return m.rank == rankFinished })
-			current += all - len(ofPlan)
-		}
-		moves = append(moves, ofPlan...)
-	}
-	slices.SortFunc(moves, func(a, b Move) int {
-		return cmp.Or(cmp.Compare(a.Plan, b.Plan), cmp.Compare(a.rank, b.rank), cmp.Compare(a.Project, b.Project), cmp.Compare(a.Service, b.Service))
+	slices.SortFunc(needed, func(a, b Move) int {
+		return cmp.Or(cmp.Compare(a.Plan, b.Plan), cmp.Compare(a.major, b.major), cmp.Compare(a.rank, b.rank), cmp.Compare(a.Project, b.Project), cmp.Compare(a.Service, b.Service))
 	})
-	for ofPlan := range plansOf(moves) {
-		o.Stages.assign(ofPlan)
+	for group := range groupsOf(needed) {
+		// Finished services matter only as the stages behind those that are yet to move.
+		if !slices.ContainsFunc(group, func(m Move) bool { return m.rank != rankFinished && m.Skip == "" }) {
+			all := len(group)
+			group = slices.DeleteFunc(group, func(m Move) bool { return m.rank == rankFinished })
+			current += all - len(group)
+		}
+		o.Stages.assign(group)
+		moves = append(moves, group...)
 	}
 	return moves, current
 }
@@ -113,6 +114,8 @@ const (
 	rankFinished = iota
 	rankStarted
 	rankRepair
+	// rankRestarts goes before rankQueued, so that the first stages try the change that can do the most harm.
+	rankRestarts
 	rankQueued
 )
 
@@ -120,7 +123,7 @@ func (f Fleet) moveOf(s *service, o Options) (m Move, needed bool) {
 	plan, mark := f.Plans[s.Spec.PlanRef.Name], markOf(s)
 	m = Move{
 		Project: s.Namespace, Service: s.Name, UID: s.UID, Plan: s.Spec.PlanRef.Name, Edition: f.Edition(s.Spec.PlanRef.Name),
-		Adoption: s.Status.CatalogUpdate, rank: rankQueued,
+		Adoption: s.Status.CatalogUpdate, major: s.Status.EffectiveConfiguration.EngineVersion, rank: rankQueued,
 	}
 	if m.Edition == "" {
 		m.Skip = "its plan or class no longer exists"
@@ -136,18 +139,22 @@ func (f Fleet) moveOf(s *service, o Options) (m Move, needed bool) {
 		m.rank = rankFinished
 	case mark.Edition == m.Edition && mark.Progress != Finished:
 		m.rank, m.Repair = rankStarted, mark.Progress == Repairing
+	case mark.Edition != "" && mark.Progress != Finished && !isReady(s):
+		// This holds even with nothing to change, so that an edit which mends nothing does not hide the failure.
+		m.rank, m.Repair = rankRepair, true
 	case m.Adoption == nil && m.Upgrade == nil && !f.lags(s):
 		m.Skip = "its plan does not offer MinorUpgrade"
 		return m, upgrade != nil && !o.KeepImage
-	case mark.Edition != "" && !isReady(s) && (mark.Progress != Finished || isBroken(s)):
-		m.rank, m.Repair = rankRepair, true
+	case m.Restarts():
+		m.rank = rankRestarts
 	}
+	m.Immediate = o.Immediate || m.Repair && isBroken(s)
 
 	switch {
 	case slices.Contains(o.Skip, m.Name()):
 		m.Skip = "--skip names it"
 	case m.rank > rankStarted:
-		m.Skip = cmp.Or(unfit(plan), f.obstacle(m, s, o))
+		m.Skip = cmp.Or(unfit(plan), f.obstacle(m, s))
 	}
 	return m, true
 }
@@ -162,17 +169,17 @@ func unfit(plan *v1alpha1.ManagedServicePlan) string {
 }
 
 // obstacle says why a service cannot be started now.
-func (f Fleet) obstacle(m Move, s *service, o Options) string {
+func (f Fleet) obstacle(m Move, s *service) string {
 	switch update := s.Status.CatalogUpdate; {
 	case s.Status.Phase == v1alpha1.ServiceHibernated:
 		return "it is hibernated"
-	case !isReady(s) && !m.Repair:
+	case !isReady(s) && !m.Repair, isOutOfReach(s):
 		return "it is not Ready (" + condition(s, v1alpha1.ConditionReady).Reason + ")"
 	case f.lags(s):
 		return "the hub has not compared it with its plan yet"
 	case update != nil && update.Refusal != "":
 		return refusedAdoption(update)
-	case m.Restarts() && m.Window == nil && !o.Immediate:
+	case m.Restarts() && m.Window == nil && !m.Immediate:
 		return "it has no maintenance window, so only --now restarts it"
 	default:
 		return ""

@@ -62,7 +62,8 @@ func TestASurveySaysWhatEachServiceGetsOrWhyItIsSkipped(t *testing.T) {
 		"a plan's that lags":    {changes{func(w *world) { w.plan.Generation++ }}, "the hub has not compared it with its plan yet"},
 		"started, and unready":  {changes{marked(Started), ready("Updating", 0)}, both},
 		"failed on an edition":  {changes{marked(Started), ready("NotStarting", time.Hour), planEdited}, "repair: " + both},
-		"broken after one":      {changes{marked(Finished), ready("CrashLooping", time.Hour), planEdited}, "repair: " + both},
+		"... and out of reach":  {changes{marked(Started), ready("DataPlaneDegraded", time.Hour), planEdited}, "it is not Ready (DataPlaneDegraded)"},
+		"broken long after one": {changes{marked(Finished), ready("CrashLooping", time.Hour), planEdited}, "it is not Ready (CrashLooping)"},
 		"unready for its own":   {changes{marked(Finished), ready("DiskFull", time.Hour), planEdited}, "it is not Ready (DiskFull)"},
 		"a repair that resumes": {changes{marked(Repairing), ready("CrashLooping", time.Hour)}, "repair: " + both},
 	} {
@@ -116,15 +117,17 @@ func TestStagesAreNumbersOrPercentagesThatRoundUp(t *testing.T) {
 	}
 }
 
-func TestEachPlanHasStagesOfItsOwn(t *testing.T) {
-	w := newWorld(t, "a", "b", "c", "d")
+func TestEachPlanAndMajorVersionHasStagesThatStartWithARestart(t *testing.T) {
+	w := newWorld(t, "a", "b", "c", "d", "e", "f")
+	w.named("a").Status.EffectiveConfiguration.Image = newImage
+	w.named("e").Status.EffectiveConfiguration = &v1alpha1.EffectiveConfiguration{EngineVersion: "18", Image: "example.com/postgresql:18.1"}
 	w.Fleet.Plans["other"] = w.plan
 	w.named("b").Spec.PlanRef.Name, w.named("d").Spec.PlanRef.Name = "other", "other"
 	moves, got := w.survey(), ""
 	for i, step := range Decide(moves, w.Fleet, w.Options) {
 		got += fmt.Sprint(moves[i].Service, moves[i].Stage, step.Action, " ")
 	}
-	if want := "b1Start d2 a1Start c2 "; got != want {
+	if want := "b1Start d2 c1Start f2 a3 e1Start "; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

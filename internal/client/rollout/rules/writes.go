@@ -18,23 +18,25 @@ type Writes struct {
 }
 
 // Writes returns what an action writes.
-func (f Fleet) Writes(m Move, action Action, o Options) (w Writes) {
+func (f Fleet) Writes(m Move, action Action) (w Writes) {
 	s := f.Services[m.UID]
 	switch action {
 	case None:
 	case Start:
-		w.Annotations = startAnnotations(m, s, o)
+		w.Annotations = startAnnotations(m, s)
 	case Upgrade:
-		w.Create = newUpgrade(m, o)
+		w.Create = newUpgrade(m)
 	case Finish:
 		w.Disown, w.Annotations = f.upgrades(m.UID), map[string]string{Key: Mark{m.Edition, Finished}.String()}
+	case Reopen:
+		w.Annotations = map[string]string{Key: Mark{m.Edition, Started}.String()}
 	case CallOff:
 		return f.callOffWrites(m, s)
 	}
 	return w
 }
 
-func startAnnotations(m Move, s *service, o Options) map[string]string {
+func startAnnotations(m Move, s *service) map[string]string {
 	mark := Mark{m.Edition, Started}
 	if m.Repair {
 		mark.Progress = Repairing
@@ -43,16 +45,16 @@ func startAnnotations(m Move, s *service, o Options) map[string]string {
 	if update := s.Status.CatalogUpdate; update != nil {
 		// With the revision, the hub refuses a later one that is published while nobody runs the rollout.
 		annotations[v1alpha1.AnnotationAdoptCatalog], annotations[v1alpha1.AnnotationAdoptWindow] = cmp.Or(update.PlanRevision, "true"), ""
-		if o.Immediate {
+		if m.Immediate {
 			annotations[v1alpha1.AnnotationAdoptWindow] = string(v1alpha1.WindowImmediate)
 		}
 	}
 	return annotations
 }
 
-func newUpgrade(m Move, o Options) *operation {
+func newUpgrade(m Move) *operation {
 	window := v1alpha1.WindowNextPlanWindow
-	if o.Immediate {
+	if m.Immediate {
 		window = v1alpha1.WindowImmediate
 	}
 	return &operation{

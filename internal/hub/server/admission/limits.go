@@ -7,9 +7,11 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/servicehub/servicehub/internal/hub/server/fieldcheck"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 // These keep one Project from filling the hub's etcd.
@@ -82,12 +84,18 @@ func (p *Plugin) enforceLimits(ctx context.Context, w write) error {
 	}
 	switch {
 	case oldSize == 0 && count > maxObjectsPerKind:
-		return fmt.Errorf("a Project may have at most %d %s; delete some first", maxObjectsPerKind, key.Resource)
+		return w.overLimit("a Project may have at most %d %s; delete some first", maxObjectsPerKind, key.Resource)
 	case total > maxProjectBytes:
-		return fmt.Errorf("a Project may store at most %d MiB in all; delete or shorten some of its objects first", maxProjectBytes>>20)
+		return w.overLimit("a Project may store at most %d MiB in all; delete or shorten some of its objects first", maxProjectBytes>>20)
 	default:
 		return nil
 	}
+}
+
+func (w write) overLimit(format string, args ...any) error {
+	refused := apierrors.NewForbidden(w.GetResource().GroupResource(), w.subject().GetName(), fmt.Errorf(format, args...))
+	refused.ErrStatus.Details.Causes = []metav1.StatusCause{{Type: v1alpha1.CauseProjectLimit}}
+	return refused
 }
 
 func encode(obj runtime.Object) []byte {

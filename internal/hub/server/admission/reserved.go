@@ -23,6 +23,7 @@ type reservedAnnotation struct {
 var reservedAnnotations = []reservedAnnotation{
 	{resource: "managedservices", key: v1alpha1.AnnotationAdoptCatalog},
 	{resource: "managedservices", key: v1alpha1.AnnotationAdoptWindow},
+	{resource: "managedservices", key: v1alpha1.AnnotationRollout},
 	{resource: "serviceoperations", key: v1alpha1.AnnotationApproved},
 	{resource: "serviceoperations", key: v1alpha1.AnnotationEditGeneration, hubOnly: true},
 }

@@ -16,7 +16,8 @@ type Entries struct {
 	Bundle  *v1alpha1.ServiceFamilyBundle
 	Storage Storage
 
-	scratch bool
+	// restore is the source of the service that For was given, if that is restored.
+	restore *v1alpha1.RestoreSource
 }
 
 // Verified says whether services of the class can run on this installation.
@@ -58,8 +59,9 @@ func (e Entries) Pinned() v1alpha1.PinnedCatalog {
 // For returns the entries as they apply to a service. A scratch service has one instance, takes no slot, and is
 // destroyed in the end, whatever the plan offers, and even if it is no longer on offer.
 func (e Entries) For(service v1alpha1.ManagedServiceSpec) Entries {
+	e.restore = service.RestoreFrom
 	if e.Plan != nil && service.Scratch() {
-		e.Plan, e.scratch = e.Plan.DeepCopy(), true
+		e.Plan = e.Plan.DeepCopy()
 		plan := &e.Plan.Spec
 		plan.Disabled, plan.MaxInstancesPerProject, plan.Topology.MinInstances = false, 0, 1
 		plan.AllowedDeletionPolicies = []v1alpha1.DeletionPolicy{v1alpha1.DeletionDelete}

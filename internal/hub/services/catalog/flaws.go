@@ -79,8 +79,8 @@ func (e Entries) flaws() []flaw {
 }
 
 func (e Entries) classFlaws() (flaws []flaw) {
-	// A scratch service has the storage class of its source, and the ledger says whether that has room.
-	if e.scratch {
+	// A class that a restore does not use must not keep a Project from its data. The ledger says whether the one that it uses has room.
+	if e.restore != nil {
 		return nil
 	}
 	capacity := e.Plan.Spec.Capacity
@@ -102,14 +102,14 @@ func (e Entries) shortage() []flaw {
 		resource.NewQuantity(needed, resource.BinarySI), instances, capacity.Storage.String(), capacity.StorageClass)}}
 }
 
-// imageFlaws looks at every image, because an upgrade to one that cannot archive would fill the volumes.
+// imageFlaws looks at every image, because an upgrade to one that cannot archive would fill the volumes. For a restore it looks only at the one that opens the backup.
 func (e Entries) imageFlaws() (flaws []flaw) {
 	check := family.Named(e.Class.Spec.Family).CheckImage
 	if check == nil || e.Bundle == nil {
 		return nil
 	}
 	for _, image := range e.Plan.Spec.AllowedImages {
-		if err := check(image, e.Bundle.Spec.BackupMethod); err != nil {
+		if err := check(image, e.Bundle.Spec.BackupMethod); err != nil && (e.restore == nil || e.restore.Image == image) {
 			flaws = append(flaws, flaw{v1alpha1.ReasonImageUnsuitable, err.Error()})
 		}
 	}

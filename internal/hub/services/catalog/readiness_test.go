@@ -117,6 +117,18 @@ func TestAFlawInAPlansStorageDoesNotStopTheVerificationOfBackups(t *testing.T) {
 	}
 }
 
+func TestARestoreIsStoppedOnlyByAFlawInItsOwnImage(t *testing.T) {
+	const minimal = "ghcr.io/cloudnative-pg/postgresql:18.1-minimal-trixie"
+	e := Entries{Plan: apitest.Plan(t), Class: apitest.Class(t), Bundle: &v1alpha1.ServiceFamilyBundle{}}
+	e.Plan.Spec.AllowedImages = append(e.Plan.Spec.AllowedImages, minimal)
+	for image, stopped := range map[string]bool{e.Plan.Spec.AllowedImages[0]: false, minimal: true} {
+		restored := v1alpha1.ManagedServiceSpec{RestoreFrom: &v1alpha1.RestoreSource{Image: image}}
+		if refused := e.For(restored).Usable(e.Plan.Name); (refused != nil) != stopped {
+			t.Errorf("%s: got %v", image, refused)
+		}
+	}
+}
+
 func TestAServiceIsNotPinnedToWhatHasNoEffectOnIt(t *testing.T) {
 	e := shipped(t)
 	pinned := e.Pinned()

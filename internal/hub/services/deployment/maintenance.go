@@ -38,12 +38,12 @@ func RestartAt(current Spec, service v1alpha1.ManagedServiceSpec, runner protoco
 }
 
 // WithoutRestart returns the spec with the running values of the parameters whose change would restart the engine, and the paths of those.
-// If the other changes depend on them, the spec keeps all of its running parameters.
+// If the other changes depend on them, or on a Resize, the spec keeps all of its running parameters.
 func WithoutRestart(current Spec, service v1alpha1.ManagedServiceSpec) (v1alpha1.ManagedServiceSpec, []string) {
 	asked, _ := parameters.Parse(service.Parameters)
 	running, _ := parameters.Parse(current.Parameters)
 	paths := restartingChanges(current, running, asked)
-	if len(paths) == 0 {
+	if len(paths) == 0 && catalog.CheckFit(asked, current.Configuration, current.Catalog.Class) == nil {
 		return service, nil
 	}
 	service.Parameters = asked.Reverted(paths, running)

@@ -101,10 +101,14 @@ func (in Inputs) available(o *Operation) *transition {
 }
 
 func (in Inputs) groupFree(o *Operation) *transition {
+	// Nothing may disturb the conversion of a MajorUpgrade. Before and after it, the upgrade would only wait for the cure.
+	if in.corrects(o) && in.Deployment.Upgrade == nil {
+		return nil
+	}
 	own := definitions[o.Spec.Type]
 	for _, other := range in.Operations {
 		theirs := definitions[other.Spec.Type]
-		sameGroup := own.group != "" && own.group == theirs.group && !in.corrects(o)
+		sameGroup := own.group != "" && own.group == theirs.group
 		excluded := (own.exclusive || theirs.exclusive) && own.changesService() && theirs.changesService()
 		if underWay(other) && (sameGroup || excluded) {
 			return wait(refusal.New(v1alpha1.ReasonOperationConflict, "The operation starts when %s has finished.", other.Name))
@@ -202,8 +206,8 @@ func (in Inputs) window(o *Operation) *protocol.Window {
 func (in Inputs) inWindow(o *Operation) *transition {
 	var opens time.Time
 	var otherwise string
-	// An edit that was waiting before an instance got stuck was not made to cure that.
-	correction := in.corrects(o) && o.Status.Reason != v1alpha1.ReasonAwaitingMaintenanceWindow
+	// An edit from before an instance got stuck was not made to cure that, and has the window NextPlanWindow.
+	correction := in.corrects(o) && o.Spec.Execution.Window == v1alpha1.WindowImmediate
 	switch {
 	case IsEdit(o) && o.Spec.Type == v1alpha1.OperationResize && !in.Service.Spec.Maintenance.ApplyImmediately && !correction:
 		opens, otherwise = deployment.RestartAt(*in.Deployment, in.Service.Spec, in.Runner, in.Now), " To restart now, set the service's spec.maintenance.applyImmediately."

@@ -9,8 +9,8 @@ import (
 // restoreRecheck is how often a waiting restore is checked. Neither a change in the target's cluster nor the end of a short patience enqueues it.
 const restoreRecheck = 15 * time.Second
 
-// capacityRecheck is how often an edit that waits for capacity is checked.
-const capacityRecheck = 30 * time.Second
+// CapacityRecheck is how often to try again what waits for capacity. Capacity that one service frees enqueues no other.
+const CapacityRecheck = 30 * time.Second
 
 // DueAt is when time alone may change an unfinished operation. It is zero if it never will.
 func DueAt(o *Operation, in Inputs) time.Time {
@@ -21,7 +21,7 @@ func DueAt(o *Operation, in Inputs) time.Time {
 	case status.Reason == v1alpha1.ReasonAwaitingMaintenanceWindow && in.window(o) != nil:
 		return in.window(o).Opens(in.Now)
 	case status.Reason == v1alpha1.ReasonReservationRejected:
-		return in.Now.Add(capacityRecheck)
+		return in.Now.Add(CapacityRecheck)
 	case status.Deadline != nil:
 		return status.Deadline.Time
 	default:

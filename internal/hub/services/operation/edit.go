@@ -8,11 +8,13 @@ import (
 	"strings"
 
 	"k8s.io/apimachinery/pkg/api/equality"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/servicehub/servicehub/internal/hub/services/catalog"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
+	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -71,7 +73,7 @@ func fromSize(size v1alpha1.ServiceSize) parameterSet {
 
 // sizes are the four views of a service's size that an edit is judged by.
 type sizes struct {
-	// stated is in the spec now, and observed is what the hub last acted on. Both leave out what the spec does.
+	// stated is in the spec now, and observed is the spec that the hub last acted on. A size that the spec leaves out is nil in them.
 	stated, observed parameterSet
 	// wanted is stated, completed from the plan. effective is what the deployment has.
 	wanted, effective parameterSet
@@ -127,7 +129,13 @@ func unmet(o *Operation) bool {
 
 // dropped reports whether the hub has ended the operation without carrying it out. A restore of etcd does that to every unfinished one.
 func dropped(o *Operation) bool {
-	return o.Status.Phase == v1alpha1.OperationRejected || o.Status.Reason == v1alpha1.ReasonHubRestored
+	return unsuccessful(o) && (o.Status.Phase == v1alpha1.OperationRejected || o.Status.Reason == v1alpha1.ReasonHubRestored)
+}
+
+// unsuccessful reports whether an edit's operation was rejected or has failed, and has not been superseded since.
+func unsuccessful(o *Operation) bool {
+	return (o.Status.Phase == v1alpha1.OperationRejected || o.Status.Phase == v1alpha1.OperationFailed) &&
+		!meta.IsStatusConditionTrue(o.Status.Conditions, v1alpha1.ConditionSuperseded)
 }
 
 // ObservedSize returns the size in the spec that the hub has last acted on, also for a deployment that has no record of it.
@@ -138,7 +146,7 @@ func ObservedSize(service *v1alpha1.ManagedService, d *v1alpha1.ServiceDeploymen
 
 // ForEdits returns the operations to create for what has changed in a service's size. Their names follow from the
 // service's generation, so each is created once. Each also takes over what an earlier one of its type has not achieved.
-func ForEdits(service *v1alpha1.ManagedService, d *v1alpha1.ServiceDeployment, operations []*Operation) (missing []*Operation) {
+func ForEdits(service *v1alpha1.ManagedService, d *v1alpha1.ServiceDeployment, operations []*Operation, runner protocol.InstanceStatus) (missing []*Operation) {
 	s := sizesOf(service, d)
 	for _, kind := range []v1alpha1.OperationType{v1alpha1.OperationExpandStorage, v1alpha1.OperationScale, v1alpha1.OperationResize} {
 		var asked parameterSet
@@ -151,18 +159,19 @@ func ForEdits(service *v1alpha1.ManagedService, d *v1alpha1.ServiceDeployment, o
 			}
 		}
 		if edited && asked != (parameterSet{}) && (earlier == nil || editGeneration(earlier) != service.Generation) {
-			missing = append(missing, newEdit(service, d.Spec, kind, asked))
+			missing = append(missing, newEdit(service, d.Spec, runner, kind, asked))
 		}
 	}
 	return missing
 }
 
-func newEdit(service *v1alpha1.ManagedService, current deployment.Spec, kind v1alpha1.OperationType, asked parameterSet) *Operation {
+func newEdit(service *v1alpha1.ManagedService, current deployment.Spec, runner protocol.InstanceStatus, kind v1alpha1.OperationType, asked parameterSet) *Operation {
 	generation := strconv.FormatInt(service.Generation, 10)
 	// The digest keeps the name from meeting an operation of an earlier service of this name.
 	name := fmt.Sprintf("%s-%s-%s-%s", service.Name, strings.ToLower(string(kind)), generation, shortDigest(string(service.UID))[:5])
 	window, maintenance := v1alpha1.WindowImmediate, service.Spec.Maintenance
-	if kind == v1alpha1.OperationResize && !maintenance.ApplyImmediately && cmp.Or(maintenance.Window, current.Catalog.Plan.Maintenance) != nil {
+	correction := runner.Engine != nil && slices.Contains(definitions[kind].cures, runner.Engine.Ready.Reason)
+	if kind == v1alpha1.OperationResize && !maintenance.ApplyImmediately && !correction && cmp.Or(maintenance.Window, current.Catalog.Plan.Maintenance) != nil {
 		window = v1alpha1.WindowNextPlanWindow
 	}
 	return &Operation{
@@ -174,8 +183,8 @@ func newEdit(service *v1alpha1.ManagedService, current deployment.Spec, kind v1a
 	}
 }
 
-// stillWanted cancels an edit's operation that a later edit has taken back or taken over. So does a later
-// operation on the same size, or a Resize that waits for its window could undo an urgent one.
+// stillWanted cancels an edit's operation that a later edit, autoGrow or a later operation on the same
+// size has overtaken. Otherwise a Resize that waits for its window could undo an urgent one.
 func (in Inputs) stillWanted(o *Operation) *transition {
 	if !IsEdit(o) || in.Deployment == nil {
 		return nil
@@ -183,6 +192,9 @@ func (in Inputs) stillWanted(o *Operation) *transition {
 	asked, wanted := parametersOf(o), fromSize(catalog.SizeOf(in.Service.Spec, in.Deployment.Catalog.Plan))
 	if !agrees(asked, wanted) || editGeneration(cmp.Or(latestEdit(in.Operations, o.Spec.Type), o)) > editGeneration(o) {
 		return to(v1alpha1.OperationCancelled, v1alpha1.ReasonSuperseded, "The service has been edited again, and this operation changed nothing.")
+	}
+	if storage := in.Service.Spec.Storage; asked.Size != nil && storage != nil && storage.AutoGrow != nil && asked.Size.Cmp(in.Deployment.Configuration.Size.Storage) < 0 {
+		return to(v1alpha1.OperationCancelled, v1alpha1.ReasonSuperseded, "The volumes grow by themselves, and are larger than that already.")
 	}
 	for _, other := range in.Operations {
 		overlaps := slices.ContainsFunc(sizeFields, func(f sizeField) bool { return f.isIn(asked) && f.isIn(parametersOf(other)) })
@@ -214,5 +226,5 @@ func Surplus(o *Operation, operations []*Operation) bool {
 
 // ExplainsSpec reports whether the operation is the record of why its service's latest edit was not carried out. That outlives its retention.
 func ExplainsSpec(o *Operation, operations []*Operation) bool {
-	return (o.Status.Phase == v1alpha1.OperationRejected || o.Status.Phase == v1alpha1.OperationFailed) && latestEdit(operations, o.Spec.Type) == o
+	return unsuccessful(o) && latestEdit(operations, o.Spec.Type) == o
 }

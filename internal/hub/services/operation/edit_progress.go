@@ -4,6 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
 	"github.com/servicehub/servicehub/internal/protocol"
@@ -51,7 +55,7 @@ func (f sizeField) progress(s sizes, latest *Operation, runner protocol.Instance
 	switch {
 	case current && underWay(latest):
 		return EditProgress{UnderWay, refusal.New(v1alpha1.ReasonInProgress, "The operation %s is changing %s to %s.", latest.Name, f.path, f.text(s.wanted))}
-	case current && f.same(s.wanted, s.effective) && latest.Status.Phase == v1alpha1.OperationFailed && stillLacking(latest, runner):
+	case current && f.same(s.wanted, s.effective) && unsuccessful(latest) && !dropped(latest) && stillLacking(latest, runner):
 		return EditProgress{Refused, refusal.New(latest.Status.Reason, "The operation %s has failed to change %s to %s: %s", latest.Name, f.path, f.text(s.wanted), latest.Status.Message)}
 	case f.same(s.wanted, s.effective):
 		return EditProgress{}
@@ -67,6 +71,24 @@ func (f sizeField) progress(s sizes, latest *Operation, runner protocol.Instance
 	default:
 		return EditProgress{}
 	}
+}
+
+// Supersede returns an edit's operation's status with the condition Superseded, once its rejection or failure no longer keeps the
+// service from its spec. Without that record, a later change of the size would bring the old failure back.
+func Supersede(o *Operation, service *v1alpha1.ManagedService, d *v1alpha1.ServiceDeployment, runner protocol.InstanceStatus, now time.Time) v1alpha1.ServiceOperationStatus {
+	status := *o.Status.DeepCopy()
+	if !IsEdit(o) || !unsuccessful(o) || service.Generation < editGeneration(o) {
+		return status
+	}
+	s := sizesOf(service, d)
+	if !slices.ContainsFunc(sizeFields, func(f sizeField) bool { return f.isIn(parametersOf(o)) && f.progress(s, o, runner).State > Overtaken }) {
+		meta.SetStatusCondition(&status.Conditions, metav1.Condition{
+			Type: v1alpha1.ConditionSuperseded, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonSuperseded,
+			Message:            "The service's spec or size has changed since, and nothing of this edit is outstanding.",
+			ObservedGeneration: o.Generation, LastTransitionTime: metav1.Time{Time: now},
+		})
+	}
+	return status
 }
 
 // stillLacking reports whether the cluster has yet to take on what a failed operation asked for. It may do so after the deadline.

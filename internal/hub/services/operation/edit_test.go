@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -39,7 +40,7 @@ func (e *edited) edit(patch string, want ...string) {
 	apitest.Check(e.t, json.Unmarshal([]byte(patch), &e.Service.Spec))
 	e.Service.Generation++
 	var got []string
-	for _, o := range ForEdits(e.Service, e.record, e.Operations) {
+	for _, o := range ForEdits(e.Service, e.record, e.Operations, e.Runner) {
 		asked, _ := json.Marshal(o.Spec.Parameters)
 		got = append(got, fmt.Sprint(o.Spec.Type, " ", o.Spec.Execution.Window, " ", string(asked)))
 		e.add(o)
@@ -47,7 +48,7 @@ func (e *edited) edit(patch string, want ...string) {
 	if fmt.Sprint(got) != fmt.Sprint(want) {
 		e.t.Errorf("%s: got the operations %v, want %v", patch, got, want)
 	}
-	if again := ForEdits(e.Service, e.record, e.Operations); len(again) > 0 {
+	if again := ForEdits(e.Service, e.record, e.Operations, e.Runner); len(again) > 0 {
 		e.t.Errorf("%s: after a crash, %s is made again", patch, again[0].Name)
 	}
 	e.record.Status.ObservedSize = new(deployment.Requested(e.Service.Spec))
@@ -80,6 +81,7 @@ func (e *edited) run() {
 				o.Status = statusAfter(o, succeed("Done."), e.Now)
 				e.Runner.AppliedRevision = e.Deployment.Revision
 			}
+			o.Status = Supersede(o, e.Service, e.record, e.Runner, e.Now)
 		}
 	}
 }
@@ -139,11 +141,46 @@ func TestAWaitingResizeIsFreed(t *testing.T) {
 func TestAStuckStandbyHurriesOnlyAnEditThatWasMadeForIt(t *testing.T) {
 	e := newEdited(t)
 	e.edit(`{"compute":{"memory":"4Gi"}}`, `Resize NextPlanWindow {"memory":"4Gi"}`)
+	beside(v1alpha1.OperationScale, v1alpha1.OperationRunning, "scale")(e.scenario)
+	e.Operations[0].Status = Next(e.Operations[0], e.Inputs)
+	e.has("1 1 2Gi 10Gi", UnderWay, v1alpha1.ReasonOperationConflict)
 	engineIs(protocol.ReasonUnschedulable)(e.scenario)
-	e.run()
+	e.Operations[0].Status = Next(e.Operations[0], e.Inputs)
 	e.has("1 1 2Gi 10Gi", Deferred, waits)
-	e.edit(`{"compute":{"memory":"1Gi"}}`, `Resize NextPlanWindow {"memory":"1Gi"}`)
+	e.edit(`{"compute":{"memory":"1Gi"}}`, `Resize Immediate {"memory":"1Gi"}`)
 	e.has("1 1 1Gi 10Gi", InSync, "")
+}
+
+func TestARejectedEditThatWasMendedStaysInThePast(t *testing.T) {
+	for name, mend := range map[string]func(*edited){
+		"by taking it back": func(e *edited) { e.edit(`{"compute":{"memory":"2Gi"}}`) },
+		"by an operation": func(e *edited) {
+			e.request(v1alpha1.OperationResize, asked{Memory: new(resource.MustParse("4Gi"))})
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			e := newEdited(t)
+			allowed := e.Plan.Operations.Allowed
+			e.Plan.Operations.Allowed = nil
+			e.edit(`{"compute":{"memory":"4Gi"},`+immediately+`}`, `Resize Immediate {"memory":"4Gi"}`)
+			e.has("1 1 2Gi 10Gi", Refused, v1alpha1.ReasonPlanNotEntitled)
+			e.Plan.Operations.Allowed = allowed
+			mend(e)
+			if ExplainsSpec(e.Operations[0], e.Operations) {
+				t.Error("the rejected operation is never pruned")
+			}
+			e.request(v1alpha1.OperationResize, asked{Memory: new(resource.MustParse("8Gi"))})
+			e.has("1 1 8Gi 10Gi", Overtaken, v1alpha1.ReasonSpecOvertaken)
+			e.edit(`{"compute":{"cpu":"2"}}`, `Resize Immediate {"cpu":"2"}`)
+		})
+	}
+}
+
+func TestAnEditThatAutoGrowHasOvertakenIsNoShrink(t *testing.T) {
+	e := newEdited(t)
+	deployment.Resize(e.Deployment, v1alpha1.SizeOverrides{Storage: new(resource.MustParse("15Gi"))})
+	e.edit(`{"storage":{"size":"12Gi","autoGrow":{"maxSize":"50Gi"}}}`, `ExpandStorage Immediate {"size":"12Gi"}`)
+	e.has("1 1 2Gi 15Gi", Overtaken, v1alpha1.ReasonSpecOvertaken)
 }
 
 func TestAFailedEditIsRefusedUntilTheClusterHasCaughtUp(t *testing.T) {
@@ -152,6 +189,9 @@ func TestAFailedEditIsRefusedUntilTheClusterHasCaughtUp(t *testing.T) {
 	e.Operations[0].Status.Phase, e.Operations[0].Status.Reason = v1alpha1.OperationFailed, v1alpha1.ReasonDeadlineExceeded
 	e.has("1 1 2Gi 20Gi", Refused, v1alpha1.ReasonDeadlineExceeded)
 	e.Runner.Engine.StorageBytes = 20 << 30
+	e.run()
+	e.has("1 1 2Gi 20Gi", InSync, "")
+	e.Runner.Engine.StorageBytes = 0
 	e.has("1 1 2Gi 20Gi", InSync, "")
 
 	e.edit(`{"compute":{"memory":"4Gi"}}`, `Resize NextPlanWindow {"memory":"4Gi"}`)
@@ -271,15 +311,27 @@ func TestObstaclesNameEveryMistake(t *testing.T) {
 		is(v1alpha1.OperationResize, asked{CPU: new(resource.MustParse("99")), Memory: new(resource.MustParse("99Gi")), Role: "owner"}))
 	s.Plan.Maintenance, s.o.Spec.Execution.Window = nil, v1alpha1.WindowNextPlanWindow
 	var reasons []string
-	for _, obstacle := range Obstacles(s.o, s.Inputs) {
+	for _, obstacle := range Obstacles(s.o, s.Inputs, accounting.Book{}) {
 		reasons = append(reasons, obstacle.Reason)
 	}
 	if got, want := fmt.Sprint(reasons), "[PlanNotEntitled OperationConflict InvalidParameters PlanLimitExceeded PlanLimitExceeded]"; got != want {
 		t.Errorf("got %s, want %s", got, want)
 	}
-	if s = newScenario(t, resize); len(Obstacles(s.o, s.Inputs)) > 0 {
-		t.Errorf("a sound operation has the obstacles %v", Obstacles(s.o, s.Inputs))
+}
+
+func TestASoundOperationIsWarnedOnlyOfAFullClusterAndOfAnEarlierRun(t *testing.T) {
+	s := newScenario(t, expand("20Gi"))
+	expect := func(book accounting.Book, want string) {
+		t.Helper()
+		if got := Obstacles(s.o, s.Inputs, book); (len(got) == 0) != (want == "") || !strings.Contains(fmt.Sprint(got), want) {
+			t.Errorf("got %v, want %q", got, want)
+		}
 	}
+	expect(accounting.Book{}, "")
+	charge := accounting.Reservation{Service: s.Deployment.Service, Reserved: s.Deployment.Configuration.Size}
+	expect(accounting.Book{Reservations: map[types.UID]accounting.Reservation{s.o.Spec.ServiceUID: charge}}, v1alpha1.ReasonReservationRejected)
+	s.Pruned = []accounting.PrunedOperation{Prune(s.o)}
+	expect(accounting.Book{}, "does not run again")
 }
 
 func TestARestoreWithoutAUIDFindsItsSource(t *testing.T) {

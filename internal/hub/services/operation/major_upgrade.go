@@ -95,7 +95,7 @@ func conversionOutcome(in Inputs, o *Operation) *transition {
 	case engine.Ready.OK && engine.Connectivity.OK:
 		return fail(v1alpha1.ReasonAdapterFailed, "The data could not be converted, and the service runs version %s again. "+
 			"For the cause, run in its cluster: kubectl -n %s logs deployment/runner", version, protocol.Namespace)
-	case slices.Contains(lasting, engine.Ready.Reason):
+	case slices.Contains(lasting, engine.Ready.Reason), engine.Ready.Reason == protocol.ReasonNotStarting:
 		return fail(v1alpha1.ReasonAdapterFailed, "The data could not be converted, and version %s does not start again. See the service's condition EngineReady. "+
 			"The operation RestoreInPlace goes back to the backup %s.", version, o.Status.Result[v1alpha1.ResultSafetyBackupName])
 	default:

@@ -2,12 +2,18 @@ package operation
 
 import (
 	"github.com/servicehub/servicehub/internal/hub/controller/refusal"
+	"github.com/servicehub/servicehub/internal/hub/ledger/accounting"
+	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 // Obstacles returns every reason for which a new operation would be rejected, or else those for which it would wait
 // long. It leaves out the checks of the engine's state, which only the leader sees.
-func Obstacles(o *Operation, in Inputs) []*refusal.Refusal {
+func Obstacles(o *Operation, in Inputs, book accounting.Book) []*refusal.Refusal {
+	if Repeats(o, in) {
+		return refusal.New(v1alpha1.ReasonOperationConflict,
+			"This operation has run before, and has been pruned. It gets its earlier result, and does not run again. To run it, choose another name and key.").Each()
+	}
 	if gone := in.gone(o); gone != nil {
 		return gone.Each()
 	}
@@ -23,7 +29,17 @@ func Obstacles(o *Operation, in Inputs) []*refusal.Refusal {
 			waits = append(waits, &refusal.Refusal{Reason: t.reason, Message: t.message})
 		}
 	}
-	return refusal.All(append(waits, in.Restore.Waiting)...).Each()
+	return refusal.All(append(waits, in.Restore.Waiting, in.noRoom(o, book))...).Each()
+}
+
+// noRoom is nil if the book lacks the service.
+func (in Inputs) noRoom(o *Operation, book accounting.Book) *refusal.Refusal {
+	reservation, charged := book.Reservations[o.Spec.ServiceUID]
+	if !charged || !ChangesService(o) {
+		return nil
+	}
+	reservation.Reserved = accounting.Envelope(reservation.Reserved, deployment.Charge(Apply(*in.Deployment, o, in.Now)))
+	return book.HasRoom(reservation)
 }
 
 // NoService is why an operation without a serviceUID cannot be given one.

@@ -5,6 +5,7 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -59,9 +60,9 @@ func Repeats(o *Operation, in Inputs) bool {
 func replay(o *Operation, earlier accounting.PrunedOperation, now time.Time) v1alpha1.ServiceOperationStatus {
 	status := *earlier.Status.DeepCopy()
 	status.ObservedGeneration = o.Generation
-	ready := readyCondition(status, now)
-	ready.Message = "This is the result of an earlier run; the operation was pruned, and has not run again. " + ready.Message
-	status.Conditions = []metav1.Condition{ready}
+	const note = "This is the result of an earlier run; the operation was pruned, and has not run again. "
+	status.Message = note + strings.TrimPrefix(status.Message, note)
+	status.Conditions = []metav1.Condition{readyCondition(status, now)}
 	setStalled(&status, now)
 	return status
 }

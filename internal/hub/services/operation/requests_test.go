@@ -62,6 +62,7 @@ func TestWhatPromotionsRestartsHibernationAndMajorUpgradesNeed(t *testing.T) {
 	backups := func(reason protocol.Reason) change {
 		return engineHas(func(e *protocol.Engine) { e.Backup = protocol.Failed(reason) })
 	}
+	upgrading := beside(v1alpha1.OperationMajorUpgrade, v1alpha1.OperationRunning, "")
 	lagging := engineHas(func(e *protocol.Engine) { e.Replication = new(protocol.Failed(protocol.ReasonNoSynchronousStandby)) })
 	for name, c := range map[string]struct {
 		changes changes
@@ -80,6 +81,8 @@ func TestWhatPromotionsRestartsHibernationAndMajorUpgradesNeed(t *testing.T) {
 		"a failover with no report":      {changes{failOver, func(s *scenario) { s.Runner.Engine = nil }}, "Pending ClusterNotHealthy"},
 		"a failover of a stuck one":      {changes{failOver, engineIs(protocol.ReasonFailingOver), beside(v1alpha1.OperationSwitchover, v1alpha1.OperationRunning, "")}, accepted},
 		"a failover beside a resize":     {changes{failOver, beside(v1alpha1.OperationResize, v1alpha1.OperationRunning, "")}, "Pending OperationConflict"},
+		"a failover after a conversion":  {changes{failOver, primaryDown, upgrading}, accepted},
+		"a failover during one":          {changes{failOver, primaryDown, upgrading, func(s *scenario) { s.Deployment.Upgrade = &v1alpha1.EngineUpgrade{} }}, "Pending OperationConflict"},
 		"a failover while hibernated":    {changes{failOver, asleep}, "Rejected ClusterHibernated"},
 		"a restart":                      {changes{restartAll}, accepted},
 		"hibernating":                    {changes{hibernate}, accepted},

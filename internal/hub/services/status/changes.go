@@ -28,6 +28,9 @@ func (b *builder) observeEdits() {
 		// The parameters follow the size that was edited with them.
 		b.Refused = nil
 	}
+	if b.Refused != nil {
+		b.WaitingParameters = nil
+	}
 	if len(b.WaitingParameters) > 0 && b.edits.State < operation.Deferred {
 		b.edits = operation.EditProgress{State: operation.Deferred, Why: ParametersWait(b.WaitingParameters, b.restartAt())}
 	}
@@ -65,10 +68,14 @@ func (b *builder) pendingMaintenance() *v1alpha1.PendingMaintenance {
 			changes = append(changes, string(o.Spec.Type)+" "+o.Name)
 		}
 	}
-	if b.AdoptionWaits {
+	opens := b.restartAt()
+	if !b.AdoptionAt.IsZero() {
+		// An adoption may wait for another window, which the service has from then on.
+		if len(changes) == 0 || opens.IsZero() || b.AdoptionAt.Before(opens) {
+			opens = b.AdoptionAt
+		}
 		changes = append(changes, "the adoption of the catalog")
 	}
-	opens := b.restartAt()
 	if len(changes) == 0 || opens.IsZero() {
 		return nil
 	}
@@ -88,8 +95,8 @@ func (b *builder) catalogPinned() metav1.Condition {
 		return fails(name, refusal.New(changed, "The changed catalog cannot be adopted. %s", update.Refusal))
 	case b.AdoptionOutdated:
 		return isFalse(name, changed, "The annotation "+v1alpha1.AnnotationAdoptCatalog+" names a revision that the plan no longer has.")
-	case b.AdoptionWaits:
-		return fails(name, refusal.New(changed, "The adoption of the changed catalog restarts the service, and waits for the maintenance window at %s.", b.restartAt().Format(time.RFC3339)))
+	case !b.AdoptionAt.IsZero():
+		return fails(name, refusal.New(changed, "The adoption of the changed catalog restarts the service, and waits for the maintenance window at %s.", b.AdoptionAt.Format(time.RFC3339)))
 	case asked:
 		return isFalse(name, changed, "The service adopts the changed catalog once its cluster is Active and answers, and no MajorUpgrade or RestoreInPlace is under way.")
 	default:

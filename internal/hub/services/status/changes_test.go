@@ -24,7 +24,7 @@ func resizing(phase v1alpha1.OperationPhase, reason string) func(*Input) {
 	return func(in *Input) {
 		in.Service.Generation++
 		in.Service.Spec.Compute = &v1alpha1.Compute{Memory: new(resource.MustParse("4Gi"))}
-		in.Operations = operation.ForEdits(in.Service, in.Deployment, nil)
+		in.Operations = operation.ForEdits(in.Service, in.Deployment, nil, in.Instance.Status)
 		in.Operations[0].Status = v1alpha1.ServiceOperationStatus{Phase: phase, Reason: reason}
 		in.Deployment.Status.ObservedSize = new(deployment.Requested(in.Service.Spec))
 	}

@@ -57,8 +57,8 @@ type Decisions struct {
 	CatalogUpdate *v1alpha1.CatalogUpdate
 	// AdoptionOutdated means that the adoption was asked for another revision than the plan has now.
 	AdoptionOutdated bool
-	// AdoptionWaits means that the adoption of that update waits for the maintenance window.
-	AdoptionWaits bool
+	// AdoptionAt is the start of the maintenance window that the adoption waits for. It is zero if it waits for none.
+	AdoptionAt time.Time
 	// GrowthRefused says why the volumes do not grow by themselves although they should.
 	GrowthRefused *refusal.Refusal
 	// DeletionBlocked says what a requested destruction waits for.
@@ -156,7 +156,9 @@ func (b *builder) ended() {
 	for _, name := range []string{v1alpha1.ConditionReconciled, v1alpha1.ConditionEngineReady, v1alpha1.ConditionConnectivityReady, v1alpha1.ConditionBackupReady} {
 		b.set(unknown(name, why.Reason, "The hub no longer manages the instance."))
 	}
-	for _, name := range []string{v1alpha1.ConditionReplicationReady, v1alpha1.ConditionStorageReady, v1alpha1.ConditionDrainable, v1alpha1.ConditionSizeInSync} {
+	for _, name := range []string{
+		v1alpha1.ConditionReplicationReady, v1alpha1.ConditionStorageReady, v1alpha1.ConditionDrainable, v1alpha1.ConditionSizeInSync, v1alpha1.ConditionCatalogPinned,
+	} {
 		meta.RemoveStatusCondition(&b.status.Conditions, name)
 	}
 	b.set(isTrue(v1alpha1.ConditionStale, why.Reason, "The hub no longer watches the instance."))

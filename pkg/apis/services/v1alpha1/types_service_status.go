@@ -292,6 +292,8 @@ const (
 const (
 	// ConditionStalled means that nothing more will happen until somebody acts.
 	ConditionStalled = "Stalled"
+	// ConditionSuperseded is on the rejected or failed operation of an edit, once nothing of that edit is outstanding.
+	ConditionSuperseded = "Superseded"
 	// ConditionReconciling means that an edit is being carried out.
 	ConditionReconciling = "Reconciling"
 )

@@ -1,6 +1,9 @@
 package v1alpha1
 
-import "k8s.io/apimachinery/pkg/types"
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // Annotations that people set.
 const (
@@ -21,6 +24,8 @@ const (
 	// AnnotationAdoptWindow, with the value Immediate, lets an adoption of the catalog restart the service
 	// outside its maintenance window. Only operators set it, and the hub removes it with AnnotationAdoptCatalog.
 	AnnotationAdoptWindow = GroupName + "/adopt-window"
+	// AnnotationRollout says how far "kubectl dataplane rollout" has taken a service. Only operators set it.
+	AnnotationRollout = GroupName + "/rollout"
 	// AnnotationAdopt names the Disposition whose instance a new service takes back under management. Only Project admins set it.
 	AnnotationAdopt = GroupName + "/adopt"
 	// AnnotationCancel calls off an operation that has not been accepted, when its value is "true".
@@ -34,6 +39,9 @@ const (
 
 // AnnotationEditGeneration marks an operation that the hub has made for an edit of its service. Its value is the service's generation.
 const AnnotationEditGeneration = GroupName + "/edit-generation"
+
+// CauseProjectLimit is among the causes of a write that is refused because its Project stores too much.
+const CauseProjectLimit metav1.CauseType = "ProjectLimitExceeded"
 
 // Labels that the hub derives from an object's spec.
 const (
