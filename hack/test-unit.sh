@@ -6,6 +6,9 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# "go vet" checks all the code by itself. Here it would do so again for the build with -race.
+export GOFLAGS="${GOFLAGS:-} -vet=off"
+
 services=./internal/hub/services
 crash_sweeps='BetweenAnyTwoWrites|ThoughTheHubCrashes|ThroughCrashes'
 

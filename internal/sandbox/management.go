@@ -64,8 +64,7 @@ func (s *Sandbox) apiServerFlags(port network.Port, etcdPrefix, tokenKey string)
 	_, _, err := keyutil.LoadOrGenerateKeyFile(tokenKey)
 	flags := etcdClientFlags(s.ClusterStore())
 	if s.options.Lean {
-		flags = append(flags, "--runtime-config=apps/v1=false,autoscaling/v1=false,autoscaling/v2=false,"+
-			"certificates.k8s.io/v1=false,flowcontrol.apiserver.k8s.io/v1=false,policy/v1=false")
+		flags = append(flags, leanAPIServerFlags()...)
 	}
 	return append(flags,
 		"--etcd-prefix="+etcdPrefix,

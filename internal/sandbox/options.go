@@ -92,13 +92,6 @@ func (o *Options) kubernetes() kubebin.Source {
 	return kubebin.Source{Version: o.KubernetesVersion, Progress: o.Progress}
 }
 
-func (o *Options) kubernetesEnv() []string {
-	if o.Lean {
-		return []string{"GOMAXPROCS=1", "GOGC=300", "GODEBUG=madvdontneed=0"}
-	}
-	return nil
-}
-
 // hubFlag returns what follows the last --name= among HubFlags.
 func (o *Options) hubFlag(name string) (value string, given bool) {
 	for _, flag := range o.HubFlags {

@@ -13,18 +13,20 @@ package integration
 import (
 	"flag"
 	"log"
+	"runtime"
+	"strconv"
 	"testing"
 
 	"github.com/servicehub/servicehub/test/sandboxtest"
 )
 
-// defaultParallelism bounds the live clusters. Tests spend part of their time waiting, so more of them can
-// run than there are cores.
-const defaultParallelism = "8"
+// testsPerCore is above one because tests spend part of their time waiting. More would make the run
+// longer: each test would live longer, and its servers cost processor time while they are idle.
+const testsPerCore = 2.5
 
 func TestMain(m *testing.M) {
 	runAsProgram()
-	if err := flag.Set("test.parallel", defaultParallelism); err != nil {
+	if err := flag.Set("test.parallel", strconv.Itoa(min(int(testsPerCore*float64(runtime.NumCPU())), 8))); err != nil {
 		log.Fatal(err)
 	}
 	sandboxtest.Main(func() int {

@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
 	"testing"
 
 	"github.com/go-logr/logr"
@@ -44,6 +45,8 @@ func Main(run func() int) {
 func setUp() (err error) {
 	// Clients complain about every outage that the tests cause on purpose.
 	klog.SetLogger(logr.Discard())
+	// This process is also the etcd and the stand-ins of every sandbox, and is short of processor time, not of memory.
+	debug.SetGCPercent(300)
 	if RepoRoot, err = filepath.Abs("../.."); err != nil {
 		return err
 	}

@@ -183,10 +183,11 @@ func (h *hub) converge(t *testing.T, goal func() error) {
 	}
 }
 
-// crashUntil crashes the hub after every single write, until goal holds.
+// crashUntil crashes the hub after every single write, until goal holds. The last terms get more writes, because a status
+// that tells what a new leader has yet to read can take the only write of every term.
 func (h *hub) crashUntil(t *testing.T, goal func() error) {
 	t.Helper()
-	if !h.lead(t, enoughTerms, 1, goal) {
+	if !h.lead(t, enoughTerms, 1, goal) && !h.lead(t, enoughTerms, 5, goal) {
 		t.Fatal(goal())
 	}
 }

@@ -76,6 +76,8 @@ func (c Config) embedded() *embed.Config {
 	config.ListenClientUrls = []url.URL{{Scheme: "https", Host: c.Address}}
 	config.AdvertiseClientUrls = config.ListenClientUrls
 	if c.NoSync {
+		// This member holds some fifty watches for each kube-apiserver, which asks for their progress when it needs that.
+		config.WatchProgressNotifyInterval = time.Minute
 		// With HTTP on a port of its own, gRPC gets its native and cheaper transport.
 		config.ListenClientHttpUrls = []url.URL{{Scheme: "https", Host: network.Loopback + ":0"}}
 	}
