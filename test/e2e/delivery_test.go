@@ -138,6 +138,7 @@ func awaitOperator(t *testing.T, release string) {
 	operator.in("cnpg-system").await(t, "pods",
 		`{range .items[*]}{.spec.containers[0].image} {.metadata.annotations.services\.kube-dc\.com/delivery} {.status.containerStatuses[0].ready}{end}`,
 		"ghcr.io/cloudnative-pg/cloudnative-pg:"+release+" platform true")
+	operator.await(t, "service"+dataPlane(t), "{.status.engineOperators[*].version}", release)
 }
 
 // awaitManagers waits until each instance runs the operator's program of that release.

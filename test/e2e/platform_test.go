@@ -74,7 +74,6 @@ func awaitActive(t *testing.T, generation string) {
 	for _, fitness := range []string{"FamilyAdmissionReady", "ObjectStoreReachable", "InClusterAPIHealthy", "BackupAdmissionReady"} {
 		admin.await(t, plane, condition(fitness, "status"), "True")
 	}
-	operator.awaitAny(t, "service"+plane, "{.status.engineOperators[0].version}")
 }
 
 // resetCluster undoes what an earlier scenario left, even one that failed halfway.
