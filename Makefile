@@ -11,8 +11,9 @@ export SERVICEHUB_KUBERNETES_VERSION := $(KUBERNETES_VERSION)
 unexport KUBEBUILDER_ASSETS
 endif
 version_flag := $(addprefix --kubernetes-version=,$(SERVICEHUB_KUBERNETES_VERSION))
+npm_install := npm install --no-package-lock --ignore-scripts --no-audit --no-fund --prefix
 
-.PHONY: help build run test test-unit test-integration test-chaos test-race chaos test-console dist e2e image bench bench-scale lint reference generate verify platform
+.PHONY: help build run test test-unit test-integration test-chaos test-race chaos test-browser test-console dist e2e image bench bench-scale bench-console lint reference generate verify platform
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -44,8 +45,13 @@ test-race: platform ## Run the sandbox tests with the race detector in every pro
 chaos: platform build ## Inject 500 faults under a new seed, as in: make chaos ARGS=-seed=7
 	go test -count=1 -v -timeout=45m ./test/chaos/ -seed=0 -faults=500 -projects=3 -time-limit=30m -results=$(CURDIR)/.bench/results.json $(ARGS)
 
+test-browser: platform build ## Test the console in Chromium; needs that, Node.js and npm
+	@bin/sandbox fetch $(version_flag)
+	$(npm_install) test/browser
+	node --test --test-reporter=spec $(ARGS) test/browser/console.test.js
+
 test-console: platform build ## Test the API with the JavaScript client; needs Node.js and npm
-	npm install --prefix test/console --no-package-lock --ignore-scripts --no-audit --no-fund
+	$(npm_install) test/console
 	go test -count=1 -tags=console -run='^TestConsole' $(ARGS) ./test/integration/
 
 dist: ## Pack the programs, manifests and manual into dist/
@@ -54,7 +60,7 @@ dist: ## Pack the programs, manifests and manual into dist/
 e2e: ## Run real PostgreSQL on a real cluster (Linux, root). SCENARIOS chooses some
 	@hack/e2e/run.sh $(SCENARIOS)
 
-image: ## Build the hub's and the runner's OCI images into bin/images
+image: ## Build the OCI images into bin/images
 	hack/image.sh
 
 bench: platform build ## Compare the API with a CRD of the same schema (Linux)
@@ -62,6 +68,9 @@ bench: platform build ## Compare the API with a CRD of the same schema (Linux)
 
 bench-scale: platform build ## Run the hub against 3,500 fake clusters (Linux)
 	go run ./test/bench scale $(ARGS)
+
+bench-console: platform build ## Time the console with 2,000 Projects and 1,000 services (Linux)
+	go run ./test/bench console $(ARGS)
 
 lint: ## Run golangci-lint, fetching it if need be
 	hack/golangci-lint.sh run ./...

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Builds the hub's and the runner's images as OCI archives. docs/operators/install.md lists the variables.
+# Builds the images of the hub, the runner and the console as OCI archives. docs/operators/install.md lists the variables.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -8,7 +8,7 @@ tag=${IMAGE_TAG:-$(sed -n 's/^appVersion: //p' artifacts/chart/Chart.yaml)}
 arch=${IMAGE_ARCH:-$(go env GOARCH)}
 output=${IMAGE_DIR:-bin/images}
 
-# The runner verifies the object store's certificate, so the images need root certificates.
+# The runner verifies the object store's certificate, and the console the issuer's, so the images need root certificates.
 roots=${CA_BUNDLE:-}
 for file in /etc/ssl/certs/ca-certificates.crt /etc/pki/tls/certs/ca-bundle.crt /etc/ssl/cert.pem; do
 	if [[ -z $roots && -s $file ]]; then roots=$file; fi
@@ -28,9 +28,9 @@ programs=${IMAGE_PROGRAMS:-}
 if [[ -z $programs ]]; then
 	programs=$work/bin
 	echo "Building for linux/$arch. The first build takes several minutes."
-	CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath -ldflags '-s -w' -o "$programs/" ./cmd/apiserver ./cmd/runner
+	CGO_ENABLED=0 GOOS=linux GOARCH=$arch go build -trimpath -ldflags '-s -w' -o "$programs/" ./cmd/apiserver ./cmd/runner ./cmd/console
 fi
-for program in apiserver runner; do
+for program in apiserver runner console; do
 	mkdir "$work/$program"
 	cp "$programs/$program" "$work/$program/"
 	go run ./hack/packimage --name "$repository/$program:$tag" --arch "$arch" --entrypoint "/$program" \

@@ -1,11 +1,11 @@
 image:
-  # The repository of the images "apiserver" and "runner". The default is what
-  # "make image" uses; set it to where you pushed them.
+  # The repository of the images "apiserver", "runner" and "console". The default
+  # is what "make image" uses; set it to where you pushed them.
   repository: localhost/servicehub
   # Empty means the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
-  # Names of Secrets in the Helm release's namespace, for the hub and etcd.
+  # Names of Secrets in the Helm release's namespace, for the hub, etcd and the console.
   pullSecrets: []
 
 registrar:
@@ -106,6 +106,30 @@ monitoring:
   labels: {}
   # A ConfigMap for Grafana's dashboard sidecar.
   dashboard: false
+
+console:
+  # Whether the web console runs, as a Deployment with no rights of its own.
+  enabled: false
+  # The address that users open, such as https://databases.example.com. Route it
+  # to port 80 of the Service servicehub-console, through a proxy that ends TLS.
+  url: ""
+  oidc:
+    # An issuer that the management cluster's API server trusts.
+    issuerURL: ""
+    # A client of that issuer, with the redirect URI <url>/callback. The API server must accept it as an audience.
+    clientID: ""
+    # A Secret with the key client-secret. A public client has none.
+    clientSecretName: ""
+    # A ConfigMap with the key ca.crt, if the issuer's certificate is not publicly trusted.
+    caConfigMapName: ""
+    # Asked for beside openid. Some providers need "groups", and "offline_access" to refresh a token.
+    scopes: [profile, email]
+  resources:
+    requests: {cpu: 50m, memory: 64Mi}
+    limits: {memory: 512Mi}
+  priorityClassName: ""
+  nodeSelector: {}
+  tolerations: []
 
 # The runner's Deployment, which Sveltos delivers to tenant clusters.
 runner:

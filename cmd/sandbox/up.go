@@ -1,13 +1,17 @@
 package main
 
 import (
+	"bytes"
+	"context"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"text/template"
 
 	"github.com/spf13/cobra"
 
+	"github.com/servicehub/servicehub/internal/client/console"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/internal/sandbox/postgres"
 )
@@ -26,6 +30,10 @@ Simulated: Kube-DC, Cluster API, Kamaji, Sveltos, CloudNativePG and the network.
            No database runs.{{with .Advice}} {{.}}{{end}}
 {{- end}}
 
+The console, as the operator:
+
+  {{.Console}}
+
 In a second terminal, try:
 
   source {{.Env}}
@@ -33,6 +41,7 @@ In a second terminal, try:
   kubectl --context acme-prod-admin get dataplanes -n globex-dev   # Forbidden
   kubectl get servicedataplanes                                    # as the operator
   kubectl dataplane grant db-cluster --context globex-dev-admin    # register a cluster
+  kubectl dataplane console --context acme-prod-developer          # the console, in another role
   kubectl config get-contexts
 {{- if .PostgreSQL}}
   sandbox psql acme-prod/orders-db -- -c 'SELECT * FROM orders'
@@ -84,18 +93,33 @@ func up(cmd *cobra.Command, options sandbox.Options) error {
 
 	running, err := sandbox.Start(ctx, options)
 	if err == nil {
-		facts := struct{ PostgreSQL, Advice, Env, Logs string }{
-			PostgreSQL: running.PostgreSQL(), Env: sandbox.ShellQuote(filepath.Join(running.Dir(), "env")), Logs: filepath.Join(options.Dir, "logs"),
-		}
-		if options.PostgreSQL != nil {
-			facts.Advice = sandbox.HowToGetPostgreSQL
-		}
-		_ = readyText.Execute(out, facts) // The sandbox is of use even if its output is closed.
-		<-ctx.Done()
+		err = serve(ctx, running, options, out)
 		running.Stop()
-	} else if ctx.Err() == nil {
+	}
+	if ctx.Err() == nil {
 		return err
 	}
 	fmt.Fprintln(out, "sandbox stopped")
 	return nil
+}
+
+// serve says what to try, and serves the console until ctx ends.
+func serve(ctx context.Context, running *sandbox.Sandbox, options sandbox.Options, out io.Writer) error {
+	local, err := console.Listen(running.OperatorConfig(), 0)
+	if err != nil {
+		return err
+	}
+	facts := struct{ PostgreSQL, Advice, Console, Env, Logs string }{
+		PostgreSQL: running.PostgreSQL(), Console: local.URL(), Env: sandbox.ShellQuote(filepath.Join(running.Dir(), "env")), Logs: filepath.Join(options.Dir, "logs"),
+	}
+	if options.PostgreSQL != nil {
+		facts.Advice = sandbox.HowToGetPostgreSQL
+	}
+	// In one write, whoever waits for "sandbox ready" has the address too. The sandbox is of use even if its output is closed.
+	var text bytes.Buffer
+	if err := readyText.Execute(&text, facts); err != nil {
+		return err
+	}
+	_, _ = text.WriteTo(out)
+	return local.Serve(ctx)
 }

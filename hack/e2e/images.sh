@@ -74,7 +74,10 @@ build_from() {
 	mv "$work/runner.tar" "$images/$2runner.tar"
 }
 
-build_servicehub() { build_from "$root" ""; }
+build_servicehub() {
+	build_from "$root" ""
+	mv "$work/console.tar" "$images/"
+}
 
 build_released() { IMAGE_PROGRAMS=$released/programs build_from "$released" released-; }
 

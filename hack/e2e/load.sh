@@ -8,6 +8,6 @@
 for archive; do
 	import=(ctr --namespace k8s.io images import "$images/$archive.tar")
 	"${import[@]}" >/dev/null
-	[[ $archive =~ etcd|apiserver|runner ]] && continue
+	[[ $archive =~ etcd|apiserver|runner|console ]] && continue
 	for n in "${workers[@]}"; do "$here/worker.sh" exec "$n" "${import[@]}" >/dev/null; done
 done

@@ -6,6 +6,7 @@
 cd "$root"
 
 [[ $(uname) == Linux ]] && ((EUID == 0)) || die "this needs Linux and root"
+go build -o bin/ ./cmd/kubectl-dataplane
 go test -c -tags e2e -o bin/e2e.test ./test/e2e
 # Each line has the scenarios that share a cluster.
 clusters=$(bin/e2e.test -plan "$@")

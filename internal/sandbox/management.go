@@ -94,8 +94,7 @@ func (s *Sandbox) startManagement(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	const name = "kube-apiserver"
-	server, err := s.run(process.Spec{Name: name, Path: s.programs.APIServer, PIDFile: s.dir.path(name + ".pid"), Env: s.options.kubernetesEnv(), Args: append(flags,
+	flags = append(flags,
 		"--tls-cert-file="+s.dir.pki("server.crt"),
 		"--tls-private-key-file="+s.dir.pki("server.key"),
 		"--client-ca-file="+s.dir.pki("users-ca.crt"),
@@ -106,7 +105,11 @@ func (s *Sandbox) startManagement(ctx context.Context) error {
 		"--requestheader-extra-headers-prefix=X-Remote-Extra-",
 		"--proxy-client-cert-file="+s.dir.pki("front-proxy.crt"),
 		"--proxy-client-key-file="+s.dir.pki("front-proxy.key"),
-	)})
+	)
+	const name = "kube-apiserver"
+	server, err := s.run(process.Spec{
+		Name: name, Path: s.programs.APIServer, PIDFile: s.dir.path(name + ".pid"), Env: s.options.kubernetesEnv(), Args: append(flags, s.options.APIServerFlags...),
+	})
 	if err != nil {
 		return err
 	}

@@ -45,6 +45,8 @@ type Options struct {
 	EtcdMembers int
 	// HubFlags come last on the hub's command line.
 	HubFlags []string
+	// APIServerFlags come last on the command line of the management cluster's API server.
+	APIServerFlags []string
 	// HubEnv comes last in the hub's environment.
 	HubEnv []string
 	Seed   Seed

@@ -49,7 +49,7 @@ func projectDataPlane(p *plane) *dataPlane {
 			Phase:             registration.Phase,
 			Reason:            registration.Reason,
 			Generation:        registration.Generation,
-			AcceptingServices: p.Status.Ready && len(p.Status.ReadyFamilies) > 0 && !p.Spec.Paused(),
+			AcceptingServices: p.AcceptsServices(),
 			Revocation:        registration.Revocation,
 			RemoteRelease:     registration.RemoteRelease,
 			Capacity:          p.Status.Capacity,

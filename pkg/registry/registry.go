@@ -26,6 +26,8 @@ type Config struct {
 	HubNamespace string
 	// Projects scopes the views.
 	Projects Projects
+	// Summaries computes the ServiceProjects.
+	Summaries Summaries
 	// FollowedWithdrawal gives a new grant its status.followsWithdrawalOf.
 	FollowedWithdrawal func(context.Context, *v1alpha1.ServiceDataPlaneGrant) (types.UID, error)
 	// Predict returns the conditions that the controller would give a service's spec now.
@@ -65,6 +67,7 @@ func NewAPIGroup(c Config) (*genericapiserver.APIGroupInfo, error) {
 	addView(b, dataPlaneView(), planes, metav1.NamespaceNone, c.Projects)
 	addView(b, dispositionView(), dispositions, c.HubNamespace, c.Projects)
 	addView(b, offeringView(), plans, metav1.NamespaceNone, c.Projects)
+	addProjects(b, c.Summaries)
 
 	if err := errors.Join(b.errs...); err != nil {
 		return nil, err

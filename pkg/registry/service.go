@@ -60,6 +60,7 @@ func serviceKind(predict func(context.Context, *service) []metav1.Condition) kin
 			}).wide(),
 			textColumn("InstanceNamespace", "The service's namespace in that cluster.", func(s *service) string { return s.Status.InstanceNamespace }).wide(),
 			textColumn("DeletionPolicy", "What deleting does to the data.", func(s *service) v1alpha1.DeletionPolicy { return s.Spec.DeletionPolicy }).wide(),
+			textColumn("Attention", "Why the service waits for somebody to act, even if it is Ready.", func(s *service) string { return s.Status.AttentionReason() }).wide(),
 		},
 	}
 }

@@ -2,7 +2,8 @@
 //
 //	bench api     compares the API with a CRD of the same schema
 //	bench scale   runs the hub against thousands of fake tenant clusters
-//	bench chart   draws the figures that those two have recorded
+//	bench console times the list of a user's Projects, and the console's largest page
+//	bench chart   draws the figures that the first two have recorded
 package main
 
 import (
@@ -37,7 +38,7 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) error {
-	usage := errors.New("usage: bench api|scale|chart [flags]")
+	usage := errors.New("usage: bench api|scale|console|chart [flags]")
 	if len(args) == 0 {
 		return usage
 	}
@@ -55,6 +56,9 @@ func run(ctx context.Context, args []string) error {
 		measure, fullSize = runAtScale, scalePlanes
 		flags.IntVar(&s.samples, "samples", 500, "Services behind each percentile. Half as many clusters are registered.")
 		flags.DurationVar(&s.idle, "idle", time.Minute, "Time for which the hub is observed at rest.")
+	case "console":
+		measure, fullSize = timeConsole, consolePlanes
+		flags.IntVar(&s.samples, "samples", 200, "Requests behind each percentile.")
 	case "chart":
 		_ = flags.Parse(args[1:]) // It exits on an error.
 		return drawChart(os.Stdout, s.results)

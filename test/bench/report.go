@@ -28,6 +28,8 @@ var targets = map[string]target{
 	"dispatch_p99_hung_ratio": {bound: 2, atMost: true},
 	"rss_kib_per_plane":       {bound: 512, atMost: true},
 	"idle_cores":              {bound: 0.25, atMost: true},
+	"own_projects_p99_ms":     {bound: 50, atMost: true},
+	"console_page_p99_ms":     {bound: 200, atMost: true},
 	"failover_s":              {bound: 60, atMost: true},
 	"failover_phase_changes":  {bound: 0, atMost: true},
 }

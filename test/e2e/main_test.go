@@ -38,6 +38,7 @@ var scenarios = []scenario{
 	{name: "switchover", steps: new(switchoverScenario).steps()},
 	{name: "failover", steps: new(failoverScenario).steps()},
 	{name: "operations", steps: new(operationsScenario).steps()},
+	{name: "commands", steps: new(commandsScenario).steps()},
 	{name: "major", steps: new(majorScenario).steps()},
 	{name: "plugin", steps: new(pluginScenario).steps()},
 	// This one removes the platform, and so is the last on its cluster.

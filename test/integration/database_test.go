@@ -166,10 +166,10 @@ func (r *databaseRig) fillsUp(t *testing.T) {
 }
 
 // nextSecond returns once the database's clock has passed a whole second, since a target time has no fraction.
-func (r *databaseRig) nextSecond(t *testing.T) *metav1.Time {
+func (p psql) nextSecond(t *testing.T) *metav1.Time {
 	t.Helper()
 	var seconds int64
-	_, err := fmt.Sscan(r.psql("orders").run(t,
+	_, err := fmt.Sscan(p.run(t,
 		"SELECT extract(epoch FROM next)::bigint FROM date_trunc('second', now() + '1s') next, pg_sleep_until(next + '1ms')"), &seconds)
 	check(t, err)
 	return &metav1.Time{Time: time.Unix(seconds, 0)}
@@ -178,7 +178,7 @@ func (r *databaseRig) nextSecond(t *testing.T) *metav1.Time {
 // restoresToATime also replays the rise of max_connections, which a recovery pauses at unless it has the higher value.
 func (r *databaseRig) restoresToATime(t *testing.T) {
 	restore := newRestore(r.backup, "timed")
-	restore.Spec.Restore.TargetTime = r.nextSecond(t)
+	restore.Spec.Restore.TargetTime = r.psql("orders").nextSecond(t)
 	r.psql("orders").run(t, "DELETE FROM orders")
 	r.backUp(t, r.service)
 	check(t, expectEqual("1,2", r.restored(t, restore)))

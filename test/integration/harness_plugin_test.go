@@ -31,6 +31,12 @@ func (k kubectl) dataplaneCommand(t *testing.T, args []string) *exec.Cmd {
 // confirmAfter answers yes to the plugin's question, calling meanwhile between the two.
 func (k kubectl) confirmAfter(t *testing.T, meanwhile func(), args ...string) pluginRun {
 	t.Helper()
+	return k.answerAfter(t, "?", "yes", meanwhile, 0, args...)
+}
+
+// answerAfter answers the question that ends with the prompt, calling meanwhile between the two.
+func (k kubectl) answerAfter(t *testing.T, prompt, answer string, meanwhile func(), wantCode int, args ...string) pluginRun {
+	t.Helper()
 	var stdout strings.Builder
 	cmd := k.dataplaneCommand(t, args)
 	cmd.Env, cmd.Stdin, cmd.Stdout = append(cmd.Env, k.pluginPath()), nil, &stdout
@@ -40,16 +46,22 @@ func (k kubectl) confirmAfter(t *testing.T, meanwhile func(), args ...string) pl
 	check(t, err)
 	check(t, cmd.Start())
 	said := bufio.NewReader(stderr)
-	question, err := said.ReadString('?')
+	var question string
+	for err == nil && !strings.HasSuffix(question, prompt) {
+		var more string
+		more, err = said.ReadString(prompt[len(prompt)-1])
+		question += more
+	}
 	if err == nil {
 		meanwhile()
-		_, err = io.WriteString(stdin, "yes\n")
+		_, err = io.WriteString(stdin, answer+"\n")
 	}
 	rest, readErr := io.ReadAll(said)
-	if err := errors.Join(err, readErr, cmd.Wait()); err != nil {
+	_ = cmd.Wait() // The exit code is checked below.
+	if err := errors.Join(err, readErr); err != nil {
 		t.Fatalf("kubectl dataplane %v: %v\n%s%s", args, err, question, rest)
 	}
-	return endedRun(t, cmd, 0, stdout.String(), question+string(rest))
+	return endedRun(t, cmd, wantCode, stdout.String(), question+string(rest))
 }
 
 func (k kubectl) pluginPath() string {

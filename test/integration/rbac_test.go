@@ -66,7 +66,8 @@ func TestProjectRolesHaveExactlyTheirRights(t *testing.T) {
 			for _, namespace := range []string{own.name, other.name, sandbox.HubNamespace, metav1.NamespaceAll} {
 				for _, verb := range allVerbs {
 					want := namespace == own.name && slices.Contains(inProject[resource.Name], verb) ||
-						resource.Name == "serviceofferings" && slices.Contains(readVerbs, verb)
+						resource.Name == "serviceofferings" && slices.Contains(readVerbs, verb) ||
+						resource.Name == "serviceprojects" && (verb == "get" || verb == "list")
 					if got := user.may(t, verb, v1alpha1.GroupName, resource.Name, namespace); got != want {
 						t.Errorf("may %s %s %s in %q: got %t", role, verb, resource.Name, namespace, got)
 					}

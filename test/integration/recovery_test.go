@@ -66,7 +66,7 @@ func (r *databaseRig) restoresByTimeAlone(t *testing.T) {
 	r.edit(t, `{"parameters": {"postgresql": {"parameters": {"work_mem": "9MB"}}}}`)
 	r.psql("orders").awaits(t, "SHOW work_mem", "9MB")
 	r.psql("orders").run(t, "INSERT INTO orders VALUES (2)")
-	before := r.nextSecond(t)
+	before := r.psql("orders").nextSecond(t)
 	r.psql("orders").run(t, "DELETE FROM orders")
 	r.backUp(t, r.service)
 	window := r.awaitWindow(t, before)

@@ -32,7 +32,7 @@ readOnlyRootFilesystem: true
 capabilities: {drop: [ALL]}
 {{- end }}
 
-{{/* Takes the root context and "hub" or "etcd". */}}
+{{/* Takes the root context and "hub", "etcd" or "console". */}}
 {{- define "servicehub.podPlacement" -}}
 {{- $ := first . }}
 {{- $values := get $.Values (last .) -}}

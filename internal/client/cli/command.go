@@ -49,12 +49,13 @@ func Run(ctx context.Context, commandLine []string, streams genericiooptions.IOS
 func newRoot(s *session) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "kubectl-dataplane",
-		Short: "Register tenant clusters as data planes for managed services",
-		Long: `Register tenant clusters as data planes for managed services, with your own rights.
+		Short: "Run managed services on tenant clusters",
+		Long: `Register tenant clusters as data planes, and run managed services on them, with your own rights.
 
 Exit codes: 0 done, 1 failed, 2 bad command line, 3 not ready, 4 not confirmed.`,
 		Example: `  kubectl dataplane grant db-cluster -n acme-prod
-  kubectl dataplane status -n acme-prod`,
+  kubectl dataplane service create orders-db --plan postgresql-tenant-dev -n acme-prod
+  kubectl dataplane console`,
 		Version:           version.Version,
 		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl dataplane"},
 		SilenceUsage:      true,
@@ -67,24 +68,22 @@ Exit codes: 0 done, 1 failed, 2 bad command line, 3 not ready, 4 not confirmed.`
 	completeFlag(root, "context", s.completeContexts)
 	completeFlag(root, "namespace", s.online(s.completeNamespaces))
 
-	for _, group := range []struct {
-		title    string
-		commands []*cobra.Command
-	}{
-		{"For a Project:", []*cobra.Command{grantCommand(s), statusCommand(s), withdrawCommand(s), reinstateCommand(s)}},
-		{"For operators:", []*cobra.Command{heldCommand(s), resolveCommand(s), qualifyCommand(s), rolloutCommand(s)}},
-	} {
-		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
-		for _, command := range group.commands {
-			command.GroupID = group.title
-			root.AddCommand(command)
-		}
-	}
+	addGroup(root, "For databases:", consoleCommand(s), serviceCommand(s))
+	addGroup(root, "For clusters:", grantCommand(s), statusCommand(s), withdrawCommand(s), reinstateCommand(s))
+	addGroup(root, "For operators:", heldCommand(s), resolveCommand(s), qualifyCommand(s), rolloutCommand(s))
 	root.AddCommand(&cobra.Command{
 		Use: "options", Short: "List the kubectl flags that every command takes", Args: cobra.NoArgs,
 		Run: func(command *cobra.Command, _ []string) { command.Print(root.PersistentFlags().FlagUsagesWrapped(100)) },
 	})
 	return root
+}
+
+func addGroup(parent *cobra.Command, title string, commands ...*cobra.Command) {
+	parent.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
+		parent.AddCommand(command)
+	}
 }
 
 // usageTemplate leaves kubectl's two dozen flags to "options", as kubectl does.

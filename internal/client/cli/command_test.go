@@ -39,21 +39,27 @@ func expectExit(t *testing.T, line string, wantCode int, want string) {
 func TestBadCommandLineIsRefusedBeforeAnyRequest(t *testing.T) {
 	withoutCluster(t)
 	for line, want := range map[string]string{
-		"grnat db":                            "grant",
-		"grant":                               "the name of a KdcCluster",
-		"grant a b":                           "one argument",
-		"grant db --families a_b":             `"a_b" is not the name of a family`,
-		"grant db --dry-run=maybe":            "client, server or none",
-		"grant db --timeout soon":             "--timeout",
-		"status -o wide":                      "json or yaml",
-		"withdraw db --force":                 "kubectl dataplane withdraw --help",
-		"rollout --stages 0":                  "neither a number of services nor a percentage",
-		"rollout -l a=b=c":                    "--selector",
-		"rollout --skip orders-db":            "PROJECT/SERVICE",
-		"rollout --ready-timeout 0":           "--ready-timeout",
-		"rollout --stop --now":                "[now stop]",
-		"resolve x --reason y":                "--kind must be ConfirmedDestroyed or AcceptedUnresolved",
-		"resolve x --kind AcceptedUnresolved": "--reason",
+		"grnat db":                  "grant",
+		"grant":                     "the name of a KdcCluster",
+		"grant a b":                 "one argument",
+		"grant db --families a_b":   `"a_b" is not the name of a family`,
+		"grant db --dry-run=maybe":  "client, server or none",
+		"grant db --timeout soon":   "--timeout",
+		"status -o wide":            "json or yaml",
+		"withdraw db --force":       "kubectl dataplane withdraw --help",
+		"service craete db":         `no command "craete"`,
+		"service backup":            "the name of a service",
+		"service backup db -o yaml": "add --dry-run",
+		"service resize db":         "at least one of the flags",
+		"service restore db --in-place --into copy": "[in-place into]",
+		"console --port 70000":                      "--port",
+		"rollout --stages 0":                        "neither a number of services nor a percentage",
+		"rollout -l a=b=c":                          "--selector",
+		"rollout --skip orders-db":                  "PROJECT/SERVICE",
+		"rollout --ready-timeout 0":                 "--ready-timeout",
+		"rollout --stop --now":                      "[now stop]",
+		"resolve x --reason y":                      "--kind must be ConfirmedDestroyed or AcceptedUnresolved",
+		"resolve x --kind AcceptedUnresolved":       "--reason",
 	} {
 		expectExit(t, line, exitMisuse, want)
 	}
@@ -74,7 +80,7 @@ func TestServerErrorsComeWithTheirFix(t *testing.T) {
 		http.StatusServiceUnavailable: "kubectl get apiservice",
 	} {
 		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { http.Error(w, "no", status) }))
-		for _, command := range []string{"status", "grant db"} {
+		for _, command := range []string{"status", "grant db", "service backup db", "console --no-browser"} {
 			expectExit(t, command+" --server "+server.URL, exitFailed, want)
 		}
 		server.Close()

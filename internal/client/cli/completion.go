@@ -9,8 +9,11 @@ import (
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/client-go/dynamic"
 
+	"github.com/servicehub/servicehub/internal/client/jobs"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -62,11 +65,11 @@ func (s *session) completeContexts(context.Context) ([]string, error) {
 }
 
 func (s *session) completeNamespaces(ctx context.Context) ([]string, error) {
-	return namesIn(ctx, s.objects.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")))
+	return namesIn(ctx, s.project.Objects.Resource(corev1.SchemeGroupVersion.WithResource("namespaces")))
 }
 
 func (s *session) completeClusters(ctx context.Context) ([]string, error) {
-	return namesIn(ctx, s.clusters())
+	return namesIn(ctx, s.project.Objects.Resource(jobs.ClusterResource).Namespace(s.project.Name))
 }
 
 func (s *session) completeUnresolved(ctx context.Context) (names []string, err error) {
@@ -80,9 +83,25 @@ func (s *session) completeUnresolved(ctx context.Context) (names []string, err e
 }
 
 func (s *session) completePlans(ctx context.Context) ([]string, error) {
-	return namesIn(ctx, s.objects.Resource(v1alpha1.SchemeGroupVersion.WithResource("managedserviceplans")))
+	return namesIn(ctx, s.project.Objects.Resource(v1alpha1.SchemeGroupVersion.WithResource("managedserviceplans")))
 }
 
 func (s *session) completeOfferings(ctx context.Context) ([]string, error) {
-	return namesIn(ctx, s.objects.Resource(v1alpha1.SchemeGroupVersion.WithResource("serviceofferings")))
+	return namesIn(ctx, s.project.Objects.Resource(v1alpha1.SchemeGroupVersion.WithResource("serviceofferings")))
+}
+
+func (s *session) completeServices(ctx context.Context) ([]string, error) {
+	return namesIn(ctx, s.project.Objects.Resource(v1alpha1.SchemeGroupVersion.WithResource("managedservices")).Namespace(s.project.Name))
+}
+
+func namesIn(ctx context.Context, resource dynamic.ResourceInterface) ([]string, error) {
+	found, err := resource.List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	for _, item := range found.Items {
+		names = append(names, item.GetName())
+	}
+	return names, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/util/rand"
 
+	"github.com/servicehub/servicehub/internal/client/jobs"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -89,14 +90,14 @@ func (d *drill) noteLeftovers() {
 		objects = append(objects, "managedservice/"+service.Name)
 	}
 	if len(objects) > 0 {
-		d.report.Leftovers = append(d.report.Leftovers, "Once you have looked at them: kubectl delete -n "+d.project+" "+strings.Join(objects, " "))
+		d.report.Leftovers = append(d.report.Leftovers, "Once you have looked at them: kubectl delete -n "+d.project.Name+" "+strings.Join(objects, " "))
 	}
 }
 
 // await polls until check returns "". If time runs out, the error has the last thing that check waited for.
 func (d *drill) await(ctx context.Context, check func(context.Context) (waitingFor string, err error)) error {
 	last := "the hub does not answer"
-	err := poll(ctx, d.timeout, func(ctx context.Context) (bool, error) {
+	err := jobs.Poll(ctx, d.timeout, func(ctx context.Context) (bool, error) {
 		waitingFor, err := check(ctx)
 		if err == nil && waitingFor != "" {
 			last = waitingFor
@@ -104,7 +105,7 @@ func (d *drill) await(ctx context.Context, check func(context.Context) (waitingF
 		}
 		return waitingFor == "", err
 	})
-	if errors.Is(err, errTimedOut) {
+	if errors.Is(err, jobs.ErrTimedOut) {
 		return fmt.Errorf("after %s, %s", d.timeout, last)
 	}
 	return err

@@ -12,10 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/servicehub/servicehub/internal/client/jobs"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-var asPlugin = metav1.CreateOptions{FieldManager: fieldManager}
+var asPlugin = metav1.CreateOptions{FieldManager: jobs.FieldManager}
 
 func (d *drill) placement() v1alpha1.Placement {
 	return v1alpha1.Placement{DataPlaneRef: &v1alpha1.NameReference{Name: d.plane.Name}}
@@ -35,7 +36,7 @@ func (d *drill) newService(name string) *v1alpha1.ManagedService {
 }
 
 func (d *drill) createService(ctx context.Context, name string) error {
-	service, err := d.hub.ManagedServices(d.project).Create(ctx, d.newService(name), asPlugin)
+	service, err := d.project.Hub.ManagedServices(d.project.Name).Create(ctx, d.newService(name), asPlugin)
 	if err != nil {
 		return err
 	}
@@ -45,7 +46,7 @@ func (d *drill) createService(ctx context.Context, name string) error {
 
 func (d *drill) awaitReady(ctx context.Context, name string) error {
 	return d.await(ctx, func(ctx context.Context) (string, error) {
-		service, err := d.hub.ManagedServices(d.project).Get(ctx, name, metav1.GetOptions{})
+		service, err := d.project.Hub.ManagedServices(d.project.Name).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return "", err
 		}
@@ -69,11 +70,11 @@ func whyNot(conditionType, what string, conditions []metav1.Condition) string {
 }
 
 func (d *drill) bind(ctx context.Context) error {
-	bindings, service := d.hub.ServiceBindings(d.project), d.services[0]
+	bindings, service := d.project.Hub.ServiceBindings(d.project.Name), d.services[0]
 	// Each family has roles of its own, so the drill binds the first that the service lists.
 	var role string
 	if err := d.await(ctx, func(ctx context.Context) (string, error) {
-		current, err := d.hub.ManagedServices(d.project).Get(ctx, service.Name, metav1.GetOptions{})
+		current, err := d.project.Hub.ManagedServices(d.project.Name).Get(ctx, service.Name, metav1.GetOptions{})
 		if err != nil || len(current.Status.Credentials) == 0 {
 			return "service " + service.Name + " lists no credentials yet", err
 		}
@@ -110,7 +111,7 @@ func (d *drill) bind(ctx context.Context) error {
 
 // operate returns the operation as it was last seen, even if it has not succeeded.
 func (d *drill) operate(ctx context.Context, kind v1alpha1.OperationType, restore *v1alpha1.RestoreRequest) (status v1alpha1.ServiceOperationStatus, err error) {
-	operations, service := d.hub.ServiceOperations(d.project), d.services[0]
+	operations, service := d.project.Hub.ServiceOperations(d.project.Name), d.services[0]
 	name := d.name + "-" + strings.ToLower(string(kind))
 	if _, err := operations.Create(ctx, &v1alpha1.ServiceOperation{
 		ObjectMeta: metav1.ObjectMeta{Name: name},
@@ -145,7 +146,7 @@ func (d *drill) backUp(ctx context.Context) error {
 		return err
 	}
 	return d.await(ctx, func(ctx context.Context) (string, error) {
-		backup, err := d.hub.ServiceBackups(d.project).Get(ctx, status.Result[v1alpha1.ResultBackupName], metav1.GetOptions{})
+		backup, err := d.project.Hub.ServiceBackups(d.project.Name).Get(ctx, status.Result[v1alpha1.ResultBackupName], metav1.GetOptions{})
 		if err != nil {
 			return "", err
 		}
@@ -173,7 +174,7 @@ func (d *drill) deleteUnder(ctx context.Context, policy v1alpha1.DeletionPolicy)
 			return err
 		}
 	}
-	services, service := d.hub.ManagedServices(d.project), d.services[len(d.services)-1]
+	services, service := d.project.Hub.ManagedServices(d.project.Name), d.services[len(d.services)-1]
 	// With the UID in both requests, neither can reach another service of that name.
 	patch, err := json.Marshal(map[string]any{
 		"metadata": map[string]any{"uid": service.UID, "annotations": map[string]string{v1alpha1.AnnotationConfirmDelete: service.Name}},
@@ -182,7 +183,7 @@ func (d *drill) deleteUnder(ctx context.Context, policy v1alpha1.DeletionPolicy)
 	if err != nil {
 		return err
 	}
-	if _, err := services.Patch(ctx, service.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: fieldManager}); err != nil {
+	if _, err := services.Patch(ctx, service.Name, types.MergePatchType, patch, metav1.PatchOptions{FieldManager: jobs.FieldManager}); err != nil {
 		return err
 	}
 	if err := services.Delete(ctx, service.Name, *metav1.NewPreconditionDeleteOptions(string(service.UID))); err != nil {
@@ -190,7 +191,7 @@ func (d *drill) deleteUnder(ctx context.Context, policy v1alpha1.DeletionPolicy)
 	}
 	if err := d.await(ctx, func(ctx context.Context) (string, error) {
 		left, err := services.Get(ctx, service.Name, metav1.GetOptions{})
-		if absent(err) {
+		if jobs.Absent(err) {
 			return "", nil
 		} else if err != nil {
 			return "", err
@@ -205,7 +206,7 @@ func (d *drill) deleteUnder(ctx context.Context, policy v1alpha1.DeletionPolicy)
 
 // checkOutcome checks the disposition, because a deleted service says nothing about its instance.
 func (d *drill) checkOutcome(ctx context.Context, service v1alpha1.Incarnation, policy v1alpha1.DeletionPolicy) error {
-	found, err := d.hub.Dispositions(d.project).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.service.name", service.Name).String()})
+	found, err := d.project.Hub.Dispositions(d.project.Name).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.service.name", service.Name).String()})
 	if err != nil {
 		return err
 	}
@@ -232,7 +233,7 @@ func (d *drill) checkOutcome(ctx context.Context, service v1alpha1.Incarnation, 
 
 func (d *drill) awaitFinalBackup(ctx context.Context, service v1alpha1.Incarnation) error {
 	return d.await(ctx, func(ctx context.Context) (string, error) {
-		backups, err := d.hub.ServiceBackups(d.project).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelServiceUID + "=" + string(service.UID)})
+		backups, err := d.project.Hub.ServiceBackups(d.project.Name).List(ctx, metav1.ListOptions{LabelSelector: v1alpha1.LabelServiceUID + "=" + string(service.UID)})
 		if err != nil || slices.ContainsFunc(backups.Items, func(b v1alpha1.ServiceBackup) bool {
 			return b.Spec.Origin == v1alpha1.BackupFinal && b.Status.Backup.Phase == v1alpha1.BackupCompleted
 		}) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/duration"
 
+	"github.com/servicehub/servicehub/internal/client/jobs"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -55,7 +56,7 @@ func (l *heldOptions) run(ctx context.Context) error {
 	next := "To release one by a ruling: kubectl dataplane resolve DISPOSITION --kind KIND --reason EVIDENCE"
 	held, err := l.listAsOperator(ctx)
 	if apierrors.IsForbidden(err) && !l.allProjects {
-		next = "For the steps that free them: kubectl dataplane status -n " + l.project
+		next = "For the steps that free them: kubectl dataplane status -n " + l.project.Name
 		held, err = l.listInProject(ctx)
 	}
 	if err != nil {
@@ -71,7 +72,7 @@ func (l *heldOptions) run(ctx context.Context) error {
 	for _, h := range held {
 		items = append(items, h.object)
 		rows = append(rows, []string{h.name, h.project, h.service, h.cluster, string(h.outcome), cmp.Or(h.cause, "-"),
-			duration.HumanDuration(time.Since(h.since.Time)), sizeText(h.reserved)})
+			duration.HumanDuration(time.Since(h.since.Time)), jobs.SizeText(h.reserved)})
 	}
 	switch {
 	case l.output != "":
@@ -89,7 +90,7 @@ func (l *heldOptions) run(ctx context.Context) error {
 
 // serviceDispositions lists across namespaces, so that the user need not know the hub's namespace.
 func (s *session) serviceDispositions(ctx context.Context) ([]v1alpha1.ServiceDisposition, error) {
-	found, err := s.hub.ServiceDispositions(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
+	found, err := s.project.Hub.ServiceDispositions(metav1.NamespaceAll).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +100,7 @@ func (s *session) serviceDispositions(ctx context.Context) ([]v1alpha1.ServiceDi
 func (l *heldOptions) listAsOperator(ctx context.Context) (held []heldInstance, err error) {
 	all, err := l.serviceDispositions(ctx)
 	for _, d := range all {
-		if d.Status.Held() && (l.allProjects || !l.projectNamed || d.Spec.Project.Name == l.project) {
+		if d.Status.Held() && (l.allProjects || !l.projectNamed || d.Spec.Project.Name == l.project.Name) {
 			held = append(held, heldInstance{
 				object: &d, name: d.Name, project: d.Spec.Project.Name, service: d.Spec.Service.Name, cluster: d.Spec.Cluster.Name,
 				outcome: d.Status.Outcome, cause: d.Status.Cause, since: *cmp.Or(d.Status.OutcomeAt, &d.CreationTimestamp), reserved: d.Spec.Reserved,
@@ -110,7 +111,7 @@ func (l *heldOptions) listAsOperator(ctx context.Context) (held []heldInstance, 
 }
 
 func (l *heldOptions) listInProject(ctx context.Context) (held []heldInstance, err error) {
-	found, err := l.hub.Dispositions(l.project).List(ctx, metav1.ListOptions{})
+	found, err := l.project.Hub.Dispositions(l.project.Name).List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return nil, err
 	}

@@ -3,11 +3,12 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"net/url"
+	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/client-go/tools/clientcmd"
 
+	"github.com/servicehub/servicehub/internal/client/jobs"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -46,30 +47,30 @@ func (p *problem) withFix(format string, args ...any) *problem {
 	return p
 }
 
-// needsRole adds the fix to a Forbidden error. It returns other errors unchanged.
-func needsRole(err error, fix string) error {
-	if apierrors.IsForbidden(err) {
-		return failure("%v", err).withFix("%s", fix)
-	}
-	return err
-}
-
 // explain adds the fix to the errors that any command can meet.
 func explain(err error) *problem {
 	if known, ok := errors.AsType[*problem](err); ok {
 		return known
 	}
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		return explainEach(joined.Unwrap())
+	}
+	if known, ok := errors.AsType[*jobs.Problem](err); ok && known.Input != "" {
+		return misuse("%s %s", inputName(known.Input), known.Message)
+	} else if ok {
+		return failure("%s", known.Message).withFix("%s", known.Fix)
+	}
 	p := failure("%v", err)
 	switch {
 	case clientcmd.IsEmptyConfig(err) || clientcmd.IsConfigurationInvalid(err) || clientcmd.IsContextNotFound(err):
 		return p.withFix(pointAtManagement)
-	case unreachable(err):
+	case jobs.Unreachable(err):
 		return p.withFix("Check that the management cluster answers: kubectl version")
 	case apierrors.IsUnauthorized(err):
 		return p.withFix("Sign in to the management cluster again.")
 	case apierrors.IsForbidden(err):
 		return p.withFix("Check the Project (-n) and who you are: kubectl auth whoami")
-	case unserved(err):
+	case jobs.Unserved(err):
 		return p.withFix("Use a context of the management cluster, with Kube-DC and managed services installed, and not one of a tenant cluster.")
 	case apierrors.IsServiceUnavailable(err):
 		return p.withFix("The hub does not answer. An operator can check: kubectl get apiservice v1alpha1.%s", v1alpha1.GroupName)
@@ -77,26 +78,21 @@ func explain(err error) *problem {
 	return p
 }
 
-func unreachable(err error) bool {
-	_, ok := errors.AsType[*url.Error](err)
-	return ok
-}
-
-// unserved is true for the 404 of an API that the server does not have, and false for that of a missing object.
-func unserved(err error) bool {
-	status, ok := errors.AsType[*apierrors.StatusError](err)
-	if !ok || !apierrors.IsNotFound(err) {
-		return false
+// explainEach names every mistake at once, and keeps the exit code and fix of the first.
+func explainEach(errs []error) *problem {
+	first := *explain(errs[0])
+	for _, err := range errs[1:] {
+		first.message += "; " + explain(err).message
 	}
-	details := status.ErrStatus.Details
-	return details == nil || details.Name == "" || apierrors.IsUnexpectedServerError(err)
+	return &first
 }
 
-// absent is true only if the server says that the object does not exist.
-func absent(err error) bool { return apierrors.IsNotFound(err) && !unserved(err) }
-
-// retriable is true of errors that should not end a wait, such as those of a restarting hub.
-func retriable(err error) bool {
-	return unreachable(err) || apierrors.IsServiceUnavailable(err) || apierrors.IsInternalError(err) ||
-		apierrors.IsTooManyRequests(err) || apierrors.IsTimeout(err) || apierrors.IsServerTimeout(err)
+// inputName spells a job's input as the command line has it.
+func inputName(input string) string {
+	if parameter, ok := strings.CutPrefix(input, jobs.ParameterInput); ok {
+		return "--set " + parameter
+	} else if input == "name" {
+		return "the name"
+	}
+	return "--" + input
 }

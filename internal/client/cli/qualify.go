@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/client/jobs"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -68,8 +69,8 @@ func (q *qualifyOptions) run(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	r := &report{Project: q.project, Cluster: name, to: q.output.statusScreen(q.session)}
-	r.to.line("%s", r.to.paint(bold, "Data plane of "+q.project+"/"+name))
+	r := &report{Project: q.project.Name, Cluster: name, to: q.output.statusScreen(q.session)}
+	r.to.line("%s", r.to.paint(bold, "Data plane of "+q.project.Name+"/"+name))
 	reportChecks(r, plane)
 	if err := q.checkCapability(ctx, r, plane); err != nil {
 		return err
@@ -83,18 +84,18 @@ func (q *qualifyOptions) run(ctx context.Context, name string) error {
 }
 
 func (q *qualifyOptions) awaitChecks(ctx context.Context, name string) (*v1alpha1.DataPlane, error) {
-	c, err := q.readCluster(ctx, name)
+	c, err := q.project.Cluster(ctx, name)
 	if err != nil {
 		return nil, err
 	}
 	var plane *v1alpha1.DataPlane
 	until := time.Now().Add(min(checksTimeout, cmp.Or(q.timeout, checksTimeout)))
-	err = poll(ctx, 0, func(ctx context.Context) (_ bool, err error) {
-		if plane, err = q.readPlane(ctx, c.UID); err != nil {
+	err = jobs.Poll(ctx, 0, func(ctx context.Context) (_ bool, err error) {
+		if plane, err = q.project.Plane(ctx, c.UID); err != nil {
 			return false, explain(err)
 		}
-		return phaseOf(plane) != v1alpha1.RegistrationActive || time.Now().After(until) ||
-			!slices.ContainsFunc(requiredChecks, func(check string) bool { return conditionOf(plane, check).Status != metav1.ConditionTrue }), nil
+		return jobs.PhaseOf(plane) != v1alpha1.RegistrationActive || time.Now().After(until) ||
+			!slices.ContainsFunc(requiredChecks, func(check string) bool { return jobs.CheckOf(plane, check).Status != metav1.ConditionTrue }), nil
 	})
 	if err == nil && plane == nil {
 		return nil, notReady("cluster %s is not registered", name).withFix("Register it: %s", q.commandFor("grant", name))
@@ -105,28 +106,28 @@ func (q *qualifyOptions) awaitChecks(ctx context.Context, name string) (*v1alpha
 func reportChecks(r *report, plane *v1alpha1.DataPlane) {
 	status := plane.Status
 	r.check("registration is Active", status.Phase == v1alpha1.RegistrationActive, fmt.Sprintf("It is %s (%s).", status.Phase, status.Reason))
-	r.check("ready for services", takesServices(plane), "See: kubectl dataplane status "+r.Cluster+" -n "+r.Project)
+	r.check("ready for services", jobs.TakesServices(plane), "See: kubectl dataplane status "+r.Cluster+" -n "+r.Project)
 	for _, check := range requiredChecks {
-		c := conditionOf(plane, check)
+		c := jobs.CheckOf(plane, check)
 		r.check(check, c.Status == metav1.ConditionTrue, fmt.Sprintf("It is %s (%s).", c.Status, c.Reason))
 	}
 }
 
 func (q *qualifyOptions) checkCapability(ctx context.Context, r *report, view *v1alpha1.DataPlane) error {
 	const name = "capability " + v1alpha1.CapabilityProjectObjectStore
-	plane, err := q.hub.ServiceDataPlanes().Get(ctx, view.Name, metav1.GetOptions{})
+	plane, err := q.project.Hub.ServiceDataPlanes().Get(ctx, view.Name, metav1.GetOptions{})
 	if apierrors.IsForbidden(err) {
 		r.add(name, skipped, "Only operators see a plane's capabilities.", 0)
 		return nil
 	} else if err != nil {
 		return err
 	}
-	r.check(name, slices.Contains(plane.Status.Capabilities, v1alpha1.CapabilityProjectObjectStore), "The plane has: "+list(plane.Status.Capabilities)+".")
+	r.check(name, slices.Contains(plane.Status.Capabilities, v1alpha1.CapabilityProjectObjectStore), "The plane has: "+jobs.List(plane.Status.Capabilities)+".")
 	return nil
 }
 
 func (q *qualifyOptions) drill(ctx context.Context, r *report, plane *v1alpha1.DataPlane) error {
-	offerings, err := q.hub.ServiceOfferings().List(ctx, metav1.ListOptions{})
+	offerings, err := q.project.Hub.ServiceOfferings().List(ctx, metav1.ListOptions{})
 	if err != nil {
 		return err
 	}
@@ -136,8 +137,8 @@ func (q *qualifyOptions) drill(ctx context.Context, r *report, plane *v1alpha1.D
 	}
 	r.Plan = offering.Name
 	d := newDrill(q, r, plane, offering)
-	if _, err := q.hub.ManagedServices(q.project).Create(ctx, d.newService(d.name), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
-		return needsRole(err, "The drill needs the rights of a developer in Project "+q.project+". To go without it, add --checks-only.")
+	if _, err := q.project.Hub.ManagedServices(q.project.Name).Create(ctx, d.newService(d.name), metav1.CreateOptions{DryRun: []string{metav1.DryRunAll}}); err != nil {
+		return jobs.NeedsRole(err, "The drill needs the rights of a developer in Project "+q.project.Name+". To go without it, add --checks-only.")
 	}
 
 	heading(r.to, "Drill on plan "+offering.Name)
@@ -169,8 +170,8 @@ func chooseOffering(offerings []v1alpha1.ServiceOffering, families []string, ask
 		names = append(names, offering.Name)
 	}
 	if asked == "" {
-		return nil, failure("no plan is published for %s", list(families)).
+		return nil, failure("no plan is published for %s", jobs.List(families)).
 			withFix("Annotate one with %s=%s.", v1alpha1.AnnotationConsole, v1alpha1.Enabled)
 	}
-	return nil, failure("plan %q is not offered for this cluster", asked).withFix("These are: %s", list(names))
+	return nil, failure("plan %q is not offered for this cluster", asked).withFix("These are: %s", jobs.List(names))
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/servicehub/servicehub/internal/client/jobs"
 	"github.com/servicehub/servicehub/internal/client/rollout"
 	"github.com/servicehub/servicehub/internal/client/rollout/rules"
 )
@@ -87,13 +88,13 @@ func (r *rolloutOptions) validate() (err error) {
 }
 
 func (r *rolloutOptions) run(ctx context.Context) error {
-	job := &rollout.Job{Hub: r.hub, FieldManager: fieldManager, Options: r.asked}
+	job := &rollout.Job{Hub: r.project.Hub, FieldManager: jobs.FieldManager, Options: r.asked}
 	if r.projectNamed {
-		job.Project = r.project
+		job.Project = r.project.Name
 	}
 	fleet, err := r.readSettled(ctx, job)
 	if err != nil {
-		return needsRole(err, "Only a platform operator can roll out a plan.")
+		return jobs.NeedsRole(err, "Only a platform operator can roll out a plan.")
 	}
 	if unknown := slices.IndexFunc(r.asked.Plans, func(name string) bool { return fleet.Plans[name] == nil }); unknown >= 0 {
 		return failure("there is no plan %q", r.asked.Plans[unknown]).withFix("List them with: kubectl get managedserviceplans")
@@ -127,26 +128,26 @@ func (r *rolloutOptions) readSettled(ctx context.Context, job *rollout.Job) (rul
 	if err != nil || r.stop || !fleet.Lagging(r.asked) {
 		return fleet, err
 	}
-	err = poll(ctx, catchUpTimeout, func(ctx context.Context) (bool, error) {
+	err = jobs.Poll(ctx, catchUpTimeout, func(ctx context.Context) (bool, error) {
 		again, err := job.Read(ctx)
 		if err == nil {
 			fleet = again
 		}
 		return !fleet.Lagging(r.asked), err
 	})
-	if errors.Is(err, errTimedOut) {
+	if errors.Is(err, jobs.ErrTimedOut) {
 		err = nil
 	}
 	return fleet, err
 }
 
 func (r *rolloutOptions) follow(ctx context.Context, job *rollout.Job, view *rolloutView) error {
-	pause := pollInterval
-	err := pollAt(ctx, r.timeout, func() time.Duration { return pause }, func(ctx context.Context) (bool, error) {
+	pause := jobs.PollInterval
+	err := jobs.PollAt(ctx, r.timeout, func() time.Duration { return pause }, func(ctx context.Context) (bool, error) {
 		began, stoppedBefore := time.Now(), job.Stopped != nil
 		round, err := job.Advance(ctx)
 		// A large fleet takes long to list, and is listed less often.
-		pause = min(max(pollInterval, 4*time.Since(began)), idlePause)
+		pause = min(max(jobs.PollInterval, 4*time.Since(began)), idlePause)
 		if round == nil {
 			return false, err
 		}
@@ -163,7 +164,7 @@ func (r *rolloutOptions) follow(ctx context.Context, job *rollout.Job, view *rol
 
 	const stillWaiting = "Services that are Waiting start by themselves. To go on, run this again; to call them off, add --stop."
 	switch {
-	case errors.Is(err, errTimedOut):
+	case errors.Is(err, jobs.ErrTimedOut):
 		return notReady("after %s, the rollout has not finished", r.timeout).withFix(stillWaiting)
 	case err != nil:
 		return failure("%v", errors.Join(job.Stopped, err)).withFix(stillWaiting)

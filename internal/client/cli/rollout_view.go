@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/servicehub/servicehub/internal/client/jobs"
 	"github.com/servicehub/servicehub/internal/client/rollout/rules"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -71,7 +72,7 @@ func changesCell(m rules.Move) string {
 	}
 	switch {
 	case len(changes) > 0:
-		return list(changes)
+		return jobs.List(changes)
 	case m.Adoption != nil:
 		return "the plan's terms only"
 	default:
@@ -112,7 +113,7 @@ func (v *rolloutView) summary() {
 			counts = append(counts, fmt.Sprint(count, " ", strings.ToLower(string(state))))
 		}
 	}
-	v.to.line("%s", list(counts))
+	v.to.line("%s", jobs.List(counts))
 }
 
 // rolloutResult is what -o prints.

@@ -10,6 +10,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/servicehub/servicehub/internal/client/jobs"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -36,7 +37,11 @@ func TestTextFromObjectsStaysText(t *testing.T) {
 		to := &screen{to: &out, live: live}
 		describePlane(to, plane, held, time.Now())
 		to.line("%v", errors.New(hostileText))
-		(&warnings{to: to, seen: map[string]bool{}}).HandleWarningHeader(299, "", hostileText)
+		(&session{log: to, warned: map[string]bool{}}).warn(hostileText)
+		describeState(to, &v1alpha1.ManagedService{ObjectMeta: metav1.ObjectMeta{Name: hostileText}, Status: v1alpha1.ManagedServiceStatus{
+			Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: hostileText, Message: hostileText}},
+		}})
+		(&jobReport{log: to, results: to}).waiting(jobs.Step{}, jobs.Progress{Done: true, Reason: hostileText, Message: hostileText})
 		(&report{to: to}).add(hostileText, failed, hostileText, 0)
 
 		text := out.String()
@@ -61,7 +66,7 @@ func TestProgressHintsOnlyAtWhatPersistsAndOnlyOnce(t *testing.T) {
 	var out strings.Builder
 	start := time.Now()
 	p := newProgress(&screen{to: &out}, start)
-	given := &grant{Status: v1alpha1.ServiceDataPlaneGrantStatus{Phase: v1alpha1.GrantBound}}
+	given := &v1alpha1.ServiceDataPlaneGrant{Status: v1alpha1.ServiceDataPlaneGrantStatus{Phase: v1alpha1.GrantBound}}
 	plane := &v1alpha1.DataPlane{Status: v1alpha1.DataPlaneStatus{
 		Conditions: []v1alpha1.DataPlaneCondition{{Type: "Enrolled", Status: metav1.ConditionTrue}},
 		Blockers:   []v1alpha1.Blocker{{Reason: "Stuck", Hint: "Push."}, {Reason: "Passing", Hint: "Wait."}},

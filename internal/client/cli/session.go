@@ -9,17 +9,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
-	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
-	"github.com/servicehub/servicehub/internal/program/version"
-	servicesclient "github.com/servicehub/servicehub/pkg/generated/clientset/versioned/typed/services/v1alpha1"
+	"github.com/servicehub/servicehub/internal/client/jobs"
 )
-
-// fieldManager must not start with "kubectl": Flux takes over such a manager's
-// fields, and removes those that are not in Git.
-const fieldManager = "servicehub-dataplane"
 
 // session is one run of the plugin.
 type session struct {
@@ -30,16 +23,15 @@ type session struct {
 	// started is set once the command line has been accepted. An earlier error is a usage error.
 	started bool
 
-	project string
+	project jobs.Project
 	// projectNamed is true if -n gave the Project, and false if the context did.
 	projectNamed bool
-	config       *rest.Config
-	hub          servicesclient.ServicesV1alpha1Interface
-	objects      dynamic.Interface
+	// warned has the server's warnings that have been shown.
+	warned map[string]bool
 }
 
 func newSession(streams genericiooptions.IOStreams) *session {
-	return &session{flags: genericclioptions.NewConfigFlags(true), in: streams.In, out: newScreen(streams.Out), log: newScreen(streams.ErrOut)}
+	return &session{flags: genericclioptions.NewConfigFlags(true), in: streams.In, out: newScreen(streams.Out), log: newScreen(streams.ErrOut), warned: map[string]bool{}}
 }
 
 // connected returns a command's RunE.
@@ -53,28 +45,36 @@ func (s *session) connected(run func(ctx context.Context, args []string) error) 
 	}
 }
 
-func (s *session) connect() (err error) {
-	if s.project, s.projectNamed, err = s.flags.ToRawKubeConfigLoader().Namespace(); err != nil {
+func (s *session) connect() error {
+	namespace, named, err := s.flags.ToRawKubeConfigLoader().Namespace()
+	if err != nil {
 		return err
 	}
-	if s.config, err = s.flags.ToRESTConfig(); err != nil {
+	config, err := s.flags.ToRESTConfig()
+	if err != nil {
 		return err
 	}
-	if s.guessedServer() {
+	if s.guessedServer(config.Host) {
 		return failure("no kubeconfig names a cluster").withFix(pointAtManagement)
 	}
-	s.config.UserAgent = fieldManager + "/" + version.Version
-	s.config.QPS = -1 // requests are sent one at a time
-	s.config.WarningHandler = &warnings{to: s.log, seen: map[string]bool{}}
-	if s.hub, err = servicesclient.NewForConfig(s.config); err != nil {
+	client, err := jobs.NewClient(config, s.warn)
+	if err != nil {
 		return err
 	}
-	s.objects, err = dynamic.NewForConfig(s.config)
-	return err
+	s.project, s.projectNamed = client.In(namespace), named
+	return nil
+}
+
+// warn shows each of the server's warnings once.
+func (s *session) warn(text string) {
+	if !s.warned[text] {
+		s.warned[text] = true
+		s.log.line("%s %s", s.log.paint(yellow, "Warning:"), text)
+	}
 }
 
 // guessedServer is true if no context is set, and client-go has fallen back to its default of a local port.
-func (s *session) guessedServer() bool {
+func (s *session) guessedServer(host string) bool {
 	guess := clientcmd.ClusterDefaults.Server
 	raw, _ := s.flags.ToRawKubeConfigLoader().RawConfig() // it has been read without error before
 	for _, named := range raw.Clusters {
@@ -82,12 +82,12 @@ func (s *session) guessedServer() bool {
 			return false
 		}
 	}
-	return s.config.Host == guess && *s.flags.APIServer == ""
+	return host == guess && *s.flags.APIServer == ""
 }
 
 // commandFor returns a command line about a cluster, for the user to copy.
 func (s *session) commandFor(subcommand, cluster string) string {
-	return "kubectl dataplane " + subcommand + " " + cluster + " -n " + s.project
+	return "kubectl dataplane " + subcommand + " " + cluster + " -n " + s.project.Name
 }
 
 // confirmation is the --yes flag.
@@ -99,15 +99,24 @@ func (c *confirmation) addTo(command *cobra.Command) {
 
 // ask takes any answer but yes as no, including the end of the input.
 func (c confirmation) ask(s *session, question string) error {
+	return c.expect(s, question+" [y/N]", func(answer string) bool { return strings.EqualFold(answer, "y") || strings.EqualFold(answer, "yes") })
+}
+
+// askName wants the name of what is about to be destroyed.
+func (c confirmation) askName(s *session, name string) error {
+	return c.expect(s, "To confirm, type "+name+":", func(answer string) bool { return answer == name })
+}
+
+func (c confirmation) expect(s *session, prompt string, confirms func(answer string) bool) error {
 	if c.yes {
 		return nil
 	}
-	s.log.print("%s [y/N] ", question)
+	s.log.print("%s ", prompt)
 	answer, err := bufio.NewReader(s.in).ReadString('\n')
 	if err != nil || !isTerminal(s.in) {
 		s.log.line("")
 	}
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "y" || answer == "yes" {
+	if confirms(strings.TrimSpace(answer)) {
 		return nil
 	}
 	declined := &problem{code: exitDeclined, message: "not confirmed; nothing was changed"}
@@ -115,17 +124,4 @@ func (c confirmation) ask(s *session, question string) error {
 		declined.fix = "To confirm without a question, add --yes."
 	}
 	return declined
-}
-
-// warnings shows each of the server's warnings once.
-type warnings struct {
-	to   *screen
-	seen map[string]bool
-}
-
-func (w *warnings) HandleWarningHeader(_ int, _, text string) {
-	if text != "" && !w.seen[text] {
-		w.seen[text] = true
-		w.to.line("%s %s", w.to.paint(yellow, "Warning:"), text)
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/servicehub/servicehub/internal/client/jobs"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
@@ -39,14 +40,14 @@ func statusCommand(s *session) *cobra.Command {
 }
 
 func (o *statusOptions) run(ctx context.Context, args []string) error {
-	scope, options := o.project, metav1.ListOptions{}
+	scope, options := o.project.Name, metav1.ListOptions{}
 	if o.allProjects {
 		scope = metav1.NamespaceAll
 	}
 	if len(args) > 0 {
 		options.FieldSelector = fields.OneTermEqualSelector("spec.cluster.name", args[0]).String()
 	}
-	found, err := o.hub.DataPlanes(scope).List(ctx, options)
+	found, err := o.project.Hub.DataPlanes(scope).List(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -81,7 +82,7 @@ func (o *statusOptions) run(ctx context.Context, args []string) error {
 
 // current selects the plane of the existing cluster of that name. If the cluster cannot be read, it selects the newest plane.
 func (o *statusOptions) current(ctx context.Context, name string, planes []v1alpha1.DataPlane) ([]v1alpha1.DataPlane, error) {
-	c, err := o.readCluster(ctx, name)
+	c, err := o.project.Cluster(ctx, name)
 	if err != nil && len(planes) == 0 {
 		return nil, err
 	} else if err != nil {
@@ -99,7 +100,7 @@ func (o *statusOptions) describe(ctx context.Context, planes []v1alpha1.DataPlan
 		o.log.line("No data planes in %s.", cmp.Or(scope, "any Project"))
 		return nil
 	}
-	dispositions, err := o.hub.Dispositions(scope).List(ctx, options)
+	dispositions, err := o.project.Hub.Dispositions(scope).List(ctx, options)
 	if err != nil {
 		return err
 	}
@@ -114,13 +115,13 @@ func (o *statusOptions) describe(ctx context.Context, planes []v1alpha1.DataPlan
 
 // showUnregistered is only a hint, so it ignores errors, such as that of a user who may not list clusters.
 func (o *statusOptions) showUnregistered(ctx context.Context, planes []v1alpha1.DataPlane) {
-	clusters, err := o.clusters().List(ctx, metav1.ListOptions{})
+	clusters, err := o.project.Clusters(ctx)
 	if err != nil {
 		return
 	}
-	for _, c := range clusters.Items {
-		if !slices.ContainsFunc(planes, func(plane v1alpha1.DataPlane) bool { return plane.Spec.Cluster.UID == c.GetUID() }) {
-			o.log.line("\nCluster %s is not registered. To register it: %s", c.GetName(), o.commandFor("grant", c.GetName()))
+	for _, c := range clusters {
+		if !slices.ContainsFunc(planes, func(plane v1alpha1.DataPlane) bool { return plane.Spec.Cluster.UID == c.UID }) {
+			o.log.line("\nCluster %s is not registered. To register it: %s", c.Name, o.commandFor("grant", c.Name))
 		}
 	}
 }
@@ -131,12 +132,12 @@ func checkPlanes(planes []v1alpha1.DataPlane) error {
 	}
 	var unready []string
 	for _, plane := range planes {
-		if !takesServices(&plane) {
+		if !jobs.TakesServices(&plane) {
 			unready = append(unready, plane.Namespace+"/"+plane.Spec.Cluster.Name)
 		}
 	}
 	if len(unready) > 0 {
-		return notReady("not taking services: %s", list(unready))
+		return notReady("not taking services: %s", jobs.List(unready))
 	}
 	return nil
 }

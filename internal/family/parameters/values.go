@@ -163,6 +163,13 @@ func (v Values) Differences(other Values) []string {
 	return slices.DeleteFunc(sets.List(paths), func(path string) bool { return own[path] == others[path] })
 }
 
+// Spelled returns the value at one of the paths that Differences returns, as text. It is empty if there is none.
+func (v Values) Spelled(path string) string {
+	values := map[string]string{}
+	flatten("", v.tree, values)
+	return values[path]
+}
+
 func flatten(prefix string, tree map[string]any, into map[string]string) {
 	for key, value := range tree {
 		if object, nested := value.(map[string]any); nested {

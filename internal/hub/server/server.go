@@ -11,6 +11,7 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/kubernetes"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
 
 	"github.com/servicehub/servicehub/internal/hub/certificates"
 	"github.com/servicehub/servicehub/internal/hub/controller"
@@ -19,6 +20,7 @@ import (
 	hubadmission "github.com/servicehub/servicehub/internal/hub/server/admission"
 	"github.com/servicehub/servicehub/internal/hub/server/fieldcheck"
 	"github.com/servicehub/servicehub/internal/hub/server/identity"
+	"github.com/servicehub/servicehub/internal/hub/server/summary"
 	"github.com/servicehub/servicehub/internal/hub/storage"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/registry"
@@ -116,9 +118,21 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 		Stored:          hubadmission.NewMeter(store, o.generic.Etcd.StorageConfig.Prefix).Sizes,
 	}), config.AdmissionControl)
 
+	// The reviews get a client of their own, so that no user's lists can use up the rate limit of admission.
+	reviews, err := authorizationclient.NewForConfig(config.ClientConfig)
+	if err != nil {
+		return nil, nil, err
+	}
+	access, err := summary.NewAccess(config.SharedInformerFactory, reviews.SubjectAccessReviews())
+	if err != nil {
+		return nil, nil, err
+	}
+	summaries := &summary.Summaries{Access: access, Projects: controllers.management.Projects}
+
 	server, stores, err := NewAPIServer(config, registry.Config{
 		HubNamespace: o.hubNamespace,
 		Projects:     controllers.management.Projects,
+		Summaries:    summaries,
 		FollowedWithdrawal: func(ctx context.Context, grant *v1alpha1.ServiceDataPlaneGrant) (types.UID, error) {
 			return registrar.FollowedWithdrawal(ctx, client, controllers.management, grant)
 		},
@@ -134,6 +148,7 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 	}
 	// The cache is set last, because the server needs the controllers' predictions and the cache needs the server's storage.
 	controllers.cache = controller.NewCache(stores)
+	summaries.Cache = controllers.cache
 	return server, controllers, controllers.addTo(server)
 }
 

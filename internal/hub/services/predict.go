@@ -56,8 +56,8 @@ func (p Predictor) Predict(ctx context.Context, service *v1alpha1.ManagedService
 		}
 		return status.Unplaced(refused)
 	}
-	_, refused := placement.Decide(input)
-	conditions := status.Unplaced(nil)
+	reservation, refused := placement.Decide(input)
+	conditions := status.Placeable(reservation.Cluster.Name)
 	if mistakes := refused.Each(); len(mistakes) > 0 {
 		conditions = append(status.Unplaced(mistakes[0]), failing(v1alpha1.ConditionReady, mistakes[1:]...)...)
 	}

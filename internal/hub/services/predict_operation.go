@@ -66,11 +66,14 @@ func (p Predictor) cachedScope(k key, service *v1alpha1.ManagedService) *scope {
 	return s
 }
 
-// predictedInputs assume the best of the cluster.
+// predictedInputs assume the best of the cluster, as far as its plane's stored conditions allow.
 func (s *scope) predictedInputs() operation.Inputs {
 	in := operation.InputsOf(s.State, s.plan(), observed.Present)
 	in.Operations = s.cachedOperations()
 	if in.Deployment != nil {
+		if s.Dispatched() && s.PlaneActive() && !s.PlaneFails(v1alpha1.ConditionConnectorHealthy) && !s.PlaneFails(v1alpha1.ConditionRunnerHeartbeatFresh) {
+			in.Unavailable = nil
+		}
 		in.Expands = s.ProviderClass(in.Deployment.Configuration.Size.StorageClass).Expansion
 	}
 	return in

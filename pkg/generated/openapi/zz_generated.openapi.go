@@ -19,6 +19,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 	return map[string]common.OpenAPIDefinition{
 		v1alpha1.Adoption{}.OpenAPIModelName():                     schema_pkg_apis_services_v1alpha1_Adoption(ref),
 		v1alpha1.ArchiveBreak{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_ArchiveBreak(ref),
+		v1alpha1.Attention{}.OpenAPIModelName():                    schema_pkg_apis_services_v1alpha1_Attention(ref),
 		v1alpha1.AutoGrow{}.OpenAPIModelName():                     schema_pkg_apis_services_v1alpha1_AutoGrow(ref),
 		v1alpha1.BackupProgress{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_BackupProgress(ref),
 		v1alpha1.BackupRecovery{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_BackupRecovery(ref),
@@ -92,6 +93,7 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.PlanEntitlements{}.OpenAPIModelName():             schema_pkg_apis_services_v1alpha1_PlanEntitlements(ref),
 		v1alpha1.PlanExposure{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_PlanExposure(ref),
 		v1alpha1.PlanOperations{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_PlanOperations(ref),
+		v1alpha1.PlanSlots{}.OpenAPIModelName():                    schema_pkg_apis_services_v1alpha1_PlanSlots(ref),
 		v1alpha1.PlanSupport{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_PlanSupport(ref),
 		v1alpha1.PlanTopology{}.OpenAPIModelName():                 schema_pkg_apis_services_v1alpha1_PlanTopology(ref),
 		v1alpha1.Predecessor{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_Predecessor(ref),
@@ -150,6 +152,9 @@ func GetOpenAPIDefinitions(ref common.ReferenceCallback) map[string]common.OpenA
 		v1alpha1.ServiceOperationList{}.OpenAPIModelName():         schema_pkg_apis_services_v1alpha1_ServiceOperationList(ref),
 		v1alpha1.ServiceOperationSpec{}.OpenAPIModelName():         schema_pkg_apis_services_v1alpha1_ServiceOperationSpec(ref),
 		v1alpha1.ServiceOperationStatus{}.OpenAPIModelName():       schema_pkg_apis_services_v1alpha1_ServiceOperationStatus(ref),
+		v1alpha1.ServiceProject{}.OpenAPIModelName():               schema_pkg_apis_services_v1alpha1_ServiceProject(ref),
+		v1alpha1.ServiceProjectList{}.OpenAPIModelName():           schema_pkg_apis_services_v1alpha1_ServiceProjectList(ref),
+		v1alpha1.ServiceProjectStatus{}.OpenAPIModelName():         schema_pkg_apis_services_v1alpha1_ServiceProjectStatus(ref),
 		v1alpha1.ServiceRecovery{}.OpenAPIModelName():              schema_pkg_apis_services_v1alpha1_ServiceRecovery(ref),
 		v1alpha1.ServiceSize{}.OpenAPIModelName():                  schema_pkg_apis_services_v1alpha1_ServiceSize(ref),
 		v1alpha1.SizeOverrides{}.OpenAPIModelName():                schema_pkg_apis_services_v1alpha1_SizeOverrides(ref),
@@ -274,6 +279,52 @@ func schema_pkg_apis_services_v1alpha1_ArchiveBreak(ref common.ReferenceCallback
 		},
 		Dependencies: []string{
 			v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_Attention(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "Attention points to an object that waits for somebody to act.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "kind is DataPlane, ManagedService, ServiceOperation, ServiceBinding or Disposition.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name of the object, in the Project's namespace.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"subject": {
+						SchemaProps: spec.SchemaProps{
+							Description: "subject is the name of the cluster for a DataPlane, and of the service for every other kind.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"reason": {
+						SchemaProps: spec.SchemaProps{
+							Description: "reason says what is wrong, in CamelCase. The object's status says what to do.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+				},
+				Required: []string{"kind", "name", "subject", "reason"},
+			},
+		},
 	}
 }
 
@@ -4085,6 +4136,43 @@ func schema_pkg_apis_services_v1alpha1_PlanOperations(ref common.ReferenceCallba
 	}
 }
 
+func schema_pkg_apis_services_v1alpha1_PlanSlots(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "PlanSlots is a Project's use of one plan.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"name": {
+						SchemaProps: spec.SchemaProps{
+							Description: "name of the plan.",
+							Default:     "",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"used": {
+						SchemaProps: spec.SchemaProps{
+							Description: "used counts the placed services and the unresolved instances.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"limit": {
+						SchemaProps: spec.SchemaProps{
+							Description: "limit is the most that a Project may hold. It is absent if there is none.",
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+				},
+				Required: []string{"name", "used"},
+			},
+		},
+	}
+}
+
 func schema_pkg_apis_services_v1alpha1_PlanSupport(ref common.ReferenceCallback) common.OpenAPIDefinition {
 	return common.OpenAPIDefinition{
 		Schema: spec.Schema{
@@ -7813,6 +7901,209 @@ func schema_pkg_apis_services_v1alpha1_ServiceOperationStatus(ref common.Referen
 		},
 		Dependencies: []string{
 			v1.Condition{}.OpenAPIModelName(), v1.Time{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_ServiceProject(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ServiceProject sums up a Project whose services the caller may list. Its name is the Project's namespace. It is computed for each request, so it has no resource version and cannot be watched.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard object metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ObjectMeta{}.OpenAPIModelName()),
+						},
+					},
+					"status": {
+						SchemaProps: spec.SchemaProps{
+							Description: "status is what the Project has, uses and should look at.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1alpha1.ServiceProjectStatus{}.OpenAPIModelName()),
+						},
+					},
+				},
+				Required: []string{"status"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.ServiceProjectStatus{}.OpenAPIModelName(), v1.ObjectMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_ServiceProjectList(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ServiceProjectList is a list of ServiceProject objects.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"kind": {
+						SchemaProps: spec.SchemaProps{
+							Description: "Kind is a string value representing the REST resource this object represents. Servers may infer this from the endpoint the client submits requests to. Cannot be updated. In CamelCase. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#types-kinds",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"apiVersion": {
+						SchemaProps: spec.SchemaProps{
+							Description: "APIVersion defines the versioned schema of this representation of an object. Servers should convert recognized schemas to the latest internal value, and may reject unrecognized values. More info: https://git.k8s.io/community/contributors/devel/sig-architecture/api-conventions.md#resources",
+							Type:        []string{"string"},
+							Format:      "",
+						},
+					},
+					"metadata": {
+						SchemaProps: spec.SchemaProps{
+							Description: "metadata is the standard list metadata.",
+							Default:     map[string]interface{}{},
+							Ref:         ref(v1.ListMeta{}.OpenAPIModelName()),
+						},
+					},
+					"items": {
+						SchemaProps: spec.SchemaProps{
+							Description: "items are the objects.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.ServiceProject{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"items"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.ServiceProject{}.OpenAPIModelName(), v1.ListMeta{}.OpenAPIModelName()},
+	}
+}
+
+func schema_pkg_apis_services_v1alpha1_ServiceProjectStatus(ref common.ReferenceCallback) common.OpenAPIDefinition {
+	return common.OpenAPIDefinition{
+		Schema: spec.Schema{
+			SchemaProps: spec.SchemaProps{
+				Description: "ServiceProjectStatus sums up a Project. It holds no text from a tenant cluster.",
+				Type:        []string{"object"},
+				Properties: map[string]spec.Schema{
+					"services": {
+						SchemaProps: spec.SchemaProps{
+							Description: "services counts the Project's ManagedServices.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"readyServices": {
+						SchemaProps: spec.SchemaProps{
+							Description: "readyServices counts those that are Ready.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"clusters": {
+						SchemaProps: spec.SchemaProps{
+							Description: "clusters counts the data planes whose registration has not ended.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"acceptingClusters": {
+						SchemaProps: spec.SchemaProps{
+							Description: "acceptingClusters counts those that take new services.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"unresolved": {
+						SchemaProps: spec.SchemaProps{
+							Description: "unresolved counts the instances that have no service, and still hold a name, a plan slot and capacity.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"plans": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-map-keys": []interface{}{
+									"name",
+								},
+								"x-kubernetes-list-type": "map",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "plans are those of which the Project holds a slot.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.PlanSlots{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+					"capacity": {
+						SchemaProps: spec.SchemaProps{
+							Description: "capacity is the sum over the counted clusters. It is absent until one of them has reported its workers.",
+							Ref:         ref(v1alpha1.Capacity{}.OpenAPIModelName()),
+						},
+					},
+					"attentionCount": {
+						SchemaProps: spec.SchemaProps{
+							Description: "attentionCount counts the objects that wait for somebody to act.",
+							Default:     0,
+							Type:        []string{"integer"},
+							Format:      "int32",
+						},
+					},
+					"attention": {
+						VendorExtensible: spec.VendorExtensible{
+							Extensions: spec.Extensions{
+								"x-kubernetes-list-type": "atomic",
+							},
+						},
+						SchemaProps: spec.SchemaProps{
+							Description: "attention lists up to 20 of them: clusters first, and then services, operations, bindings and unresolved instances.",
+							Type:        []string{"array"},
+							Items: &spec.SchemaOrArray{
+								Schema: &spec.Schema{
+									SchemaProps: spec.SchemaProps{
+										Ref: ref(v1alpha1.Attention{}.OpenAPIModelName()),
+									},
+								},
+							},
+						},
+					},
+				},
+				Required: []string{"services", "readyServices", "clusters", "acceptingClusters", "unresolved", "attentionCount"},
+			},
+		},
+		Dependencies: []string{
+			v1alpha1.Attention{}.OpenAPIModelName(), v1alpha1.Capacity{}.OpenAPIModelName(), v1alpha1.PlanSlots{}.OpenAPIModelName()},
 	}
 }
 

@@ -19,6 +19,10 @@ rules:
   - validatingadmissionpolicybindings
   - validatingwebhookconfigurations
   verbs: [get, list, watch]
+# Bindings nominate the Projects that a user sees in serviceprojects.
+- apiGroups: [rbac.authorization.k8s.io]
+  resources: [clusterroles, rolebindings, roles]
+  verbs: [get, list, watch]
 # The cluster binding. A KdcCluster carries the tenant's opt-in, so the hub may only read it.
 - apiGroups: [k8s.kube-dc.com]
   resources: [kdcclusters]

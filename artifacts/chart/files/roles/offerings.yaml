@@ -1,4 +1,5 @@
-# Anyone who can sign in may see the published plans.
+# Anyone who can sign in may see the published plans, and ask which Projects are theirs.
+# The hub shows a user only the Projects whose services they may list.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -7,6 +8,9 @@ rules:
 - apiGroups: [services.kube-dc.com]
   resources: [serviceofferings]
   verbs: [get, list, watch]
+- apiGroups: [services.kube-dc.com]
+  resources: [serviceprojects]
+  verbs: [get, list]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -120,8 +120,8 @@ func (f *Filter) payer(info *request.RequestInfo, caller user.Info) string {
 	if info == nil || caller == nil || info.APIGroup != v1alpha1.GroupName || f.exempt(caller) {
 		return ""
 	}
-	// Every user may read the offerings under any namespace's path, so those reads are charged to the caller.
-	if info.Resource != "serviceofferings" {
+	// Every user may read these two under any namespace's path, so those reads are charged to the caller.
+	if info.Resource != "serviceofferings" && info.Resource != "serviceprojects" {
 		return info.Namespace
 	}
 	// A Project can create any number of ServiceAccounts, so they all use its share.

@@ -24,6 +24,9 @@ func Obstacles(o *Operation, in Inputs, book accounting.Book) []*refusal.Refusal
 		return refused.Each()
 	}
 	var waits []*refusal.Refusal
+	if definitions[o.Spec.Type].changesService() {
+		waits = append(waits, in.Unavailable)
+	}
 	for _, t := range []*transition{in.awake(o), in.approved(o), in.inWindow(o)} {
 		if t != nil {
 			waits = append(waits, &refusal.Refusal{Reason: t.reason, Message: t.message})

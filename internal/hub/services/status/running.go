@@ -22,7 +22,7 @@ func (b *builder) running() {
 	if b.Refused != nil && placement.RefusesAcceptance(b.Refused) {
 		b.set(fails(v1alpha1.ConditionAccepted, b.Refused))
 	} else {
-		b.set(Unplaced(nil)[0])
+		b.set(accepted)
 	}
 	if b.Deployment == nil || b.Disposition.Status.DispatchedAt == nil {
 		b.status.Phase = v1alpha1.ServicePlacing

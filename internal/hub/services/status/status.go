@@ -101,17 +101,19 @@ func ReconcileFailed(service *v1alpha1.ManagedService, now time.Time) v1alpha1.M
 	return b.status
 }
 
-// Unplaced returns the Accepted and Placed conditions of a service that was refused, or is about to be placed.
+var accepted = isTrue(v1alpha1.ConditionAccepted, reasonAccepted, "The plan accepts the spec.")
+
+// Placeable returns the Accepted and Placed conditions of a service that would be placed on the cluster.
+func Placeable(cluster string) []metav1.Condition {
+	return []metav1.Condition{accepted, isTrue(v1alpha1.ConditionPlaced, reasonPlaced, "Cluster "+cluster+" has room for the service.")}
+}
+
+// Unplaced returns the Accepted and Placed conditions of a service that was refused.
 func Unplaced(refused *refusal.Refusal) []metav1.Condition {
-	accepted := isTrue(v1alpha1.ConditionAccepted, reasonAccepted, "The plan accepts the spec.")
-	switch {
-	case refused == nil:
-		return []metav1.Condition{accepted, isTrue(v1alpha1.ConditionPlaced, reasonPlaced, "A cluster has room for the service.")}
-	case placement.RefusesAcceptance(refused):
+	if placement.RefusesAcceptance(refused) {
 		return []metav1.Condition{fails(v1alpha1.ConditionAccepted, refused), unknown(v1alpha1.ConditionPlaced, reasonNotAccepted, "The service is not accepted.")}
-	default:
-		return []metav1.Condition{accepted, fails(v1alpha1.ConditionPlaced, refused)}
 	}
+	return []metav1.Condition{accepted, fails(v1alpha1.ConditionPlaced, refused)}
 }
 
 type builder struct {

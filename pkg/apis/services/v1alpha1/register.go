@@ -37,6 +37,7 @@ func AddToScheme(scheme *runtime.Scheme) error {
 		&ServiceFamilyBundle{}, &ServiceFamilyBundleList{},
 		&ServiceOffering{}, &ServiceOfferingList{},
 		&ServiceOperation{}, &ServiceOperationList{},
+		&ServiceProject{}, &ServiceProjectList{},
 	)
 	metav1.AddToGroupVersion(scheme, SchemeGroupVersion)
 	return RegisterDefaults(scheme)

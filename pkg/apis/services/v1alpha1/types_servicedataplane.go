@@ -25,6 +25,11 @@ type ServiceDataPlane struct {
 	Status ServiceDataPlaneStatus `json:"status,omitempty"`
 }
 
+// AcceptsServices reports whether a new service can be placed on the plane.
+func (p *ServiceDataPlane) AcceptsServices() bool {
+	return p.Status.Ready && len(p.Status.ReadyFamilies) > 0 && !p.Spec.Paused()
+}
+
 // +k8s:deepcopy-gen:interfaces=k8s.io/apimachinery/pkg/runtime.Object
 
 // ServiceDataPlaneList is a list of ServiceDataPlane objects.

@@ -16,6 +16,11 @@ func (in ArchiveBreak) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in Attention) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.Attention"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in AutoGrow) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.AutoGrow"
 }
@@ -381,6 +386,11 @@ func (in PlanOperations) OpenAPIModelName() string {
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.
+func (in PlanSlots) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.PlanSlots"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
 func (in PlanSupport) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.PlanSupport"
 }
@@ -668,6 +678,21 @@ func (in ServiceOperationSpec) OpenAPIModelName() string {
 // OpenAPIModelName returns the OpenAPI model name for this type.
 func (in ServiceOperationStatus) OpenAPIModelName() string {
 	return "com.kube-dc.services.v1alpha1.ServiceOperationStatus"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ServiceProject) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.ServiceProject"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ServiceProjectList) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.ServiceProjectList"
+}
+
+// OpenAPIModelName returns the OpenAPI model name for this type.
+func (in ServiceProjectStatus) OpenAPIModelName() string {
+	return "com.kube-dc.services.v1alpha1.ServiceProjectStatus"
 }
 
 // OpenAPIModelName returns the OpenAPI model name for this type.

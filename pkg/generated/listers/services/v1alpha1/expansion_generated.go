@@ -105,3 +105,7 @@ type ServiceOperationListerExpansion interface{}
 // ServiceOperationNamespaceListerExpansion allows custom methods to be added to
 // ServiceOperationNamespaceLister.
 type ServiceOperationNamespaceListerExpansion interface{}
+
+// ServiceProjectListerExpansion allows custom methods to be added to
+// ServiceProjectLister.
+type ServiceProjectListerExpansion interface{}

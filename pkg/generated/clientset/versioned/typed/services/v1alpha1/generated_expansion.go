@@ -35,3 +35,5 @@ type ServiceFamilyBundleExpansion interface{}
 type ServiceOfferingExpansion interface{}
 
 type ServiceOperationExpansion interface{}
+
+type ServiceProjectExpansion interface{}

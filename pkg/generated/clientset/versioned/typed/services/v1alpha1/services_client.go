@@ -29,6 +29,7 @@ type ServicesV1alpha1Interface interface {
 	ServiceFamilyBundlesGetter
 	ServiceOfferingsGetter
 	ServiceOperationsGetter
+	ServiceProjectsGetter
 }
 
 // ServicesV1alpha1Client is used to interact with features provided by the services.kube-dc.com group.
@@ -102,6 +103,10 @@ func (c *ServicesV1alpha1Client) ServiceOfferings() ServiceOfferingInterface {
 
 func (c *ServicesV1alpha1Client) ServiceOperations(namespace string) ServiceOperationInterface {
 	return newServiceOperations(c, namespace)
+}
+
+func (c *ServicesV1alpha1Client) ServiceProjects() ServiceProjectInterface {
+	return newServiceProjects(c)
 }
 
 // NewForConfig creates a new ServicesV1alpha1Client for the given config.

@@ -80,6 +80,10 @@ func (c *FakeServicesV1alpha1) ServiceOperations(namespace string) v1alpha1.Serv
 	return newFakeServiceOperations(c, namespace)
 }
 
+func (c *FakeServicesV1alpha1) ServiceProjects() v1alpha1.ServiceProjectInterface {
+	return newFakeServiceProjects(c)
+}
+
 // RESTClient returns a RESTClient that is used to communicate
 // with API server by this client implementation.
 func (c *FakeServicesV1alpha1) RESTClient() rest.Interface {

@@ -1,4 +1,4 @@
-package cli
+package jobs
 
 import (
 	"fmt"
@@ -14,7 +14,7 @@ type grant = v1alpha1.ServiceDataPlaneGrant
 
 // consentState is what has been read about a cluster's consent.
 type consentState struct {
-	cluster cluster
+	cluster Cluster
 	// grants are all of the Project's.
 	grants []grant
 	// plane is nil for a cluster without one.
@@ -28,23 +28,6 @@ type consent struct {
 	create, annotate bool
 }
 
-func phaseOf(plane *v1alpha1.DataPlane) v1alpha1.RegistrationPhase {
-	if plane == nil {
-		return ""
-	}
-	return plane.Status.Phase
-}
-
-// live means that the hub knows of no withdrawal.
-func live(phase v1alpha1.RegistrationPhase) bool {
-	return phase == v1alpha1.RegistrationBootstrapping || phase == v1alpha1.RegistrationActive || phase == v1alpha1.RegistrationSuspended
-}
-
-// ended is true once there is no way back to the same generation.
-func ended(phase v1alpha1.RegistrationPhase) bool {
-	return phase != "" && !live(phase) && phase != v1alpha1.RegistrationRevoking
-}
-
 func (st consentState) grantsThat(match func(*grant) bool) []*grant {
 	var found []*grant
 	for i := range st.grants {
@@ -55,17 +38,18 @@ func (st consentState) grantsThat(match func(*grant) bool) []*grant {
 	return found
 }
 
-func bound(g *grant) bool { return g.Status.Phase == v1alpha1.GrantBound }
+// Bound is true of the grant that a plane runs under.
+func Bound(g *grant) bool { return g.Status.Phase == v1alpha1.GrantBound }
 
-// open is true of a grant that may still be bound. FamiliesNarrower is the only refusal that can end, by a change of the annotation.
-func open(g *grant) bool {
+// Open is true of a grant that may still be bound. FamiliesNarrower is the only refusal that can end, by a change of the annotation.
+func Open(g *grant) bool {
 	return g.Status.Phase == "" || g.Status.Phase == v1alpha1.GrantPending ||
 		g.Status.Phase == v1alpha1.GrantRefused && g.Status.Reason == v1alpha1.ReasonFamiliesNarrower
 }
 
 // inForce returns the bound grant, or nil if its consent has ended. It also sees a withdrawal that the hub has not recorded yet.
 func (st consentState) inForce() *grant {
-	if found := st.grantsThat(bound); len(found) > 0 && st.cluster.optedIn() && live(phaseOf(st.plane)) {
+	if found := st.grantsThat(Bound); len(found) > 0 && st.cluster.optedIn() && Live(PhaseOf(st.plane)) {
 		return found[0]
 	}
 	return nil
@@ -73,7 +57,7 @@ func (st consentState) inForce() *grant {
 
 // served are the families that a reinstating grant must cover.
 func (st consentState) served() []string {
-	if phaseOf(st.plane) != v1alpha1.RegistrationRevoking {
+	if PhaseOf(st.plane) != v1alpha1.RegistrationRevoking {
 		return nil
 	}
 	return st.plane.Spec.Families
@@ -83,19 +67,19 @@ func (st consentState) served() []string {
 func (st consentState) chooseFamilies(asked, offered []string) ([]string, error) {
 	if len(asked) > 0 {
 		if len(offered) > 0 && len(without(asked, offered)) == len(asked) {
-			return nil, failure("no plan is offered for %s", list(asked)).withFix("The families on offer are: %s", list(offered))
+			return nil, failure("no plan is offered for %s", List(asked)).withFix("The families on offer are: %s", List(offered))
 		}
 		if missing := without(st.served(), asked); len(missing) > 0 {
-			return nil, failure("a grant that reinstates %s must cover %s, which it serves", st.cluster.Name, list(missing)).
-				withFix("Use --families %s", strings.Join(union(asked, missing), ","))
+			return nil, failure("a grant that reinstates %s must cover %s, which it serves", st.cluster.Name, List(missing)).
+				withFix("Use --families %s", strings.Join(Union(asked, missing), ","))
 		}
 		return asked, nil
 	}
-	if earlier := union(st.cluster.Families, st.served()); len(earlier) > 0 {
+	if earlier := Union(st.cluster.Families, st.served()); len(earlier) > 0 {
 		return earlier, nil
 	}
-	if granted := append(st.grantsThat(bound), st.grantsThat(open)...); len(granted) > 0 {
-		return union(granted[0].Spec.Families), nil
+	if granted := append(st.grantsThat(Bound), st.grantsThat(Open)...); len(granted) > 0 {
+		return Union(granted[0].Spec.Families), nil
 	}
 	if len(offered) == 0 {
 		return nil, failure("no plan is published, so there is no family to grant by default").
@@ -130,15 +114,15 @@ func (st consentState) reusable(families, asked []string) (*grant, error) {
 	project := st.cluster.source.GetNamespace()
 	if g := st.inForce(); g != nil {
 		if missing := without(asked, g.Spec.Families); len(missing) > 0 {
-			return nil, failure("grant %s does not cover %s, and a grant cannot be changed", g.Name, list(missing)).
+			return nil, failure("grant %s does not cover %s, and a grant cannot be changed", g.Name, List(missing)).
 				withFix("Run kubectl dataplane withdraw %s -n %s, then reinstate it with --families %s. Instances keep running.",
-					st.cluster.Name, project, strings.Join(union(g.Spec.Families, asked), ","))
+					st.cluster.Name, project, strings.Join(Union(g.Spec.Families, asked), ","))
 		}
 		return g, nil
 	}
 	// If two grants could be bound, the hub binds neither. So reuse one instead of adding another.
 	bindable := st.grantsThat(func(g *grant) bool {
-		return open(g) && len(without(families, g.Spec.Families)) < len(families) && len(without(st.served(), g.Spec.Families)) == 0
+		return Open(g) && len(without(families, g.Spec.Families)) < len(families) && len(without(st.served(), g.Spec.Families)) == 0
 	})
 	switch {
 	case len(bindable) == 0:
@@ -147,7 +131,7 @@ func (st consentState) reusable(families, asked []string) (*grant, error) {
 		return nil, failure("grants %s and %s both name cluster %s, and the hub binds neither", bindable[0].Name, bindable[1].Name, st.cluster.Name).
 			withFix("Delete one: kubectl delete servicedataplanegrant %s -n %s", bindable[1].Name, project)
 	case len(without(asked, bindable[0].Spec.Families)) > 0:
-		return nil, failure("grant %s covers only %s, and a grant cannot be changed", bindable[0].Name, list(bindable[0].Spec.Families)).
+		return nil, failure("grant %s covers only %s, and a grant cannot be changed", bindable[0].Name, List(bindable[0].Spec.Families)).
 			withFix("Delete it and try again: kubectl delete servicedataplanegrant %s -n %s", bindable[0].Name, project)
 	}
 	return bindable[0], nil
@@ -167,11 +151,4 @@ func (st consentState) newGrant(families []string) *grant {
 			Disclosure: v1alpha1.DisclosureProjectCredentials,
 		},
 	}
-}
-
-func list(items []string) string {
-	if len(items) == 0 {
-		return "none"
-	}
-	return strings.Join(items, ", ")
 }

@@ -1,4 +1,4 @@
-package cli
+package jobs
 
 import (
 	"fmt"
@@ -72,7 +72,7 @@ func TestGrantWritesOnlyWhatTheConsentLacks(t *testing.T) {
 		"a deleting cluster":                 {[]change{func(st *consentState) { st.cluster.Deleting = true }}, nil, "is being deleted"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			st := consentState{cluster: cluster{Cluster: kubedc.Cluster{Name: "db", UID: "uid", ClusterAPI: true}, source: &unstructured.Unstructured{}}}
+			st := consentState{cluster: Cluster{Cluster: kubedc.Cluster{Name: "db", UID: "uid", ClusterAPI: true}, source: &unstructured.Unstructured{}}}
 			for _, apply := range tc.given {
 				apply(&st)
 			}
