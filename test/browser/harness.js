@@ -138,7 +138,9 @@ export class Visitor {
   }
 
   async #picture(path) {
-    await this.page.evaluate(() => window.scrollTo(0, 0));
+    const focused = await this.page.evaluateHandle(() => document.activeElement);
+    await focused.evaluate((element) => element.blur() ?? window.scrollTo(0, 0));
     await this.page.screenshot({ path, fullPage: true, caret: 'initial' });
+    await focused.evaluate((element) => element.focus());
   }
 }

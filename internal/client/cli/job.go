@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/servicehub/servicehub/internal/client/jobs"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 // jobFlags are the flags of every command that changes something.
@@ -148,7 +149,7 @@ func (r *jobReport) wrote(step jobs.Step) {
 
 func (r *jobReport) waiting(_ jobs.Step, progress jobs.Progress) {
 	elapsed := time.Since(r.started).Round(time.Second)
-	if progress != r.last && progress.Reason != "" && (progress.Done || progress.Message != "") {
+	if progress != r.last && progress.Reason != "" && progress.Reason != v1alpha1.ReasonPending {
 		mark := waiting
 		if progress.Done {
 			mark = passed

@@ -29,7 +29,7 @@ func (r RestorePoint) String() string {
 	case r.Backup != "":
 		return "as of backup " + r.Backup
 	default:
-		return "with its newest archived data"
+		return "as of the end of its archive"
 	}
 }
 
