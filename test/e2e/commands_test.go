@@ -21,10 +21,13 @@ func (s *commandsScenario) steps() []step {
 	}
 }
 
-// serviceCommand runs "kubectl dataplane service" with the words of a line.
+// servicePlugin is "kubectl dataplane service", as the Project's admin.
+var servicePlugin = command{args: []string{"../../bin/kubectl-dataplane", "service"}}.with(admin.args[1:]...)
+
+// serviceCommand runs it with the words of a line.
 func serviceCommand(t *testing.T, line string) string {
 	t.Helper()
-	return command{args: []string{"../../bin/kubectl-dataplane", "service"}}.with(strings.Fields(line)...).run(t, admin.args[1:]...)
+	return servicePlugin.run(t, strings.Fields(line)...)
 }
 
 func (s *commandsScenario) createAndBind(t *testing.T) {
@@ -39,6 +42,7 @@ func (s *commandsScenario) change(t *testing.T) {
 	serviceCommand(t, "resize cart --memory 600Mi --storage 11Gi")
 	pods := placed(t, "cart").tenant()
 	expect(t, "the memory", pods.get(t, "pod/cart-1", "{.spec.containers[0].resources.limits.memory}"), "600Mi")
+	admin.await(t, "managedservice/cart", "{.status.operationSummary.running} {.status.phase}", "0 Ready")
 	serviceCommand(t, "resize cart --memory 600Mi --storage 11Gi")
 
 	serviceCommand(t, "rotate cart")
@@ -56,6 +60,10 @@ func (s *commandsScenario) cutOver(t *testing.T) {
 	before := (&database{login: s.app}).now(t)
 	s.app.query(t, "DELETE FROM orders")
 	serviceCommand(t, "backup cart")
+	eventually(t, func() error {
+		_, err := servicePlugin.try(t, "restore", "cart", "--dry-run=server", "--time", before)
+		return err
+	})
 	serviceCommand(t, "restore cart --move-bindings --yes --time "+before)
 	s.app = readLogin(t, "cart")
 	s.app.expectRows(t, "1")

@@ -20,7 +20,7 @@ func (k kubectl) service(t *testing.T, wantCode int, line string) pluginRun {
 func TestEachDailyJobIsOneCommand(t *testing.T) {
 	t.Parallel()
 	p := databaseEnv(t).newProject(t)
-	p.activeCluster(t, "db")
+	c := p.activeCluster(t, "db")
 	admin, developer, reader := p.kubectl(sandbox.Admin), p.kubectl(sandbox.Developer), p.kubectl(sandbox.User)
 	const create = "create orders --plan " + devPlan
 	// The binding's name is the Secret's and its namespace's.
@@ -46,11 +46,14 @@ func TestEachDailyJobIsOneCommand(t *testing.T) {
 		developer.service(t, 0, "bind orders --to default").prints(t, "servicebinding/orders-default created")
 		developer.service(t, 0, "bind orders --to default").prints(t, "unchanged")
 		developer.service(t, 1, "bind orders --to kube-system").says(t, "ConsumerNamespaceRejected")
+		developer.service(t, 1, "bind orders --to kube-system --wait=false").says(t, "ConsumerNamespaceRejected")
 		developer.service(t, 2, "bind orders --to default --endpoint read-only").says(t, "--secret is taken")
 		check(t, expectEqual("shop", app.run(t, "CREATE TABLE orders (id int)", "INSERT INTO orders VALUES (1)", "SELECT current_database()")))
 	}) && t.Run("resize, rotate, hibernate and resume", func(t *testing.T) {
 		developer.service(t, 1, "resize orders --cpu 2 --storage 1Gi").says(t, "nothing was changed", "InvalidParameters")
 		developer.service(t, 0, "resize orders --cpu 2 --storage 11Gi").prints(t, "orders-expandstorage-", "orders-resize-")
+		eventually(t, "the service's status has caught up", func() error { return expectEqual("0", field(t, "orders", "{.status.operationSummary.running}")) })
+		p.awaitServiceCondition(t, "orders", v1alpha1.ConditionReady, metav1.ConditionTrue, "")
 		developer.service(t, 0, "resize orders --cpu 2000m").prints(t, "has the size")
 		developer.service(t, 0, "rotate orders")
 		developer.service(t, 0, "hibernate orders")
@@ -64,6 +67,9 @@ func TestEachDailyJobIsOneCommand(t *testing.T) {
 		before := app.nextSecond(t).UTC().Format(time.RFC3339)
 		app.run(t, "DELETE FROM orders")
 		developer.service(t, 0, "backup orders").says(t, "Backup: ")
+		eventually(t, "the recovery window has the moment", func() error {
+			return expectEqual(true, field(t, "orders", "{.status.backup.recoveryWindow.latest}") >= before)
+		})
 		developer.service(t, 2, "restore orders --time "+strings.TrimSuffix(before, "Z")).says(t, "with its zone")
 		developer.service(t, 1, "restore orders --time 48h").says(t, "RestoreSourceInvalid")
 		developer.service(t, 4, "restore orders --move-bindings --time "+before)
@@ -71,10 +77,13 @@ func TestEachDailyJobIsOneCommand(t *testing.T) {
 		if applied := developer.stdin(manifests).run(t, "apply", "--dry-run=server", "-f", "-"); strings.Contains(applied, "servicebinding") {
 			t.Errorf("the manifests move the applications before the restore has its data: %s", applied)
 		}
-		developer.service(t, 0, "restore orders --move-bindings --yes --time "+before).prints(t, "servicebinding/orders-default moved", "orders-restored has the data")
+		developer.service(t, 0, "restore orders --move-bindings --yes --time "+before).prints(t, "servicebinding/orders-default moved", "orders-restored has the data").
+			says(t, "Warning: binding orders-kube-system cannot be delivered")
+		developer.service(t, 1, "bind orders-restored --move-from odrers").says(t, `no service "odrers"`)
 		check(t, expectEqual("1", app.run(t, allOrders)))
 
 		developer.service(t, 2, "restore orders --in-place --time "+before).says(t, "--lift-protection")
+		developer.service(t, 0, "restore orders --in-place --lift-protection --dry-run -o yaml --time "+before).prints(t, "deletionProtection: false")
 		developer.stdin("yes\n").service(t, 4, "restore orders --in-place --lift-protection --time "+before)
 		developer.service(t, 1, "restore orders --in-place --lift-protection --yes --time 48h").says(t, "RestoreSourceInvalid")
 		check(t, expectEqual("true", field(t, "orders", "{.spec.deletionProtection}")))
@@ -104,5 +113,22 @@ func TestEachDailyJobIsOneCommand(t *testing.T) {
 		developer.service(t, 0, "delete orders --lift-protection --policy SnapshotAndDelete --yes").says(t, "pass Destroyed")
 		developer.service(t, 0, "restore orders --move-bindings --yes").prints(t, "Service orders has the data")
 		check(t, expectEqual("1", p.psql("replaced-default").run(t, allOrders)))
+	}) && t.Run("adopt what a retirement has detached", func(t *testing.T) {
+		admin.dataplane(t, 0, "withdraw", "db", "--yes")
+		p.awaitServiceCondition(t, "orders", v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonDataPlaneRevoking)
+		developer.service(t, 1, "backup orders").says(t, "this would wait", "DataPlaneRevoking")
+		developer.service(t, 1, "delete orders --policy Delete --yes").says(t, "this would wait", "DeletionBlocked")
+		p.env.kubectl().run(t, "patch", "servicedataplane", c.planeName(), "--subresource=status", "--type=merge",
+			"-p", `{"status":{"registration":{"revocation":{"deadline":"2020-01-01T00:00:00Z"}}}}`)
+		c.awaitPhase(t, v1alpha1.RegistrationRetired)
+		detached := p.awaitService(t, "orders", "is Retained", func(s *v1alpha1.ManagedService) error { return expectEqual(v1alpha1.ServiceRetained, s.Status.Phase) })
+		admin.service(t, 1, "adopt orders").says(t, "is not Active")
+
+		admin.dataplane(t, 0, "grant", "db", "--yes")
+		admin.service(t, 1, `adopt orders --parameters {"database":"other"}`).says(t, "nothing was changed", "AdoptionRefused")
+		check(t, expectEqual(string(detached.UID), field(t, "orders", "{.metadata.uid}")))
+		admin.service(t, 0, "adopt orders").prints(t, "managedservice/orders deleted", "is managed again")
+		developer.service(t, 0, "bind orders --to default --secret again")
+		check(t, expectEqual("1", p.psql("again-default").run(t, allOrders)))
 	})
 }

@@ -23,8 +23,8 @@ type jobFlags struct {
 	dryRun dryRun
 	// allowWaiting lets a job run although it will wait until somebody acts.
 	allowWaiting bool
-	// printsDeletes lets -o print a dry run that has no manifest. Without it, -o is left for the command's own result.
-	printsDeletes bool
+	// outputIsManifests means that -o prints only a dry run's manifests. Other commands also print a result of their own with it.
+	outputIsManifests bool
 }
 
 func (f *jobFlags) addTo(command *cobra.Command, timeout time.Duration, printed string) {
@@ -111,7 +111,7 @@ func (f *jobFlags) show(job *jobs.Job) error {
 	switch {
 	case err != nil:
 		return err
-	case f.output == "" || len(manifests) == 0 && !f.printsDeletes:
+	case f.output == "" || len(manifests) == 0 && !f.outputIsManifests:
 		left = job.Steps
 	case f.output == formatYAML:
 		text, err := job.YAML()
@@ -155,6 +155,9 @@ func (r *jobReport) waiting(_ jobs.Step, progress jobs.Progress) {
 			mark = passed
 		}
 		r.log.line("  %s %s %s", r.log.mark(mark), progress.Reason, r.log.paint(faint, strings.TrimSpace(progress.Message)))
+	}
+	if progress.Remark != "" {
+		r.log.line("%s %s", r.log.paint(yellow, "Warning:"), progress.Remark)
 	}
 	if r.last = progress; !progress.Done {
 		r.log.showTransient(fmt.Sprintf("  %s", elapsed))

@@ -44,7 +44,7 @@ type serviceJob struct {
 
 // newServiceJob completes a command. Its caller adds the flags that are its own.
 func newServiceJob(s *session, command *cobra.Command, workOut func(ctx context.Context, name string) (*jobs.Job, error)) *serviceJob {
-	j := &serviceJob{jobFlags: jobFlags{session: s, printsDeletes: true}, Command: command}
+	j := &serviceJob{jobFlags: jobFlags{session: s, outputIsManifests: true}, Command: command}
 	command.Args = oneArgument("the name of a service")
 	command.ValidArgsFunction = firstArgument(s.online(s.completeServices))
 	command.PreRunE = func(*cobra.Command, []string) error {

@@ -51,7 +51,7 @@ func bindCommand(s *session) *cobra.Command {
   kubectl dataplane service bind orders-db-restored --move-from orders-db`,
 	}, s.onService(func(ctx context.Context, service *jobs.Service) (*jobs.Job, error) {
 		if from != "" {
-			return s.project.MoveBindings(ctx, from, service)
+			return s.project.MoveBindings(ctx, v1alpha1.Incarnation{Name: from}, service)
 		}
 		return s.project.Bind(ctx, service, r)
 	})).confirmed()

@@ -11,8 +11,16 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
+type heldInstance struct {
+	*v1alpha1.Disposition
+	// offering is nil if the plan is not published.
+	offering *v1alpha1.ServiceOffering
+	// protected means that a service of the instance's name exists, with deletion protection.
+	protected bool
+}
+
 // onHeld reads the unresolved instance that holds the name in the path.
-func onHeld(build func(*visit, *form, *v1alpha1.Disposition, *v1alpha1.ServiceOffering)) formBuilder {
+func onHeld(build func(*visit, *form, heldInstance)) formBuilder {
 	return func(ctx context.Context, v *visit, f *form) error {
 		d, err := v.project.Held(ctx, v.name)
 		if err != nil {
@@ -24,10 +32,14 @@ func onHeld(build func(*visit, *form, *v1alpha1.Disposition, *v1alpha1.ServiceOf
 		if err != nil {
 			return err
 		}
+		service, err := v.project.FindService(ctx, v.name)
+		if err != nil {
+			return err
+		}
 		f.Back, f.section, f.Identity, f.needs = v.projectURL("held"), "held", string(d.UID), createGrants
 		f.Intro = "It is in namespace " + d.Spec.InstanceNamespace + " of cluster " + d.Spec.Cluster.Name + ", and holds " + sizeText(d.Spec.Reserved) + "."
 		f.next = func() string { return v.projectURL("databases", v.name) }
-		build(v, f, d, offering)
+		build(v, f, heldInstance{d, offering, service != nil && service.Spec.DeletionProtection})
 		return nil
 	}
 }
@@ -38,19 +50,25 @@ func addInstanceParameters(f *form) *field {
 	return g.add(field{Kind: longTextField, Name: "parameters", Label: "Parameters", Help: "The JSON that the refusal shows. Without it, those of the last backup are used."})
 }
 
-func adoptForm(v *visit, f *form, d *v1alpha1.Disposition, _ *v1alpha1.ServiceOffering) {
+func adoptForm(v *visit, f *form, h heldInstance) {
 	f.Title, f.Submit = "Adopt "+v.name, "Adopt"
 	parameters := addInstanceParameters(f)
-	f.workOut = func(ctx context.Context) (*jobs.Job, error) { return v.project.Adopt(ctx, d, parameters.Value) }
+	f.workOut = func(ctx context.Context) (*jobs.Job, error) {
+		return v.project.Adopt(ctx, h.Disposition, parameters.Value)
+	}
 }
 
-func freeForm(v *visit, f *form, d *v1alpha1.Disposition, offering *v1alpha1.ServiceOffering) {
+func freeForm(v *visit, f *form, h heldInstance) {
 	f.Title, f.Submit, f.Danger = "Free "+v.name, "Destroy and free", true
-	destroying := slices.DeleteFunc(slices.Clone(policiesOf(offering)), func(p v1alpha1.DeletionPolicy) bool { return p == v1alpha1.DeletionRetain })
+	destroying := slices.DeleteFunc(slices.Clone(policiesOf(h.offering)), func(p v1alpha1.DeletionPolicy) bool { return p == v1alpha1.DeletionRetain })
 	policy := f.group("").add(policyField("policy", "What happens to the data", destroying, v1alpha1.DeletionSnapshotAndDelete))
+	lift := &field{}
+	if h.protected {
+		lift = f.group("").add(liftField())
+	}
 	parameters := addInstanceParameters(f)
 	f.workOut = func(ctx context.Context) (*jobs.Job, error) {
-		return v.project.Free(ctx, d, jobs.DeleteRequest{Policy: v1alpha1.DeletionPolicy(policy.Value)}, parameters.Value)
+		return v.project.Free(ctx, h.Disposition, jobs.DeleteRequest{Policy: v1alpha1.DeletionPolicy(policy.Value), LiftProtection: lift.Value == on}, parameters.Value)
 	}
 }
 

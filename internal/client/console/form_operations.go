@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/servicehub/servicehub/internal/client/jobs"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -60,10 +61,13 @@ func offers(offering *v1alpha1.ServiceOffering, t v1alpha1.OperationType) bool {
 
 func offersFor(service *jobs.Service, offering *v1alpha1.ServiceOffering) (all []offer) {
 	hibernated := service.Status.Phase == v1alpha1.ServiceHibernated || service.Status.EngineDetails["hibernated"] == "true"
+	// A Resume also calls off a Hibernate that has not finished.
+	last := ptr.Deref(service.Status.OperationSummary, v1alpha1.OperationSummary{}).Last
+	stuck := last != nil && last.Type == v1alpha1.OperationHibernate && last.Phase == v1alpha1.OperationFailed
 	for _, o := range operations() {
 		t := o.types[0]
 		allowed := slices.DeleteFunc(slices.Clone(o.types), func(t v1alpha1.OperationType) bool { return !offers(offering, t) })
-		if len(allowed) == 0 || t == v1alpha1.OperationResume && !hibernated || t == v1alpha1.OperationHibernate && hibernated {
+		if len(allowed) == 0 || t == v1alpha1.OperationResume && !hibernated && !stuck || t == v1alpha1.OperationHibernate && hibernated {
 			continue
 		}
 		shown := offer{operation: o, NeedsApproval: offering != nil && !slices.ContainsFunc(allowed, func(t v1alpha1.OperationType) bool {

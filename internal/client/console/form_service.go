@@ -3,7 +3,6 @@ package console
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"slices"
 	"strconv"
 
@@ -71,9 +70,9 @@ func moveBindingsForm(v *visit, f *form, s subject) {
 	f.Title, f.Submit, f.needs = "Move the applications to "+s.Name, "Move applications", editBindings
 	f.workOut = func(ctx context.Context) (*jobs.Job, error) {
 		if s.Spec.RestoreFrom == nil {
-			return nil, &Notice{Status: http.StatusNotFound, Text: "This database was not restored from another."}
+			return nil, &Notice{Text: "This database was not restored from another."}
 		}
-		return v.project.MoveBindings(ctx, s.Spec.RestoreFrom.Service.Name, s.Service)
+		return v.project.MoveBindings(ctx, s.Spec.RestoreFrom.Service, s.Service)
 	}
 }
 
@@ -166,13 +165,17 @@ func deleteForm(v *visit, f *form, s subject) {
 	g, policy, lift := f.group(""), &field{}, &field{}
 	if s.DeletionTimestamp != nil {
 		f.Title, f.Submit, f.Danger, policy.Value = "Keep the data of "+s.Name, "Keep the data", false, string(v1alpha1.DeletionRetain)
-	} else if s.Status.DataPlane != "" && s.Status.Phase != v1alpha1.ServiceRetained {
+	} else if jobs.HasInstance(s.Service) {
 		policy = g.add(policyField("policy", "What happens to the data", append(slices.Clone(policiesOf(s.offering)), s.Spec.DeletionPolicy), s.Spec.DeletionPolicy))
 	}
 	if s.Spec.DeletionProtection {
-		lift = g.add(field{Kind: switchField, Name: "lift-protection", Label: "Turning the deletion protection off", Required: true, Help: "Somebody has protected this database against deletion."})
+		lift = g.add(liftField())
 	}
 	f.workOut = func(context.Context) (*jobs.Job, error) {
 		return v.project.Delete(s.Service, jobs.DeleteRequest{Policy: v1alpha1.DeletionPolicy(policy.Value), LiftProtection: lift.Value == on})
 	}
+}
+
+func liftField() field {
+	return field{Kind: switchField, Name: "lift-protection", Label: "Turning the deletion protection off", Required: true, Help: "Somebody has protected this database against deletion."}
 }

@@ -186,6 +186,8 @@ func noticeOf(err error) *Notice {
 		n.Status, n.Title = http.StatusNotFound, "Not found"
 	case jobs.Unserved(err):
 		n.Status, n.Title, n.Fix = http.StatusBadGateway, "Managed services are not installed here", "The console must be pointed at the management cluster, and not at a tenant cluster."
+	case apierrors.IsTooManyRequests(err):
+		n.Status, n.Title, n.Fix = http.StatusTooManyRequests, "The Project is busy", "Try again in a moment."
 	case jobs.Retriable(err) || errors.Is(err, context.DeadlineExceeded):
 		n.Status, n.Title, n.Fix = http.StatusServiceUnavailable, "The platform does not answer", "Your databases run in your own clusters, and do not depend on it. Try again in a moment."
 	}

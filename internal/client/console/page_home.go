@@ -29,8 +29,8 @@ const (
 type home struct {
 	Query    string
 	Projects []*projectView
-	// Total counts the user's Projects, and Matching those that have the query in their name.
-	Total, Matching int
+	// Total counts the user's Projects, whatever the query.
+	Total int
 	// Previous and Next are the addresses of the neighbouring pages, if there are any.
 	Previous, Next string
 }
@@ -68,7 +68,6 @@ func homePage(ctx context.Context, v *visit) (*page, error) {
 	slices.SortStableFunc(matching, func(a, b v1alpha1.ServiceProject) int {
 		return cmp.Or(cmp.Compare(min(b.Status.AttentionCount, 1), min(a.Status.AttentionCount, 1)), cmp.Compare(min(b.Status.Services, 1), min(a.Status.Services, 1)))
 	})
-	h.Matching = len(matching)
 
 	from, _ := strconv.Atoi(query.Get("from")) // Anything but a number is the first page.
 	from = min(max(from, 0), len(matching))

@@ -150,7 +150,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	http.StripPrefix(s.Prefix, next).ServeHTTP(w, r)
 }
 
-// Serve serves until ctx ends. It then ends the event streams, and lets the jobs that are under way finish.
+// Serve serves until ctx ends. It then ends the event streams, and gives the jobs that are under way a minute to finish.
 func Serve(ctx context.Context, listener net.Listener, handler http.Handler) error {
 	server := &http.Server{
 		Handler: handler, BaseContext: func(net.Listener) context.Context { return ctx },
@@ -158,7 +158,7 @@ func Serve(ctx context.Context, listener net.Listener, handler http.Handler) err
 	}
 	stopped := make(chan error, 1)
 	defer context.AfterFunc(ctx, func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), jobTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
 		defer cancel()
 		stopped <- server.Shutdown(ctx)
 	})()

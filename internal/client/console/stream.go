@@ -76,6 +76,9 @@ func (s *server) stream(w http.ResponseWriter, v *visit, load loader) {
 		}
 
 		pause := max(shortestPause, min(pausePerLoad*time.Since(began), refreshInterval))
+		if p.status == http.StatusTooManyRequests {
+			pause = refreshInterval
+		}
 		if !v.await(ctx, nil, pause) || !v.await(ctx, watches.changed, refreshInterval-pause) {
 			return
 		}

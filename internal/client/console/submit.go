@@ -16,7 +16,7 @@ import (
 )
 
 // jobTimeout bounds a job's writes, and the waits between them. The page that follows shows the rest.
-const jobTimeout = time.Minute
+const jobTimeout = 5 * time.Minute
 
 // A submission is a form, and what its input would do.
 type submission struct {

@@ -3,6 +3,7 @@ package console
 import (
 	"context"
 	"errors"
+	"net/http"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -49,6 +50,8 @@ func NewShare() *Share {
 
 // NewUser makes no request.
 func NewUser(config *rest.Config) (*User, error) {
+	config = rest.CopyConfig(config)
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return withoutRetries{next} })
 	// A form has shown the warnings of a write before the write is made.
 	client, err := jobs.NewClient(config, func(string) {})
 	if err != nil {
@@ -60,6 +63,18 @@ func NewUser(config *rest.Config) (*User, error) {
 	u.events, errs[1] = coreclient.NewForConfig(client.Config)
 	u.reviews, errs[2] = authorizationclient.NewForConfig(client.Config)
 	return u, errors.Join(errs[:]...)
+}
+
+// withoutRetries keeps client-go from sitting out a 429. The pages of a Project that has used up
+// its share of the hub would meanwhile hold the turns that other Projects' pages need.
+type withoutRetries struct{ http.RoundTripper }
+
+func (t withoutRetries) RoundTrip(request *http.Request) (*http.Response, error) {
+	response, err := t.RoundTripper.RoundTrip(request)
+	if err == nil && response.StatusCode == http.StatusTooManyRequests {
+		response.Header.Del("Retry-After")
+	}
+	return response, err
 }
 
 // Name asks the API server, until it has answered once.

@@ -28,8 +28,8 @@ func (p Project) Held(ctx context.Context, service string) (*v1alpha1.Dispositio
 	return nil, err
 }
 
-// Adopt works out how an unresolved instance is put under management again. A service must have the
-// instance's parameters. If parameters, which is JSON, is empty, they are the earlier service's or its last backup's.
+// Adopt works out how an unresolved instance is put under management again. The adopting service needs the
+// instance's parameters. They come from the argument, as JSON, or else from the detached service, or else from the newest backup.
 func (p Project) Adopt(ctx context.Context, held *v1alpha1.Disposition, parameters string) (*Job, error) {
 	steps, err := p.adoptionSteps(ctx, held, parameters, new(types.UID))
 	name := held.Spec.Service.Name

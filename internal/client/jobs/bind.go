@@ -46,6 +46,7 @@ func (p Project) Bind(ctx context.Context, service *Service, r BindRequest) (*Jo
 		},
 	}
 	step := Step{Object: "servicebinding/" + binding.Name, Verb: "unchanged", manifest: binding, await: p.awaitBinding(binding.Name, &service.UID)}
+	outcome := fmt.Sprintf("The Secret %s is in namespace %s. It has the keys uri, host, port, dbname, username, password and ca.crt.", secret, r.Namespace)
 	switch existing, err := p.Hub.ServiceBindings(p.Name).Get(ctx, binding.Name, metav1.GetOptions{}); {
 	case Absent(err):
 		step.Verb, step.write = "created", func(ctx context.Context, dryRun []string) error {
@@ -57,13 +58,20 @@ func (p Project) Bind(ctx context.Context, service *Service, r BindRequest) (*Jo
 	case !equality.Semantic.DeepDerivative(binding.Spec, existing.Spec) || Endpoint(*binding) != Endpoint(*existing):
 		return nil, BadInput("secret", "is taken: binding %s delivers the %s role of %s, %s, under that name",
 			existing.Name, existing.Spec.Role, existing.Spec.ServiceRef.Name, Endpoint(*existing))
+	default:
+		// A job without a write shows its outcome even to a caller who does not wait.
+		if progress, err := step.await(ctx); err != nil {
+			return nil, err
+		} else if !progress.Done {
+			outcome = "Binding " + existing.Name + " existed already, and was not delivered then."
+		}
 	}
 	return &Job{
 		Title: fmt.Sprintf("Bind %s to namespace %s", service.Name, r.Namespace),
 		Effects: []string{fmt.Sprintf("The Secret %s in namespace %s of the service's cluster gets the address and the password of the role %s. "+
 			"The namespace must exist. The password never leaves the cluster.", secret, r.Namespace, r.Role)},
 		Steps:   []Step{step},
-		Outcome: fmt.Sprintf("The Secret %s is in namespace %s. It has the keys uri, host, port, dbname, username, password and ca.crt.", secret, r.Namespace),
+		Outcome: outcome,
 	}, nil
 }
 
@@ -107,53 +115,4 @@ func (p Project) Unbind(binding *v1alpha1.ServiceBinding) *Job {
 			return p.Hub.ServiceBindings(p.Name).Delete(ctx, binding.Name, deleteOptions(binding, dryRun))
 		}}},
 	}
-}
-
-// MoveBindings points the bindings of the services that have had a name at another service.
-func (p Project) MoveBindings(ctx context.Context, from string, to *Service) (*Job, error) {
-	job := &Job{Title: fmt.Sprintf("Move the applications of %s to %s", from, to.Name), Question: "Move them?"}
-	err := p.addMoves(ctx, job, from, to.Name, func() types.UID { return to.UID })
-	if job.Outcome = "The applications of " + from + " use " + to.Name + "."; !job.Changes() {
-		job.Outcome = "No binding of " + from + " is left to move."
-	}
-	return job, err
-}
-
-// addMoves asks for the target's UID only when it writes, because an earlier step may create the target.
-func (p Project) addMoves(ctx context.Context, job *Job, from, to string, targetUID func() types.UID) error {
-	bindings, err := p.Hub.ServiceBindings(p.Name).List(ctx, OfService(from))
-	if err != nil {
-		return err
-	}
-	var names []string
-	var awaits []func(context.Context) (Progress, error)
-	for _, binding := range bindings.Items {
-		if pinned := binding.Status.ServiceRef; pinned != nil && pinned.UID == targetUID() {
-			continue
-		}
-		moved := binding.DeepCopy()
-		moved.Spec.ServiceRef.Name, moved.Spec.ServiceUID = to, targetUID()
-		// A binding that is refused for a mistake of its own serves no application, before the move or after it.
-		if ready := Condition(binding.Status.Conditions, v1alpha1.ConditionReady); ready.Status == metav1.ConditionTrue || BindingWaits(ready) || ready.Reason == v1alpha1.ReasonServiceIdentityChanged {
-			awaits = append(awaits, p.awaitBinding(binding.Name, &moved.Spec.ServiceUID))
-		}
-		names, job.Steps = append(names, binding.Name), append(job.Steps, Step{
-			Object: "servicebinding/" + binding.Name, Verb: "moved", manifest: moved,
-			write: func(ctx context.Context, dryRun []string) error {
-				moved.Spec.ServiceUID = targetUID()
-				patch, err := mergePatch(&binding, moved)
-				if err == nil {
-					_, err = p.Hub.ServiceBindings(p.Name).Patch(ctx, binding.Name, types.MergePatchType, patch, patchOptions(dryRun))
-				}
-				return err
-			},
-		})
-	}
-	if len(names) > 0 {
-		// All are moved before any is awaited, so that applications do not write to both services for long.
-		job.Steps[len(job.Steps)-1].await = awaitAll(awaits)
-		job.Effects = append(job.Effects, fmt.Sprintf("The Secrets of these bindings get the address and passwords of %s: %s. "+
-			"Rows that were written after the restored point are not there. If it is on another cluster, the Secrets move there. Restart the applications that read their Secret only at start-up.", to, List(names)))
-	}
-	return nil
 }

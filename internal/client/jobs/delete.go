@@ -49,6 +49,8 @@ func (p Project) Delete(service *Service, r DeleteRequest) (*Job, error) {
 		return nil, BadInput("policy", "can only be Retain: the instance is detached already. To destroy it, adopt it first")
 	case service.Status.Phase == v1alpha1.ServiceRetained:
 		policy, job.Title, job.Effects = "", "Delete "+service.Name, []string{PolicyEffects[v1alpha1.DeletionRetain]}
+	case service.Status.DataPlane != "" && !HasInstance(service):
+		policy, job.Title, job.Effects = "", "Delete "+service.Name, []string{"Its instance is gone already. Its backups can be restored until their retention ends."}
 	case service.Status.DataPlane == "":
 		policy, job.Title, job.Effects = "", "Delete "+service.Name, []string{"The service was never placed, so it has no data."}
 		// The hub may be taking over an instance for it at this moment.
@@ -60,11 +62,17 @@ func (p Project) Delete(service *Service, r DeleteRequest) (*Job, error) {
 	return job, nil
 }
 
+// HasInstance is false for a service that was never placed, or whose placement has ended. No deletion policy applies to it.
+func HasInstance(service *Service) bool {
+	ended := Condition(service.Status.Conditions, v1alpha1.ConditionReconciled).Reason == v1alpha1.ReasonDataPlaneRetired
+	return service.Status.DataPlane != "" && service.Status.Phase != v1alpha1.ServiceRetained && !ended
+}
+
 func destroys(policy v1alpha1.DeletionPolicy) bool {
 	return policy == v1alpha1.DeletionDelete || policy == v1alpha1.DeletionSnapshotAndDelete
 }
 
-// deletionSteps takes an empty policy for a service that has no instance under management. Its own policy then stays, unconfirmed.
+// deletionSteps takes an empty policy for a service that has no instance under management. It then neither edits the policy nor adds the annotation that confirms a Delete.
 func (p Project) deletionSteps(service *Service, policy v1alpha1.DeletionPolicy) []Step {
 	prepare := func(s *Service) {
 		s.Spec.DeletionProtection, s.Spec.DeletionPolicy = false, cmp.Or(policy, s.Spec.DeletionPolicy)
@@ -110,7 +118,7 @@ func (p Project) deleteAsShown(ctx context.Context, shown *Service) error {
 	})
 }
 
-// forecastDestruction tells of a deletion that would be blocked. Once it has begun, it cannot be taken back.
+// forecastDestruction tells of a destruction that the hub would hold back. A service that is being deleted never returns to service.
 func (p Project) forecastDestruction(ctx context.Context, service *Service, forecast *Forecast) error {
 	plane, err := p.Hub.DataPlanes(p.Name).Get(ctx, service.Status.DataPlane, metav1.GetOptions{})
 	if Absent(err) || err == nil && Ended(plane.Status.Phase) {

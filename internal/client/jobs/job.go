@@ -15,11 +15,11 @@ type Job struct {
 	Title string
 	// Effects say what the job does. The user reads them before it runs.
 	Effects []string
-	// Question, if set, must be answered with yes.
+	// A job is confirmed by a yes to its Question, or by typing its Name: that of what it destroys or ends.
+	// If it has both, the terminal asks the question, and the console asks for the name.
 	Question string
-	// Name, if set, is the name of what the job destroys or ends. The user confirms the job by typing it.
-	Name  string
-	Steps []Step
+	Name     string
+	Steps    []Step
 	// Outcome is what to tell the user once every step has had its effect.
 	Outcome string
 }
@@ -30,6 +30,8 @@ type Step struct {
 	Object, Verb string
 	// manifest is the object as it would be kept in Git. It is nil for a delete.
 	manifest runtime.Object
+	// clearsProtection makes the manifest state deletionProtection: false. An apply would leave a field alone that it omits.
+	clearsProtection bool
 	// write is nil if the object is as it should be.
 	write func(ctx context.Context, dryRun []string) error
 	// try replaces the dry run of a write that needs an earlier step.
@@ -40,6 +42,8 @@ type Step struct {
 	gate bool
 	// undo, if set, is called when a later step has failed.
 	undo func(ctx context.Context) error
+	// restores means that the step does the same as the undo of an earlier one.
+	restores bool
 	// predicts says which of the write's warnings predict what the hub will make of it. If it is nil, they are only notes.
 	predicts func(warning string) bool
 	// needsRoom means that the hub rejects the write, and does not let it wait, if the cluster is full.
@@ -50,6 +54,8 @@ type Step struct {
 type Progress struct {
 	Done            bool
 	Reason, Message string
+	// Remark is something that has gone wrong, and does not fail the step.
+	Remark string
 }
 
 // Changes is false if everything is as the job would leave it.
@@ -122,7 +128,8 @@ func (s *Stopped) undo(ctx context.Context, done []Step) {
 		if err := step.undo(ctx); err != nil {
 			s.Err = failure("%v; and %s stays %s, because: %v", s.Err, step.Object, step.Verb, err)
 		} else {
-			s.Left = slices.DeleteFunc(s.Left, func(later Step) bool { return later.Object == step.Object })
+			// A later step that would only have taken this one back is no longer outstanding.
+			s.Left = slices.DeleteFunc(s.Left, func(later Step) bool { return later.restores })
 		}
 	}
 }
@@ -146,18 +153,4 @@ func (s Step) run(ctx context.Context, o RunOptions) error {
 		}
 		return progress.Done, err
 	})
-}
-
-// awaitAll is done when every wait is. It shows the first that is not.
-func awaitAll(awaits []func(context.Context) (Progress, error)) func(context.Context) (Progress, error) {
-	return func(ctx context.Context) (Progress, error) {
-		progress := Progress{Done: true}
-		for _, await := range awaits {
-			var err error
-			if progress, err = await(ctx); err != nil || !progress.Done {
-				return progress, err
-			}
-		}
-		return progress, nil
-	}
 }

@@ -22,7 +22,7 @@ func (j *Job) Manifests() (manifests []runtime.Object, left []Step, err error) {
 		if step.manifest == nil {
 			return manifests, j.Steps[i:], nil
 		}
-		manifest, err := forGit(step.manifest)
+		manifest, err := step.forGit()
 		if err != nil {
 			return nil, nil, err
 		}
@@ -49,7 +49,7 @@ func (j *Job) YAML() (string, error) {
 	for _, step := range left {
 		comment := "Then, in a step of its own: " + step.String() + "\n"
 		if step.manifest != nil {
-			manifest, err := forGit(step.manifest)
+			manifest, err := step.forGit()
 			if err != nil {
 				return "", err
 			}
@@ -71,8 +71,9 @@ func yamlOf(manifest runtime.Object) (string, error) {
 	return string(document), err
 }
 
-// forGit returns an object without its status, and without the metadata that a server sets.
-func forGit(object runtime.Object) (*unstructured.Unstructured, error) {
+// forGit returns the step's object without its status, and without the metadata that a server sets.
+func (s Step) forGit() (*unstructured.Unstructured, error) {
+	object := s.manifest
 	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(object.DeepCopyObject())
 	if err != nil {
 		return nil, err
@@ -92,7 +93,10 @@ func forGit(object runtime.Object) (*unstructured.Unstructured, error) {
 	if delete(annotations, corev1.LastAppliedConfigAnnotation); len(annotations) > 0 {
 		manifest.SetAnnotations(annotations)
 	}
-	return manifest, nil
+	if s.clearsProtection {
+		err = unstructured.SetNestedField(manifest.Object, false, "spec", "deletionProtection")
+	}
+	return manifest, err
 }
 
 func dropEmptyObjects(fields map[string]any) {

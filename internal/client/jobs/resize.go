@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -33,7 +34,7 @@ func (p Project) Resize(service *Service, asked Size, inWindow bool) (*Job, erro
 	grow := OperationRequest{Type: v1alpha1.OperationExpandStorage, Parameters: v1alpha1.OperationParameters{Size: differing(size.storage, has.Storage)}}
 	compute := OperationRequest{Type: v1alpha1.OperationResize, Parameters: v1alpha1.OperationParameters{CPU: differing(size.cpu, has.CPU), Memory: differing(size.memory, has.Memory)}}
 	scale := OperationRequest{Type: v1alpha1.OperationScale}
-	// Standbys are added after a restart and removed before one, so that the fewest instances restart.
+	// For a caller who waits, standbys are added after a restart and removed before one, so that the fewest instances restart.
 	requests := []*OperationRequest{&grow, &compute, &scale}
 	if size.instances != nil && *size.instances != has.Instances {
 		if scale.Parameters.Instances = size.instances; *size.instances < has.Instances {
@@ -53,6 +54,8 @@ func (p Project) Resize(service *Service, asked Size, inWindow bool) (*Job, erro
 		job.Outcome = "No size is given."
 	case !job.Changes():
 		return job, checkInEffect(service)
+	case size.storage != nil && grow.Parameters.Size == nil && !hasGrown(service):
+		return nil, BadInput("storage", "has been asked for before, and the volumes have not grown to it; see that operation, or leave it out")
 	case inWindow:
 		job.Outcome = ""
 	}
@@ -90,13 +93,22 @@ func (p Project) forecastRoom(ctx context.Context, service *Service, wanted v1al
 	return nil
 }
 
+// configuring are the operations that change what checkInEffect checks.
+var configuring = []v1alpha1.OperationType{
+	v1alpha1.OperationResize, v1alpha1.OperationScale, v1alpha1.OperationExpandStorage, v1alpha1.OperationMinorUpgrade, v1alpha1.OperationMajorUpgrade,
+}
+
+func hasGrown(service *Service) bool {
+	usage := service.Status.Usage
+	return usage == nil || usage.Storage.Capacity.Cmp(service.Status.EffectiveConfiguration.Size.Storage) >= 0
+}
+
 // checkInEffect fails if a service does not run with the configuration that its status shows. That is the one which the hub has accepted, and stays so if the operation fails.
 func checkInEffect(service *Service) error {
-	status := service.Status
+	status, summary := service.Status, ptr.Deref(service.Status.OperationSummary, v1alpha1.OperationSummary{})
 	running := meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionEngineReady) || status.Phase == v1alpha1.ServiceHibernated
-	busy := status.OperationSummary != nil && status.OperationSummary.Running > 0
-	grown := status.Usage == nil || status.Usage.Storage.Capacity.Cmp(status.EffectiveConfiguration.Size.Storage) >= 0
-	if running && !busy && grown && status.AppliedRevision == status.AcceptedRevision && !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStale) {
+	busy := summary.Running > 0 && summary.Current != nil && slices.Contains(configuring, summary.Current.Type)
+	if running && !busy && hasGrown(service) && status.AppliedRevision == status.AcceptedRevision && !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStale) {
 		return nil
 	}
 	return failure("service %s has been given that already, but is not known to run with it", service.Name).

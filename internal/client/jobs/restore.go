@@ -100,7 +100,7 @@ func (p Project) Restore(ctx context.Context, r RestoreRequest) (*RestoreJob, er
 		Outcome: fmt.Sprintf("Service %s has the data of %s %s.", r.Target, r.Source, r.RestorePoint),
 	}}
 	if r.MoveBindings {
-		err = p.addMoves(ctx, &job.Job, r.Source, r.Target, func() types.UID { return types.UID(o.Status.Result[v1alpha1.ResultTargetUID]) })
+		err = p.addMoves(ctx, &job.Job, v1alpha1.Incarnation{Name: r.Source}, r.Target, func() types.UID { return types.UID(o.Status.Result[v1alpha1.ResultTargetUID]) })
 		if len(job.Steps) > 1 {
 			job.Steps[0].gate, job.Question = true, "Restore, and move the applications?"
 		}
@@ -178,10 +178,22 @@ func (p Project) RestoreInPlace(service *Service, point RestorePoint, liftProtec
 	unprotected.Spec.DeletionProtection = false
 	// A dry run sees the protection that is still on.
 	restore.gate, restore.predicts = true, func(warning string) bool { return !about("spec.deletionProtection")(warning) }
+	// That refusal also hides every reason for a wait, so those are looked for here.
+	restore.try = func(ctx context.Context, forecast *Forecast) error {
+		if service.Status.Phase == v1alpha1.ServiceHibernated {
+			forecast.Refusals = append(forecast.Refusals, v1alpha1.ReasonClusterHibernated+": Resume the service first.")
+		}
+		if err := restore.write(ctx, []string{metav1.DryRunAll}); err != nil {
+			return err
+		}
+		return p.forecastDestruction(ctx, service, forecast)
+	}
+	protect := p.editService(unprotected, "protected", about("spec.deletionProtection"), func(s *Service) { s.Spec.DeletionProtection = true })
+	protect.restores = true
 	job.Steps = []Step{
 		p.lowerGuards(service, "unprotected", func(s *Service) { s.Spec.DeletionProtection = false }),
 		restore,
-		p.editService(unprotected, "protected", about("spec.deletionProtection"), func(s *Service) { s.Spec.DeletionProtection = true }),
+		protect,
 	}
 	job.Effects = append(job.Effects, "The deletion protection is off until the restore has ended. If you interrupt this, it stays off.")
 	return job, nil

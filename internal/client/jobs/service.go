@@ -86,6 +86,7 @@ func (p Project) editService(service *Service, verb string, predicts func(string
 // lowerGuards is editService for an edit that makes a destruction possible. If the job then fails, the edit is taken back.
 func (p Project) lowerGuards(service *Service, verb string, edit func(*Service)) Step {
 	step := p.editService(service, verb, about("spec.deletionPolicy"), edit)
+	step.clearsProtection = service.Spec.DeletionProtection
 	step.undo = func(ctx context.Context) error {
 		current, err := p.FindService(ctx, service.Name)
 		if err != nil || current == nil || current.UID != service.UID || current.DeletionTimestamp != nil {

@@ -45,10 +45,12 @@ func (p Predictor) Predict(ctx context.Context, service *v1alpha1.ManagedService
 		return nil
 	}
 	// A create under the name of an existing service fails with AlreadyExists. A warning about a predecessor would mislead.
-	if existing := p.Cache.Services.Get(service.Namespace, service.Name); existing != nil && existing.UID != service.UID {
+	// But an adoption is predicted beside a detached service, so that the user can try it before they delete that one.
+	name, asked := adoption.Asked(service)
+	if existing := p.Cache.Services.Get(service.Namespace, service.Name); existing != nil && existing.UID != service.UID && (!asked || existing.Status.Phase != v1alpha1.ServiceRetained) {
 		return nil
 	}
-	if name, asked := adoption.Asked(service); asked {
+	if asked {
 		// Only the leader sees the cluster, so only what the user must change is told.
 		_, refused := adoption.Plan(adoptionInput(p.Cache, service, input.Project.UID, p.Cache.Dispositions.Get(p.HubNamespace, name)))
 		if refused == nil || refused.Reason == v1alpha1.ReasonAdoptionPending {

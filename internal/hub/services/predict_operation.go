@@ -71,6 +71,7 @@ func (s *scope) predictedInputs() operation.Inputs {
 	in := operation.InputsOf(s.State, s.plan(), observed.Present)
 	in.Operations = s.cachedOperations()
 	if in.Deployment != nil {
+		// A prediction has no connection, so InputsOf has taken the cluster for unreachable.
 		if s.Dispatched() && s.PlaneActive() && !s.PlaneFails(v1alpha1.ConditionConnectorHealthy) && !s.PlaneFails(v1alpha1.ConditionRunnerHeartbeatFresh) {
 			in.Unavailable = nil
 		}

@@ -1,4 +1,4 @@
-// The server renders every page, and every form works without this script. It only keeps a page up to date.
+// The server renders every page, and every form works without this script. It adds live updates, previews, the timeline's slider, the countdown and copying.
 
 const main = document.querySelector('main');
 const offline = document.getElementById('offline');
