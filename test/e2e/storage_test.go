@@ -113,7 +113,9 @@ func (s *storageScenario) outgrowFixed(t *testing.T) {
 	backup := db.backUp(t)
 	check(t, db.fill(t, (83-db.usedPercent(t))*1024/100))
 	expectText(t, "the warning", db.awaitCondition(t, v1alpha1.ConditionStorageReady, "False DiskFilling"), "RestoreToNew")
-	larger := db.restore(t, backup, "larger", "")
+	admin.await(t, "servicebackup/"+backup, condition("Restorable", "status"), "True")
+	db.operate(t, "RestoreToNew", "restore: {backupRef: {name: "+backup+"}, target: {name: larger, storage: {size: 10Gi}}}")
+	larger := awaitDatabase(t, "larger")
 	larger.expectRows(t, "1")
 	admin.await(t, larger.service(), "{.status.usage.storage.capacity}", "10Gi")
 }

@@ -68,7 +68,7 @@ func (b *builder) howToGrow() string {
 	case b.Instance.Status.Engine.StorageBytes < size.Storage.Value():
 		return "It is growing to " + size.Storage.String() + "."
 	case !b.CanExpand(size.StorageClass) && b.Discovery != nil:
-		return "Its storage class cannot grow it, so move the data to a larger service with the operation RestoreToNew."
+		return "Its storage class cannot grow it, so move the data to a larger service with the operation RestoreToNew, and give its target a storage.size."
 	case b.GrowthRefused != nil:
 		return "It cannot grow by itself. " + b.GrowthRefused.Message
 	case storage != nil && storage.AutoGrow != nil:
