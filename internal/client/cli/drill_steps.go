@@ -9,7 +9,6 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/servicehub/servicehub/internal/client/jobs"
@@ -206,15 +205,15 @@ func (d *drill) deleteUnder(ctx context.Context, policy v1alpha1.DeletionPolicy)
 
 // checkOutcome checks the disposition, because a deleted service says nothing about its instance.
 func (d *drill) checkOutcome(ctx context.Context, service v1alpha1.Incarnation, policy v1alpha1.DeletionPolicy) error {
-	found, err := d.project.Hub.Dispositions(d.project.Name).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.service.name", service.Name).String()})
+	found, err := d.project.DispositionsOf(ctx, service.Name)
 	if err != nil {
 		return err
 	}
-	i := slices.IndexFunc(found.Items, func(record v1alpha1.Disposition) bool { return record.Spec.Service.UID == service.UID })
+	i := slices.IndexFunc(found, func(record v1alpha1.Disposition) bool { return record.Spec.Service.UID == service.UID })
 	if i < 0 {
 		return failure("service %s has no disposition", service.Name)
 	}
-	record, want := found.Items[i], v1alpha1.OutcomeDestroyed
+	record, want := found[i], v1alpha1.OutcomeDestroyed
 	if record.Status.Held {
 		d.report.Leftovers = append(d.report.Leftovers, fmt.Sprintf("The instance of %s holds a plan slot until you run, in cluster %s: kubectl delete namespace %s",
 			service.Name, record.Spec.Cluster.Name, record.Spec.InstanceNamespace))

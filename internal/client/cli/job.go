@@ -126,7 +126,7 @@ func (f *jobFlags) show(job *jobs.Job) error {
 	}
 	to := f.output.statusScreen(f.session)
 	for _, step := range left {
-		to.line("%s %s (dry run)", step.Object, step.Verb)
+		to.line("%s (dry run)", step)
 	}
 	if !job.Changes() && job.Outcome != "" {
 		to.line("%s", job.Outcome)
@@ -143,11 +143,11 @@ type jobReport struct {
 
 func (r *jobReport) wrote(step jobs.Step) {
 	r.log.clearTransient()
-	r.results.line("%s %s", step.Object, step.Verb)
+	r.results.line("%s", step)
 	r.started, r.last = time.Now(), jobs.Progress{}
 }
 
-func (r *jobReport) waiting(_ jobs.Step, progress jobs.Progress) {
+func (r *jobReport) waiting(progress jobs.Progress) {
 	elapsed := time.Since(r.started).Round(time.Second)
 	if progress != r.last && progress.Reason != "" && progress.Reason != v1alpha1.ReasonPending {
 		mark := waiting

@@ -41,7 +41,7 @@ func TestTextFromObjectsStaysText(t *testing.T) {
 		describeState(to, &v1alpha1.ManagedService{ObjectMeta: metav1.ObjectMeta{Name: hostileText}, Status: v1alpha1.ManagedServiceStatus{
 			Conditions: []metav1.Condition{{Type: v1alpha1.ConditionReady, Reason: hostileText, Message: hostileText}},
 		}})
-		(&jobReport{log: to, results: to}).waiting(jobs.Step{}, jobs.Progress{Done: true, Reason: hostileText, Message: hostileText})
+		(&jobReport{log: to, results: to}).waiting(jobs.Progress{Done: true, Reason: hostileText, Message: hostileText})
 		(&report{to: to}).add(hostileText, failed, hostileText, 0)
 
 		text := out.String()

@@ -62,7 +62,7 @@ func addPoint(f *form, source subject, backups []v1alpha1.ServiceBackup, allowNe
 		choice := field{Kind: selectField, Name: "backup", Label: "Backup"}
 		for i, b := range backups {
 			if canRestore(b) && (i < mostBackupOptions || b.Name == f.sent.Get("backup")) {
-				choice.Options = append(choice.Options, option{Value: b.Name, Label: jobs.BackupTime(b).UTC().Format("2 Jan 2006, 15:04:05 UTC") + " (" + string(b.Spec.Origin) + ")"})
+				choice.Options = append(choice.Options, option{Value: b.Name, Label: utc(jobs.BackupTime(b)) + " (" + string(b.Spec.Origin) + ")"})
 			}
 		}
 		if len(choice.Options) > 0 {

@@ -21,7 +21,7 @@ func (s *server) functions() template.FuncMap {
 		"url":      s.url,
 		"words":    func(name any) string { return words(fmt.Sprint(name)) },
 		"relative": func(t metav1.Time) string { return relative(t.Time, time.Now()) },
-		"utc":      func(t metav1.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") },
+		"utc":      func(t metav1.Time) string { return utc(t.Time) },
 		"iso":      func(t metav1.Time) string { return t.UTC().Format(time.RFC3339) },
 		"percent":  func(share float64) string { return fmt.Sprintf("%.1f%%", 100*share) },
 		"quantity": func(q resource.Quantity) string { return q.String() },
@@ -77,6 +77,8 @@ func count(n int, noun string) string {
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
+
+func utc(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") }
 
 // relative is no finer than a minute, so that a page does not change by the second.
 func relative(t, now time.Time) string {

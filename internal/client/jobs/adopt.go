@@ -21,7 +21,7 @@ func Unresolved(d v1alpha1.Disposition) bool {
 
 // Held returns the unresolved instance that holds a service's name, or nil.
 func (p Project) Held(ctx context.Context, service string) (*v1alpha1.Disposition, error) {
-	dispositions, err := p.dispositionsOf(ctx, service)
+	dispositions, err := p.DispositionsOf(ctx, service)
 	if i := slices.IndexFunc(dispositions, Unresolved); i >= 0 {
 		return &dispositions[i], nil
 	}
@@ -31,8 +31,12 @@ func (p Project) Held(ctx context.Context, service string) (*v1alpha1.Dispositio
 // Adopt works out how an unresolved instance is put under management again. The adopting service needs the
 // instance's parameters. They come from the argument, as JSON, or else from the detached service, or else from the newest backup.
 func (p Project) Adopt(ctx context.Context, held *v1alpha1.Disposition, parameters string) (*Job, error) {
-	steps, err := p.adoptionSteps(ctx, held, parameters, new(types.UID))
 	name := held.Spec.Service.Name
+	existing, err := p.FindService(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	steps, err := p.adoptionSteps(ctx, held, existing, parameters, new(types.UID))
 	job := &Job{
 		Title:   "Adopt " + name,
 		Effects: []string{fmt.Sprintf("The instance in cluster %s is managed again. It keeps its data, passwords and Secrets, and does not restart.", held.Spec.Cluster.Name)},
@@ -45,8 +49,8 @@ func (p Project) Adopt(ctx context.Context, held *v1alpha1.Disposition, paramete
 	return job, err
 }
 
-// adoptionSteps set uid to that of the adopting service.
-func (p Project) adoptionSteps(ctx context.Context, held *v1alpha1.Disposition, typed string, uid *types.UID) ([]Step, error) {
+// adoptionSteps set uid to that of the adopting service. existing is the service of the instance's name, or nil.
+func (p Project) adoptionSteps(ctx context.Context, held *v1alpha1.Disposition, existing *Service, typed string, uid *types.UID) ([]Step, error) {
 	var parameters *runtime.RawExtension
 	if typed = strings.TrimSpace(typed); typed != "" {
 		parameters = &runtime.RawExtension{Raw: []byte(typed)}
@@ -58,10 +62,6 @@ func (p Project) adoptionSteps(ctx context.Context, held *v1alpha1.Disposition, 
 		return nil, err
 	} else if PhaseOf(plane) != v1alpha1.RegistrationActive {
 		return nil, failure("cluster %s is not Active, so the hub cannot reach the instance", held.Spec.Cluster.Name).withFix("Register or repair the cluster first.")
-	}
-	existing, err := p.FindService(ctx, held.Spec.Service.Name)
-	if err != nil {
-		return nil, err
 	}
 	claim := func(s *Service) {
 		metav1.SetMetaDataAnnotation(&s.ObjectMeta, v1alpha1.AnnotationAdopt, held.Name)
@@ -160,7 +160,7 @@ func (p Project) Free(ctx context.Context, held *v1alpha1.Disposition, r DeleteR
 		return nil, BadInput("policy", "must be one that plan %s allows: %v", offering.Name, offering.Spec.DeletionPolicies)
 	}
 	uid := new(types.UID)
-	steps, err := p.adoptionSteps(ctx, held, parameters, uid)
+	steps, err := p.adoptionSteps(ctx, held, existing, parameters, uid)
 	if err != nil {
 		return nil, err
 	}
@@ -173,8 +173,7 @@ func (p Project) Free(ctx context.Context, held *v1alpha1.Disposition, r DeleteR
 		Steps: append(steps, Step{
 			Object: "managedservice/" + name, Verb: "deleted under " + string(policy), await: p.awaitDeletion(name, uid, policy),
 			try: func(ctx context.Context, forecast *Forecast) error {
-				placed := v1alpha1.ManagedServiceStatus{DataPlane: v1alpha1.DataPlaneName(held.Spec.Cluster.UID), Cluster: held.Spec.Cluster.Name}
-				return p.forecastDestruction(ctx, &Service{Status: placed}, forecast)
+				return p.forecastDestruction(ctx, v1alpha1.DataPlaneName(held.Spec.Cluster.UID), forecast)
 			},
 			write: func(ctx context.Context, _ []string) error {
 				adopted, err := p.Service(ctx, name)

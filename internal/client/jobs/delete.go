@@ -94,7 +94,7 @@ func (p Project) deletionSteps(service *Service, policy v1alpha1.DeletionPolicy)
 			} else if !destroys(policy) {
 				return nil
 			}
-			return p.forecastDestruction(ctx, service, forecast)
+			return p.forecastDestruction(ctx, service.Status.DataPlane, forecast)
 		},
 	}
 	if !equality.Semantic.DeepEqual(prepared, service) {
@@ -119,8 +119,8 @@ func (p Project) deleteAsShown(ctx context.Context, shown *Service) error {
 }
 
 // forecastDestruction tells of a destruction that the hub would hold back. A service that is being deleted never returns to service.
-func (p Project) forecastDestruction(ctx context.Context, service *Service, forecast *Forecast) error {
-	plane, err := p.Hub.DataPlanes(p.Name).Get(ctx, service.Status.DataPlane, metav1.GetOptions{})
+func (p Project) forecastDestruction(ctx context.Context, dataPlane string, forecast *Forecast) error {
+	plane, err := p.Hub.DataPlanes(p.Name).Get(ctx, dataPlane, metav1.GetOptions{})
 	if Absent(err) || err == nil && Ended(plane.Status.Phase) {
 		return nil // The instance is detached or gone, and nothing waits for it.
 	} else if err != nil {
@@ -129,7 +129,7 @@ func (p Project) forecastDestruction(ctx context.Context, service *Service, fore
 	fails := func(check string) bool { return CheckOf(plane, check).Status == metav1.ConditionFalse }
 	if plane.Status.Phase != v1alpha1.RegistrationActive || fails(v1alpha1.ConditionConnectorHealthy) || fails(v1alpha1.ConditionBackupAdmissionReady) {
 		forecast.Obstacles = append(forecast.Obstacles, fmt.Sprintf("%s: Nothing is destroyed until cluster %s is Active, answers, and passes the check %s.",
-			v1alpha1.ReasonDeletionBlocked, service.Status.Cluster, v1alpha1.ConditionBackupAdmissionReady))
+			v1alpha1.ReasonDeletionBlocked, plane.Spec.Cluster.Name, v1alpha1.ConditionBackupAdmissionReady))
 	}
 	return nil
 }
@@ -147,7 +147,7 @@ func (p Project) awaitDeletion(name string, uid *types.UID, policy v1alpha1.Dele
 			ready := Condition(service.Status.Conditions, v1alpha1.ConditionReady)
 			return Progress{Reason: ready.Reason, Message: ready.Message}, nil
 		}
-		dispositions, err := p.dispositionsOf(ctx, name)
+		dispositions, err := p.DispositionsOf(ctx, name)
 		i := slices.IndexFunc(dispositions, func(d v1alpha1.Disposition) bool { return d.Spec.Service.UID == *uid })
 		if err != nil || i < 0 {
 			return Progress{Done: true, Reason: "Deleted"}, err
@@ -180,7 +180,8 @@ func deletionResult(d v1alpha1.Disposition, policy v1alpha1.DeletionPolicy) (Pro
 		withFix("See what it holds: kubectl dataplane status %s -n %s", d.Spec.Cluster.Name, d.Namespace)
 }
 
-func (p Project) dispositionsOf(ctx context.Context, service string) ([]v1alpha1.Disposition, error) {
+// DispositionsOf returns those of all services that have had a name.
+func (p Project) DispositionsOf(ctx context.Context, service string) ([]v1alpha1.Disposition, error) {
 	list, err := p.Hub.Dispositions(p.Name).List(ctx, metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("spec.service.name", service).String()})
 	if err != nil {
 		return nil, err

@@ -89,7 +89,7 @@ type RunOptions struct {
 	Timeout time.Duration
 	// Wrote and Waiting are optional.
 	Wrote   func(Step)
-	Waiting func(Step, Progress)
+	Waiting func(Progress)
 }
 
 // Stopped is the error of a job that has not run to its end.
@@ -149,7 +149,7 @@ func (s Step) run(ctx context.Context, o RunOptions) error {
 	return Poll(ctx, o.Timeout, func(ctx context.Context) (bool, error) {
 		progress, err := s.await(ctx)
 		if err == nil && o.Waiting != nil {
-			o.Waiting(s, progress)
+			o.Waiting(progress)
 		}
 		return progress.Done, err
 	})

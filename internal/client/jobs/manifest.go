@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"context"
 	"encoding/json"
 	"maps"
 	"reflect"
@@ -11,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/yaml"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -107,22 +109,31 @@ func dropEmptyObjects(fields map[string]any) {
 	})
 }
 
-// mergePatch returns the changes from before to after. It includes the UID, so it fails on an object that has been recreated meanwhile.
-func mergePatch[T interface {
+// patcher is the part of a typed client that patches.
+type patcher[T any] interface {
+	Patch(ctx context.Context, name string, kind types.PatchType, data []byte, options metav1.PatchOptions, subresources ...string) (T, error)
+}
+
+// patchChanges sends the changes from before to after. The patch includes the UID, so it fails on an object that has been recreated meanwhile.
+func patchChanges[T interface {
 	metav1.Object
 	DeepCopy() T
-}](before, after T) ([]byte, error) {
+}](ctx context.Context, client patcher[T], before, after T, dryRun []string) error {
 	before = before.DeepCopy()
 	before.SetUID("")
 	from, err := json.Marshal(before)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	to, err := json.Marshal(after)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return jsonpatch.CreateMergePatch(from, to)
+	patch, err := jsonpatch.CreateMergePatch(from, to)
+	if err == nil {
+		_, err = client.Patch(ctx, before.GetName(), types.MergePatchType, patch, patchOptions(dryRun))
+	}
+	return err
 }
 
 func createOptions(dryRun []string) metav1.CreateOptions {

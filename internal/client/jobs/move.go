@@ -24,7 +24,7 @@ func (p Project) MoveBindings(ctx context.Context, from v1alpha1.Incarnation, to
 		return job, nil
 	}
 	// A mistyped name must not pass for a finished cut-over.
-	if placements, err := p.dispositionsOf(ctx, from.Name); err != nil {
+	if placements, err := p.DispositionsOf(ctx, from.Name); err != nil {
 		return nil, err
 	} else if len(placements) == 0 {
 		return nil, p.NoService(from.Name)
@@ -54,11 +54,7 @@ func (p Project) addMoves(ctx context.Context, job *Job, from v1alpha1.Incarnati
 		names, awaits = append(names, binding.Name), append(awaits, await)
 		job.Steps = append(job.Steps, Step{Object: "servicebinding/" + binding.Name, Verb: "moved", manifest: moved, write: func(ctx context.Context, dryRun []string) error {
 			moved.Spec.ServiceUID = targetUID()
-			patch, err := mergePatch(&binding, moved)
-			if err == nil {
-				_, err = p.Hub.ServiceBindings(p.Name).Patch(ctx, binding.Name, types.MergePatchType, patch, patchOptions(dryRun))
-			}
-			return err
+			return patchChanges(ctx, p.Hub.ServiceBindings(p.Name), &binding, moved, dryRun)
 		}})
 	}
 	if len(names) > 0 {

@@ -121,10 +121,6 @@ func (p Project) annotateOperation(o *v1alpha1.ServiceOperation, key, verb strin
 	annotated := o.DeepCopy()
 	metav1.SetMetaDataAnnotation(&annotated.ObjectMeta, key, "true")
 	return Step{Object: "serviceoperation/" + o.Name, Verb: verb, manifest: annotated, write: func(ctx context.Context, dryRun []string) error {
-		patch, err := mergePatch(o, annotated)
-		if err == nil {
-			_, err = p.Hub.ServiceOperations(p.Name).Patch(ctx, o.Name, types.MergePatchType, patch, patchOptions(dryRun))
-		}
-		return err
+		return patchChanges(ctx, p.Hub.ServiceOperations(p.Name), o, annotated, dryRun)
 	}}
 }

@@ -186,7 +186,7 @@ func (p Project) RestoreInPlace(service *Service, point RestorePoint, liftProtec
 		if err := restore.write(ctx, []string{metav1.DryRunAll}); err != nil {
 			return err
 		}
-		return p.forecastDestruction(ctx, service, forecast)
+		return p.forecastDestruction(ctx, service.Status.DataPlane, forecast)
 	}
 	protect := p.editService(unprotected, "protected", about("spec.deletionProtection"), func(s *Service) { s.Spec.DeletionProtection = true })
 	protect.restores = true

@@ -79,7 +79,9 @@ func (p Project) editService(service *Service, verb string, predicts func(string
 	edit(edited)
 	return Step{
 		Object: "managedservice/" + service.Name, Verb: verb, manifest: edited, predicts: predicts,
-		write: func(ctx context.Context, dryRun []string) error { return p.patchService(ctx, service, edited, dryRun) },
+		write: func(ctx context.Context, dryRun []string) error {
+			return patchChanges(ctx, p.Hub.ManagedServices(p.Name), service, edited, dryRun)
+		},
 	}
 }
 
@@ -94,17 +96,9 @@ func (p Project) lowerGuards(service *Service, verb string, edit func(*Service))
 		}
 		edited := service.DeepCopy()
 		edit(edited)
-		return p.patchService(ctx, edited, service, nil)
+		return patchChanges(ctx, p.Hub.ManagedServices(p.Name), edited, service, nil)
 	}
 	return step
-}
-
-func (p Project) patchService(ctx context.Context, before, after *Service, dryRun []string) error {
-	patch, err := mergePatch(before, after)
-	if err == nil {
-		_, err = p.Hub.ManagedServices(p.Name).Patch(ctx, before.Name, types.MergePatchType, patch, patchOptions(dryRun))
-	}
-	return err
 }
 
 // awaitReady waits for the service to which uid points at that time. It fails as soon as the hub has given up.
