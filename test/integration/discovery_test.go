@@ -3,7 +3,9 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -43,6 +45,14 @@ func TestNamespacesFinishDeleting(t *testing.T) {
 type openAPIDocument struct {
 	Definitions map[string]openAPISchema
 	Components  struct{ Schemas map[string]openAPISchema }
+	Paths       map[string]struct{ Patch openAPIOperation }
+}
+
+// openAPIOperation lists its media types in Consumes in version 2, and in RequestBody in version 3.
+type openAPIOperation struct {
+	Kind        schema.GroupVersionKind `json:"x-kubernetes-group-version-kind"`
+	Consumes    []string
+	RequestBody struct{ Content map[string]struct{} }
 }
 
 type openAPISchema struct {
@@ -106,6 +116,29 @@ func TestOpenAPIReferencesResolveAndFieldsAreDescribed(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+// kubectl chooses its kind of patch from any one path of a kind, which may be that of the status.
+func TestAllPathsOfAKindOfferTheSamePatches(t *testing.T) {
+	t.Parallel()
+	for _, version := range []string{"/openapi/v2", "/openapi/v3/apis/" + v1alpha1.SchemeGroupVersion.String()} {
+		text, _ := awaitOpenAPI(t, sharedEnv(t), version)
+		var document openAPIDocument
+		check(t, json.Unmarshal(text, &document))
+		offered := map[string][]string{}
+		for path, item := range document.Paths {
+			if item.Patch.Kind.Group != v1alpha1.GroupName {
+				continue
+			}
+			patches := slices.AppendSeq(item.Patch.Consumes, maps.Keys(item.Patch.RequestBody.Content))
+			slices.Sort(patches)
+			if other, seen := offered[item.Patch.Kind.Kind]; seen && !slices.Equal(patches, other) {
+				t.Errorf("%s: %s offers %v, and another path of its kind %v", version, path, patches, other)
+			}
+			offered[item.Patch.Kind.Kind] = patches
+		}
+		check(t, expectEqual("application/apply-patch+yaml application/json-patch+json application/merge-patch+json", strings.Join(offered["ManagedService"], " ")))
 	}
 }
 

@@ -108,7 +108,9 @@ func dropOptionalDefaults(schema *spec.Schema) {
 
 // hasFreeForm marks the paths that do not advertise strategic merge patches. kubectl cannot compute one
 // inside free-form JSON, and warns. When none is advertised it sends a JSON merge patch, as for a custom resource.
+// The status path is marked too, because kubectl decides by whichever path of the kind it meets first.
 func hasFreeForm(path string) bool {
+	path = strings.TrimSuffix(path, "/status")
 	return slices.ContainsFunc(freeFormResources, func(resource string) bool { return strings.HasSuffix(path, "/"+resource+"/{name}") })
 }
 
