@@ -13,7 +13,7 @@ endif
 version_flag := $(addprefix --kubernetes-version=,$(SERVICEHUB_KUBERNETES_VERSION))
 npm_install := npm install --no-package-lock --ignore-scripts --no-audit --no-fund --prefix
 
-.PHONY: help build run test test-unit test-integration test-chaos test-race chaos test-browser test-console dist e2e image bench bench-scale bench-console lint reference generate verify platform
+.PHONY: help build run test test-unit test-integration test-chaos test-race chaos test-browser test-console test-alerts dist e2e image bench bench-scale bench-console lint reference generate verify platform
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -53,6 +53,9 @@ test-browser: platform build ## Test the console in Chromium; needs that, Node.j
 test-console: platform build ## Test the API with the JavaScript client; needs Node.js and npm
 	$(npm_install) test/console
 	go test -count=1 -tags=console -run='^TestConsole' $(ARGS) ./test/integration/
+
+test-alerts: ## Evaluate the alert rules; needs promtool
+	promtool test rules test/alerts/*.yaml
 
 dist: ## Pack the programs, manifests and manual into dist/
 	hack/dist.sh
