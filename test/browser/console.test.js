@@ -5,6 +5,7 @@ import { Visitor, end, kubectl, psql, start, stop } from './harness.js';
 
 const orders = 'projects/acme-prod/databases/orders-db';
 const field = (service, path) => kubectl('get', 'managedservice', service, '-n', 'acme-prod', '-o', `jsonpath=${path}`);
+const inTenant = (...args) => kubectl('--context=tenant-acme-prod-db-cluster', '--namespace=default', ...args);
 
 describe('the console', () => {
   let operator, admin, developer, reader, newcomer, failed;
@@ -124,6 +125,40 @@ describe('the console', () => {
     await developer.sees(/^Succeeded$/, '#activity li:has-text("Expand storage")');
     await developer.sees('secretKeyRef');
     await developer.sees('40Gi disk', '#settings');
+  });
+
+  step('a developer rotates, verifies, restarts and fails over, and removes the binding', async () => {
+    const operate = async (label, type, meanwhile) => {
+      await developer.follow(label);
+      await meanwhile?.();
+      await developer.press(label);
+      await developer.sees(/^Succeeded$/, `#activity li:has-text("${type}")`);
+      await developer.sees(/^Ready$/, 'h1');
+    };
+    const password = () => inTenant('get', 'secret/billing-db', '-o', 'jsonpath={.data.password}');
+    const former = await password();
+    await operate('Rotate a password', 'Rotate credentials');
+    assert.notEqual(await password(), former);
+
+    await developer.sees(/^Restorable$/, '#backups');
+    await operate('Verify a backup', 'Verify backup');
+    await developer.sees(/^Verified$/, '#backups');
+    await operate('Restart', 'Restart');
+
+    const primary = await field('billing-db', '{.status.engineDetails.currentPrimary}');
+    await operate('Fail over', 'Failover', async () => {
+      await developer.sees('Every commit that the standby does not have is lost');
+      await developer.confirm('billing-db');
+      await developer.inspect('failover');
+    });
+    await kubectl('wait', 'managedservice/billing-db', '-n', 'acme-prod', '--timeout=2m', `--for=jsonpath={.status.engineDetails.currentPrimary}=billing-db-${primary.endsWith('1') ? 2 : 1}`);
+
+    await developer.follow('Remove binding billing-db-default');
+    await developer.confirm('billing-db-default');
+    await developer.inspect('unbind');
+    await developer.press('Delete binding');
+    await developer.sees('No application is connected');
+    await inTenant('wait', 'secret/billing-db', '--for=delete', '--timeout=2m');
   });
 
   step("an edit of the settings keeps another's edit, and shows text as text", async () => {
@@ -264,15 +299,23 @@ describe('the console', () => {
     await admin.sees('Destroyed', '#ended');
   });
 
-  step('an operator approves an upgrade', async () => {
+  step('a developer cancels an upgrade, and an operator approves the next', async () => {
+    const upgrade = async () => {
+      await developer.follow('Upgrade');
+      await developer.confirm('orders-db-restored');
+      await developer.inspect('upgrade');
+      await developer.press('Upgrade');
+      await developer.sees('Awaiting approval', '#activity');
+    };
+    await developer.go('projects/acme-prod/databases/orders-db-restored');
+    await upgrade();
+    await developer.follow('Cancel', '#activity');
+    await developer.press('Cancel the operation');
+    await developer.sees(/^Cancelled$/, '#activity');
     await operator.follow('Operator');
     await operator.sees('No operation waits for you');
-    await developer.go('projects/acme-prod/databases/orders-db-restored');
-    await developer.follow('Upgrade');
-    await developer.confirm('orders-db-restored');
-    await developer.inspect('upgrade');
-    await developer.press('Upgrade');
-    await developer.sees('Awaiting approval');
+
+    await upgrade();
     await developer.inspect('database-approval');
     await operator.sees('Major upgrade', '#approvals');
     await operator.inspect('operator');
@@ -317,5 +360,22 @@ describe('the console', () => {
     await admin.follow('Clusters');
     await admin.sees('Plane lost');
     await admin.inspect('clusters-lost');
+  });
+
+  step('an admin keeps the data of a deletion that waits', async () => {
+    await kubectl('delete', 'servicedataplanegrants', '--all', '-n', 'globex-dev');
+    await newcomer.sees('Data plane revoking', '#why');
+    await newcomer.follow('Delete database');
+    await newcomer.choose('Destroy (Delete)');
+    await newcomer.sees('This would wait');
+    await newcomer.confirm('large-db');
+    await newcomer.page.getByLabel('let it wait').check();
+    await newcomer.press('Delete database');
+    await newcomer.follow('Keep the data');
+    await newcomer.confirm('large-db');
+    await newcomer.inspect('keep');
+    await newcomer.press('Keep the data');
+    await newcomer.sees('its instance may still run');
+    assert.equal(await kubectl('get', 'dispositions', '-n', 'globex-dev', '-o', 'jsonpath={.items[*].status.outcome}'), 'Retained');
   });
 });

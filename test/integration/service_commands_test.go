@@ -81,6 +81,9 @@ func TestEachDailyJobIsOneCommand(t *testing.T) {
 			says(t, "Warning: binding orders-kube-system cannot be delivered")
 		developer.service(t, 1, "bind orders-restored --move-from odrers").says(t, `no service "odrers"`)
 		check(t, expectEqual("1", app.run(t, allOrders)))
+		developer.service(t, 0, "bind orders --move-from orders-restored --yes").prints(t, "servicebinding/orders-default moved")
+		check(t, expectEqual("0", app.run(t, "SELECT count(*) FROM orders")))
+		developer.service(t, 0, "bind orders-restored --move-from orders --yes").prints(t, "The applications of orders use orders-restored")
 
 		developer.service(t, 2, "restore orders --in-place --time "+before).says(t, "--lift-protection")
 		developer.service(t, 0, "restore orders --in-place --lift-protection --dry-run -o yaml --time "+before).prints(t, "deletionProtection: false")
@@ -95,6 +98,18 @@ func TestEachDailyJobIsOneCommand(t *testing.T) {
 		developer.service(t, 0, "upgrade orders").prints(t, "already runs 17.", "also offers 18.")
 		developer.service(t, 2, "upgrade orders --to 19").says(t, "--to must be one of 17.")
 		developer.service(t, 3, "upgrade orders --to 18 --yes --timeout 2s").says(t, "ApprovalRequired").prints(t, "orders-majorupgrade-")
+
+		upgrade := developer.dataplaneCommand(t, strings.Fields("service upgrade orders-restored --to 18 --yes"))
+		var output transcript
+		upgrade.Env, upgrade.Stdout, upgrade.Stderr = append(upgrade.Env, developer.pluginPath()), &output, &output
+		check(t, upgrade.Start())
+		output.await(t, v1alpha1.ReasonApprovalRequired)
+		p.env.kubectl().run(t, "annotate", "serviceoperations", "-n", p.name, "--field-selector=spec.serviceRef.name=orders-restored", v1alpha1.AnnotationApproved+"=true")
+		if err := upgrade.Wait(); err != nil {
+			t.Fatalf("%v:\n%s", err, &output)
+		}
+		output.await(t, "Service orders-restored runs 18.")
+		reader.service(t, 0, "status orders-restored --check").prints(t, "18.")
 	}) && t.Run("delete, adopt and free", func(t *testing.T) {
 		developer.service(t, 0, "delete orders-restored --yes").says(t, "pass Retained")
 		developer.service(t, 1, "adopt orders-restored").says(t, "only a Project admin")
