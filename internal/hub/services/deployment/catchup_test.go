@@ -3,7 +3,6 @@ package deployment
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/equality"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -41,11 +40,11 @@ func TestCatchingUpPassesWhatWasForgottenAndNeverRenewsADestruction(t *testing.T
 		"a detach with a forgotten one's number": {ended(first, retain), grown, 3, protocol.ActionDetach},
 	} {
 		held := signed(c.cluster)
-		next := CatchUp(c.hub, held, 1, time.Now())
+		next := CatchUp(c.hub, held, 1, monday)
 		if got := signed(next); got.Sequence != c.sequence || got.Action != c.action || got.Size.Storage.Cmp(held.Size.Storage) < 0 {
 			t.Errorf("%s: got %s number %d with %s, want %s number %d", name, got.Action, got.Sequence, &got.Size.Storage, c.action, c.sequence)
 		}
-		if again := CatchUp(next, held, 1, time.Now()); !equality.Semantic.DeepEqual(again, next) {
+		if again := CatchUp(next, held, 1, monday); !equality.Semantic.DeepEqual(again, next) {
 			t.Errorf("%s: a second catching up gives %+v", name, again)
 		}
 	}
@@ -57,8 +56,8 @@ func TestTheServicesSpecDoesNotUndoForgottenOperations(t *testing.T) {
 	lost = resized(lost, v1alpha1.SizeOverrides{CPU: new(resource.MustParse("2"))})
 	lost = withNextPassword(lost)
 
-	caughtUp := CatchUp(first, signed(lost), 1, time.Now())
-	revised, refused := Revise(caughtUp, service.Spec, caughtUp.Catalog, Storage{}, time.Now())
+	caughtUp := CatchUp(first, signed(lost), 1, monday)
+	revised, refused := Revise(caughtUp, service.Spec, caughtUp.Catalog, Storage{}, monday)
 	if refused != nil || revised.Sequence != caughtUp.Sequence || !equality.Semantic.DeepEqual(revised.Configuration, lost.Configuration) {
 		t.Errorf("got %+v, %v; want %+v", revised.Configuration, refused, lost.Configuration)
 	}
@@ -78,7 +77,7 @@ func TestAnEditedBindingKeepsTheSecretThatTheClusterHolds(t *testing.T) {
 	cluster := restored
 	cluster.Bindings, cluster.Sequence = []v1alpha1.DeployedBinding{unchanged, renamed}, 2
 
-	next := CatchUp(restored, signed(cluster), 1, time.Now())
+	next := CatchUp(restored, signed(cluster), 1, monday)
 	if !slices.Equal(signed(next).Bindings, signed(cluster).Bindings) || !slices.Equal(next.ForgottenBindings, []v1alpha1.DeployedBinding{renamed}) {
 		t.Errorf("got %+v, and as forgotten %+v", next.Bindings, next.ForgottenBindings)
 	}

@@ -21,11 +21,14 @@ const (
 	destroy  = v1alpha1.DeletionDelete
 )
 
+// monday lies outside the plan's maintenance window.
+var monday = time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC)
+
 func firstRevision(t *testing.T) (Spec, *v1alpha1.ManagedService) {
 	service := apitest.Service("db")
 	service.Spec.Parameters = apitest.JSON(`{"database":"orders","owner":"app"}`)
 	pinned := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Pinned()
-	spec, refused := Revise(Unrevised(apitest.Placement("db")), service.Spec, pinned, Storage{Bucket: "bucket"}, time.Now())
+	spec, refused := Revise(Unrevised(apitest.Placement("db")), service.Spec, pinned, Storage{Bucket: "bucket"}, monday)
 	if refused != nil || spec.Revision != 1 || spec.Sequence != 1 {
 		t.Fatalf("got revision %d, sequence %d, %v", spec.Revision, spec.Sequence, refused)
 	}
@@ -52,7 +55,7 @@ func TestOnlyARealAndAllowedEditMakesARevision(t *testing.T) {
 	} {
 		current, service := firstRevision(t)
 		service.Spec.Parameters = apitest.JSON(parameters)
-		next, refused := Revise(current, service.Spec, current.Catalog, Storage{}, time.Now())
+		next, refused := Revise(current, service.Spec, current.Catalog, Storage{}, monday)
 		if next.Revision != want.revision || reasonOf(refused) != want.reason || next.Bucket != "bucket" {
 			t.Errorf("%s: got revision %d in bucket %q, %v; want %+v", parameters, next.Revision, next.Bucket, refused, want)
 		}
@@ -66,13 +69,13 @@ func TestAdoptionNeverShrinksOrMovesAVolumeNorChangesTheMajorVersion(t *testing.
 	pinned.Plan.Capacity.StorageClass = "fast"
 	pinned.Plan.AllowedImages = append([]string{"example.com/postgresql:17.9"}, pinned.Plan.AllowedImages...)
 
-	next, refused := Revise(current, service.Spec, pinned, Storage{Expands: true}, time.Now())
+	next, refused := Revise(current, service.Spec, pinned, Storage{Expands: true}, monday)
 	if refused != nil || !equality.Semantic.DeepEqual(next.Configuration.Size, apitest.Size(1, "2", "2Gi", "10Gi")) || next.Configuration.Image != current.Configuration.Image {
 		t.Errorf("got %+v, %v", next.Configuration, refused)
 	}
 
 	pinned.Plan.EngineVersion, pinned.Plan.AllowedImages = "18", []string{"example.com/postgresql:18.1"}
-	if next, refused = Revise(current, service.Spec, pinned, Storage{Expands: true}, time.Now()); refused == nil || next.Revision != 1 {
+	if next, refused = Revise(current, service.Spec, pinned, Storage{Expands: true}, monday); refused == nil || next.Revision != 1 {
 		t.Errorf("another major version gave revision %d, %v", next.Revision, refused)
 	}
 }
@@ -114,14 +117,14 @@ func TestOnlyAConfirmedRequestOnAnActivePlaneDestroys(t *testing.T) {
 		}}, retain, ""},
 	} {
 		current, service := firstRevision(t)
-		service.DeletionTimestamp, service.Spec.DeletionPolicy = new(metav1.Now()), c.policy
+		service.DeletionTimestamp, service.Spec.DeletionPolicy = new(metav1.NewTime(monday)), c.policy
 		service.Annotations = map[string]string{v1alpha1.AnnotationConfirmDelete: "db"}
 		inputs := EndInputs{Service: service, PlaneActive: true, Watched: true}
 		for _, apply := range c.changes {
 			apply(&current, &inputs)
 		}
 
-		next, held := End(current, inputs, time.Now())
+		next, held := End(current, inputs, monday)
 		var got v1alpha1.DeletionPolicy
 		if next.Deletion != nil {
 			got = next.Deletion.Policy

@@ -3,7 +3,6 @@ package deployment
 import (
 	"fmt"
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -15,7 +14,6 @@ import (
 )
 
 func TestARestartWaitsForTheWindowWhileClientsMayBeConnected(t *testing.T) {
-	monday := time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC)
 	down := func(reason protocol.Reason, primary int32) *protocol.Engine {
 		return &protocol.Engine{Ready: protocol.Failed(reason), Connectivity: protocol.Failed(protocol.ReasonNoPrimary), Primary: primary}
 	}
@@ -49,7 +47,6 @@ func TestARestartWaitsForTheWindowWhileClientsMayBeConnected(t *testing.T) {
 func TestARestoreFinishesWithTheSettingsThatItWasCheckedAgainst(t *testing.T) {
 	current, service := firstRevision(t)
 	current.Restore = &v1alpha1.RestoreSource{}
-	monday := time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC)
 	for reason, waits := range map[protocol.Reason]bool{protocol.ReasonProvisioning: true, protocol.ReasonRestoreFailing: false} {
 		runner := protocol.InstanceStatus{Engine: &protocol.Engine{Ready: protocol.Failed(reason), Connectivity: protocol.Failed(protocol.ReasonNoPrimary)}}
 		if at := RestartAt(current, service.Spec, runner, monday); at.IsZero() == waits {
@@ -111,8 +108,8 @@ func TestAnAdoptionOfTheCatalogIsPreviewedAndShrinksNothing(t *testing.T) {
 		current, service := firstRevision(t)
 		entries := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t), Bundle: apitest.Bundle(t)}
 		c.edit(&entries.Plan.Spec)
-		next, refused := AdoptCatalog(current, service.Spec, entries, Storage{}, time.Now())
-		again, _ := Revise(next, service.Spec, next.Catalog, Storage{}, time.Now())
+		next, refused := AdoptCatalog(current, service.Spec, entries, Storage{}, monday)
+		again, _ := Revise(next, service.Spec, next.Catalog, Storage{}, monday)
 		if next.Configuration.Image != current.Configuration.Image {
 			current.Configuration.Image = "running"
 		}

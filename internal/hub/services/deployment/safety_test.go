@@ -2,7 +2,6 @@ package deployment
 
 import (
 	"testing"
-	"time"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 
@@ -69,7 +68,7 @@ func TestTheArchiveBreaksWhenBackupsStopOrTheBucketIsReplaced(t *testing.T) {
 	} {
 		current, service := firstRevision(t)
 		current.BucketClaimUID, service.Spec.Parameters = "claim", apitest.JSON(`{"database":"orders","owner":"app","backup":`+c.backup+`}`)
-		if next, refused := Revise(current, service.Spec, current.Catalog, c.storage, time.Now()); refused != nil || (next.ArchiveBreak != nil) != c.breaks {
+		if next, refused := Revise(current, service.Spec, current.Catalog, c.storage, monday); refused != nil || (next.ArchiveBreak != nil) != c.breaks {
 			t.Errorf("%s: got the break %v, %v", name, next.ArchiveBreak, refused)
 		}
 	}
@@ -80,7 +79,7 @@ func TestAnAdoptedImageThatDoesNotRunLeavesAWayBack(t *testing.T) {
 	adopt := func(current Spec, image string) Spec {
 		pinned := *current.Catalog.DeepCopy()
 		pinned.Plan.AllowedImages = []string{image}
-		next, _ := Revise(current, service.Spec, pinned, Storage{}, time.Now())
+		next, _ := Revise(current, service.Spec, pinned, Storage{}, monday)
 		// The runner is ready with the first revision, and has applied no other.
 		next.LastReadyImage = WayBack(current, next, protocol.InstanceStatus{AppliedRevision: 1, Engine: &protocol.Engine{Ready: protocol.Passed()}})
 		return next

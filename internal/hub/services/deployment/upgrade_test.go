@@ -3,7 +3,6 @@ package deployment
 import (
 	"slices"
 	"testing"
-	"time"
 
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -60,13 +59,13 @@ func TestANewMajorVersionKeepsItsOwnArchiveThroughARestoreOfTheHub(t *testing.T)
 		t.Fatalf("the runner is told of %s, and the hub then knows %v", archive, ArchiveNames(done))
 	}
 	for _, snapshot := range []Spec{first, asked} {
-		caughtUp := CatchUp(snapshot, signed(done), 1, time.Now())
-		revised, refused := Revise(caughtUp, service.Spec, caughtUp.Catalog, Storage{}, time.Now())
+		caughtUp := CatchUp(snapshot, signed(done), 1, monday)
+		revised, refused := Revise(caughtUp, service.Spec, caughtUp.Catalog, Storage{}, monday)
 		if got := signed(revised); refused != nil || got.Upgrade != nil || got.EngineVersion != "18" || got.Image != done.Configuration.Image || got.Backup.ArchiveName != archive {
 			t.Errorf("from sequence %d: got %+v, %v", snapshot.Sequence, got, refused)
 		}
 	}
-	if got := signed(CatchUp(first, signed(asked), 1, time.Now())).Upgrade; got == nil || !got.Withdrawn || got.ArchiveName != archive {
+	if got := signed(CatchUp(first, signed(asked), 1, monday)).Upgrade; got == nil || !got.Withdrawn || got.ArchiveName != archive {
 		t.Errorf("a forgotten upgrade becomes %+v", got)
 	}
 }
@@ -75,14 +74,14 @@ func TestARestoreOfTheHubNeitherStopsNorStartsNorMovesAnEngine(t *testing.T) {
 	first, _ := firstRevision(t)
 	asleep := changed(first, func(s *Spec) { s.Hibernated = true })
 	awake := changed(asleep, func(s *Spec) { s.Hibernated = false })
-	if !CatchUp(first, signed(asleep), 1, time.Now()).Hibernated || CatchUp(asleep, signed(awake), 1, time.Now()).Hibernated {
+	if !CatchUp(first, signed(asleep), 1, monday).Hibernated || CatchUp(asleep, signed(awake), 1, monday).Hibernated {
 		t.Error("the snapshot decides whether the engine runs")
 	}
 	requested := changed(first, func(s *Spec) {
 		s.Promotion, s.Restart = &v1alpha1.Promotion{Operation: "switchover", From: 1}, "restart"
 	})
 	later := changed(requested, func(s *Spec) { s.Promotion, s.Restart = nil, "" })
-	if got := signed(CatchUp(requested, signed(later), 1, time.Now())); got.Promote != nil || got.Restart != "" {
+	if got := signed(CatchUp(requested, signed(later), 1, monday)); got.Promote != nil || got.Restart != "" {
 		t.Errorf("the snapshot's requests are sent again: %+v", got)
 	}
 }

@@ -17,8 +17,6 @@ import (
 	"github.com/servicehub/servicehub/test/apitest"
 )
 
-var monday = time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC)
-
 // resizing edits the memory, and gives the hub's operation a phase and a reason.
 func resizing(phase v1alpha1.OperationPhase, reason string) func(*Input) {
 	return func(in *Input) {
@@ -63,7 +61,6 @@ func TestToolsSeeWhatBecameOfAnEdit(t *testing.T) {
 		},
 	} {
 		in := healthy(t)
-		in.Now = monday
 		in.Deployment.Status.ObservedSize = &v1alpha1.RequestedSize{}
 		for _, change := range c.changes {
 			change(&in)
@@ -84,7 +81,6 @@ func TestToolsSeeWhatBecameOfAnEdit(t *testing.T) {
 
 func TestTheNextBackupFollowsTheClockAndIsNoObservation(t *testing.T) {
 	in := healthy(t)
-	in.Now = monday
 	before := in.Service.Status.LastObservedAt
 	if status := Derive(in); status.EngineDetails[detailNextBackup] != "2026-03-03T02:00:00Z" || !status.LastObservedAt.Equal(before) {
 		t.Errorf("got %v, observed at %v", status.EngineDetails, status.LastObservedAt)

@@ -20,23 +20,26 @@ import (
 	"github.com/servicehub/servicehub/test/apitest"
 )
 
+// monday is hours away from the plan's backup schedule and maintenance window, both of which show in a status.
+var monday = time.Date(2026, time.March, 2, 12, 0, 0, 0, time.UTC)
+
 // healthy is a service that has been Ready for an hour.
 func healthy(t *testing.T) Input {
 	in := Input{Decisions: Decisions{Satisfied: true}, BucketClaim: observed.Present}
 	in.State = placement.State{
 		Service:     apitest.Service("db"),
-		Disposition: disposition.New(apitest.Placement("db"), v1alpha1.OutcomeActive, disposition.CausePlaced, time.Now()),
+		Disposition: disposition.New(apitest.Placement("db"), v1alpha1.OutcomeActive, disposition.CausePlaced, monday),
 		Deployment:  &v1alpha1.ServiceDeployment{},
 		Plane:       apitest.ActivePlane(),
-		Watched:     true, Now: time.Now(),
+		Watched:     true, Now: monday,
 		Instance: remote.InstanceObservation{StatusPresence: observed.Present, Status: protocol.InstanceStatus{
 			AppliedRevision: 1,
 			Engine:          &protocol.Engine{Ready: protocol.Passed(), Connectivity: protocol.Passed(), Backup: protocol.Passed(), ReadyInstances: 1},
 		}},
 	}
-	in.Disposition.Status.DispatchedAt = new(metav1.Now())
+	in.Disposition.Status.DispatchedAt = new(metav1.NewTime(monday))
 	pinned := catalog.Entries{Plan: apitest.Plan(t), Class: apitest.Class(t)}.Pinned()
-	in.Deployment.Spec, _ = deployment.Revise(deployment.Unrevised(in.Disposition.Spec), in.Service.Spec, pinned, deployment.Storage{Bucket: "bucket"}, time.Now())
+	in.Deployment.Spec, _ = deployment.Revise(deployment.Unrevised(in.Disposition.Spec), in.Service.Spec, pinned, deployment.Storage{Bucket: "bucket"}, monday)
 	in.Service.Status = Derive(in)
 	in.Now = in.Now.Add(time.Hour)
 	return in
