@@ -81,8 +81,9 @@ func TestToolsSeeWhatBecameOfAnEdit(t *testing.T) {
 
 func TestTheNextBackupFollowsTheClockAndIsNoObservation(t *testing.T) {
 	in := healthy(t)
+	in.Now = monday.AddDate(0, 0, 1)
 	before := in.Service.Status.LastObservedAt
-	if status := Derive(in); status.EngineDetails[detailNextBackup] != "2026-03-03T02:00:00Z" || !status.LastObservedAt.Equal(before) {
+	if status := Derive(in); status.EngineDetails[detailNextBackup] != "2026-03-04T02:00:00Z" || !status.LastObservedAt.Equal(before) {
 		t.Errorf("got %v, observed at %v", status.EngineDetails, status.LastObservedAt)
 	}
 	in.Deployment.Spec.Hibernated = true
