@@ -19,6 +19,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/internal/hub/server"
+	"github.com/servicehub/servicehub/internal/hub/server/identity"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/pkg/registry"
 )
@@ -34,7 +35,7 @@ func openAPIDocument() ([]byte, error) {
 	config.LoopbackClientConfig = &rest.Config{}
 	config.EffectiveVersion = compatibility.DefaultBuildEffectiveVersion()
 	config.RESTOptionsGetter = generic.RESTOptions{StorageConfig: &storagebackend.ConfigForResource{}, ResourcePrefix: "/none", Decorator: noStorage}
-	hub, _, err := server.NewAPIServer(config, registry.Config{}, nil)
+	hub, _, err := server.NewAPIServer(config, registry.Config{}, nil, &identity.Loopback{})
 	if err != nil {
 		return nil, err
 	}

@@ -18,8 +18,10 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
+var storageScheme = newServingScheme()
+
 // Codecs encode and decode the API group, for etcd and for clients.
-var Codecs = serializer.NewCodecFactory(newServingScheme())
+var Codecs = serializer.NewCodecFactory(storageScheme)
 
 // newServingScheme registers the same types as the served and the internal version.
 func newServingScheme() *runtime.Scheme {

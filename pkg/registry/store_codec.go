@@ -84,16 +84,16 @@ func (c *checkedCodec) checkDecodes(suffix string, data []byte) error {
 	if slot.Load() == hash {
 		return nil
 	}
-	err := decodeRecord(c.Codec, data, c.example.DeepCopyObject(), suffix)
+	err := checkRecord(c.example, data, suffix)
 	if err == nil {
 		slot.Store(hash)
 	}
 	return err
 }
 
-// decodeRecord also fails for an object that belongs under another key.
-func decodeRecord(decoder runtime.Decoder, data []byte, into runtime.Object, suffix string) error {
-	decoded, _, err := decoder.Decode(data, nil, into)
+// checkRecord fails for a value that does not decode, and for an object that belongs under another key.
+func checkRecord(example runtime.Object, data []byte, suffix string) error {
+	decoded, err := runtime.Decode(recordDecoder{example}, data)
 	if err != nil {
 		return err
 	}
@@ -107,11 +107,10 @@ func decodeRecord(decoder runtime.Decoder, data []byte, into runtime.Object, suf
 // The key is resource/namespace/name or resource/name.
 func Readable(key string, data []byte) bool {
 	resource, suffix, _ := strings.Cut(key, "/")
-	scheme := newServingScheme()
-	for kind := range scheme.KnownTypes(v1alpha1.SchemeGroupVersion) {
+	for kind := range storageScheme.KnownTypes(v1alpha1.SchemeGroupVersion) {
 		if plural, _ := meta.UnsafeGuessKindToResource(v1alpha1.SchemeGroupVersion.WithKind(kind)); plural.Resource == resource {
-			into, err := scheme.New(v1alpha1.SchemeGroupVersion.WithKind(kind))
-			return err == nil && decodeRecord(Codecs.UniversalDecoder(), data, into, suffix) == nil
+			example, err := storageScheme.New(v1alpha1.SchemeGroupVersion.WithKind(kind))
+			return err == nil && checkRecord(example, data, suffix) == nil
 		}
 	}
 	return false

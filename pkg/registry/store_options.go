@@ -32,7 +32,7 @@ func (s storageOptions) GetRESTOptions(resource schema.GroupResource, example ru
 		config.Transformer = identity.NewEncryptCheckTransformer()
 	}
 	checked := &checkedCodec{
-		Codec: config.Codec, Transformer: config.Transformer,
+		Codec: runtime.NewCodec(config.Codec, recordDecoder{example}), Transformer: config.Transformer,
 		example: example, root: path.Join("/", config.Prefix, options.ResourcePrefix) + "/", onWrite: s.onWrite, seed: maphash.MakeSeed(),
 	}
 	config.Codec, config.Transformer = checked, checked

@@ -1,7 +1,9 @@
 package registry_test
 
 import (
+	"errors"
 	"math/rand"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -14,22 +16,50 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/diff"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/randfill"
 
 	"github.com/servicehub/servicehub/internal/hub/server/servertest"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
+	"github.com/servicehub/servicehub/pkg/registry"
 	"github.com/servicehub/servicehub/test/apitest"
 )
 
-func TestEveryKindSurvivesARoundTrip(t *testing.T) {
+func randomObjects(t *testing.T) (*runtime.Scheme, serializer.CodecFactory, *randfill.Filler) {
 	scheme := runtime.NewScheme()
 	check(t, v1alpha1.AddToScheme(scheme))
 	codecs := serializer.NewCodecFactory(scheme)
 	freeForm := func(serializer.CodecFactory) []any {
 		return []any{func(raw *runtime.RawExtension, _ randfill.Continue) { *raw = *apitest.JSON(`{"key":1}`) }}
 	}
-	filler := fuzzer.FuzzerFor(fuzzer.MergeFuzzerFuncs(metafuzzer.Funcs, freeForm), rand.NewSource(1), codecs)
+	return scheme, codecs, fuzzer.FuzzerFor(fuzzer.MergeFuzzerFuncs(metafuzzer.Funcs, freeForm), rand.NewSource(1), codecs)
+}
+
+func TestEveryKindSurvivesARoundTrip(t *testing.T) {
+	scheme, codecs, filler := randomObjects(t)
 	roundtrip.RoundTripExternalTypesWithoutProtobuf(t, scheme, codecs, filler, nil)
+}
+
+func TestUnmarshalAgreesWithTheLibrary(t *testing.T) {
+	scheme, _, filler := randomObjects(t)
+	for kind, goType := range scheme.KnownTypes(v1alpha1.SchemeGroupVersion) {
+		if goType.PkgPath() != reflect.TypeFor[v1alpha1.ManagedService]().PkgPath() {
+			continue
+		}
+		empty := func() runtime.Object { return reflect.New(goType).Interface().(runtime.Object) }
+		for range 20 {
+			original, got, want := empty(), empty(), empty()
+			filler.Fill(original)
+			data, err := utiljson.Marshal(original)
+			check(t, err)
+			_, err = registry.Unmarshal(data, got)
+			check(t, errors.Join(err, utiljson.Unmarshal(data, want)))
+			if !reflect.DeepEqual(got, want) {
+				t.Fatalf("%s (-library +ours):\n%s", kind, diff.Diff(want, got))
+			}
+		}
+	}
 }
 
 func TestSpecAndStatusAreWrittenSeparately(t *testing.T) {

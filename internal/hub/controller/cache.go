@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"sync"
 
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -19,8 +21,14 @@ const (
 	ByProject Index = "project"
 	// ByPlane finds dispositions and deployments by their plane's name.
 	ByPlane Index = "plane"
-	// ByService finds operations by their service's UID.
-	ByService Index = "service"
+	// ByCluster finds grants by the UID of the KdcCluster that they name, whatever their namespace.
+	ByCluster Index = "cluster"
+	// ByServiceName finds bindings and operations by the namespace/name of the service that they name.
+	ByServiceName Index = "service name"
+	// ByRetargeted finds, by their namespace, the bindings that have been pointed at another service.
+	ByRetargeted Index = "retargeted"
+	// ByWaiting finds, by their namespace, the services that may be waiting for a plane or for room.
+	ByWaiting Index = "waiting"
 	// ByInstance finds backups and dispositions by their instance's UID, which an adoption does not change.
 	ByInstance Index = "instance"
 	// BySuccessor finds an Adopted disposition by the UID of the service that has yet to take it over.
@@ -69,11 +77,18 @@ func NewCache(stores Stores) *Cache {
 		Bundles:             NewObjects[*v1alpha1.ServiceFamilyBundle](inform("servicefamilybundles"), nil),
 		Classes:             NewObjects[*v1alpha1.ManagedServiceClass](inform("managedserviceclasses"), nil),
 		ConnectivityClasses: NewObjects[*v1alpha1.ConnectivityClass](inform("connectivityclasses"), nil),
-		Grants:              NewObjects[*v1alpha1.ServiceDataPlaneGrant](inform("servicedataplanegrants"), nil),
 		Plans:               NewObjects[*v1alpha1.ManagedServicePlan](inform("managedserviceplans"), nil),
 		Profiles:            NewObjects[*v1alpha1.ProviderProfile](inform("providerprofiles"), nil),
 		Reports:             NewObjects[*v1alpha1.ServiceDataPlaneReport](inform("servicedataplanereports"), nil),
-		Services:            NewObjects[*v1alpha1.ManagedService](inform("managedservices"), nil),
+		Grants: NewObjects(inform("servicedataplanegrants"), map[Index]func(*v1alpha1.ServiceDataPlaneGrant) string{
+			ByCluster: func(g *v1alpha1.ServiceDataPlaneGrant) string { return string(g.Spec.KdcCluster.UID) },
+		}),
+		Services: NewObjects(inform("managedservices"), map[Index]func(*v1alpha1.ManagedService) string{
+			ByWaiting: func(s *v1alpha1.ManagedService) string {
+				reconciled := meta.IsStatusConditionTrue(s.Status.Conditions, v1alpha1.ConditionReconciled)
+				return keyIf(!reconciled || metav1.HasAnnotation(s.ObjectMeta, v1alpha1.AnnotationAdoptCatalog), s.Namespace)
+			},
+		}),
 		Deployments: NewObjects(inform("servicedeployments"), map[Index]func(*v1alpha1.ServiceDeployment) string{
 			ByPlane: func(d *v1alpha1.ServiceDeployment) string { return d.Spec.DataPlane },
 		}),
@@ -99,13 +114,15 @@ func NewCache(stores Stores) *Cache {
 		}),
 		Bindings: NewObjects(inform("servicebindings"), map[Index]func(*v1alpha1.ServiceBinding) string{
 			ByAwaitedService: func(b *v1alpha1.ServiceBinding) string {
-				return awaitedService(b.Status.ObservedGeneration < b.Generation, b.Namespace, b.Spec.ServiceRef.Name)
+				return keyIf(b.Status.ObservedGeneration < b.Generation, ServiceName(b.Namespace, b.Spec.ServiceRef.Name))
 			},
+			ByServiceName: func(b *v1alpha1.ServiceBinding) string { return ServiceName(b.Namespace, b.Spec.ServiceRef.Name) },
+			ByRetargeted:  func(b *v1alpha1.ServiceBinding) string { return keyIf(b.Status.RetargetedGeneration > 0, b.Namespace) },
 		}),
 		Operations: NewObjects(inform("serviceoperations"), map[Index]func(*v1alpha1.ServiceOperation) string{
-			ByService: func(o *v1alpha1.ServiceOperation) string { return string(o.Spec.ServiceUID) },
+			ByServiceName: func(o *v1alpha1.ServiceOperation) string { return ServiceName(o.Namespace, o.Spec.ServiceRef.Name) },
 			ByAwaitedService: func(o *v1alpha1.ServiceOperation) string {
-				return awaitedService(!o.Status.Phase.Final(), o.Namespace, o.Spec.ServiceRef.Name)
+				return keyIf(!o.Status.Phase.Final(), ServiceName(o.Namespace, o.Spec.ServiceRef.Name))
 			},
 		}),
 		Stores: stores,
@@ -115,11 +132,17 @@ func NewCache(stores Stores) *Cache {
 	return c
 }
 
-func awaitedService(awaits bool, namespace, service string) string {
-	if !awaits {
+// ServiceName is the key of a service in the indexes ByServiceName and ByAwaitedService.
+func ServiceName(namespace, name string) string {
+	return cache.NewObjectName(namespace, name).String()
+}
+
+// keyIf returns the empty key, which leaves an object out of an index, unless the object belongs there.
+func keyIf(belongs bool, key string) string {
+	if !belongs {
 		return ""
 	}
-	return cache.NewObjectName(namespace, service).String()
+	return key
 }
 
 // Run fills the cache and keeps it current until ctx ends.

@@ -19,11 +19,16 @@ type Objects[T any] struct {
 	informer cache.SharedIndexInformer
 }
 
-// NewObjects wraps an informer of T and gives it the indexes.
+// NewObjects wraps an informer of T and gives it the indexes. An object whose key is empty is left out of that index.
 func NewObjects[T any](informer cache.SharedIndexInformer, indexes map[Index]func(T) string) Objects[T] {
 	indexers := cache.Indexers{}
 	for name, keyOf := range indexes {
-		indexers[string(name)] = func(obj any) ([]string, error) { return []string{keyOf(obj.(T))}, nil }
+		indexers[string(name)] = func(obj any) ([]string, error) {
+			if key := keyOf(obj.(T)); key != "" {
+				return []string{key}, nil
+			}
+			return nil, nil
+		}
 	}
 	utilruntime.Must(informer.AddIndexers(indexers))
 	return Objects[T]{informer: informer}

@@ -58,14 +58,20 @@ func (r *reconciler) audit(ctx context.Context, _ struct{}) (time.Duration, erro
 	}
 	r.Ledger.MarkAudited()
 
+	return interval, errors.Join(r.repairAll(ctx, "orphan_reservation", r.unheld(books), r.freeOrphan), r.dropOrphanInventories(ctx, books))
+}
+
+// dropOrphanInventories is for planes that went without the registrar, as when an operator has removed their finalizer.
+func (r *reconciler) dropOrphanInventories(ctx context.Context, books map[types.UID]accounting.Book) error {
+	var errs []error
 	for project, book := range books {
 		for plane := range book.Inventories {
 			if r.Cache.Planes.Get("", plane) == nil {
-				r.planes.Add(planeKey{project: v1alpha1.Incarnation{UID: project}, name: plane})
+				errs = append(errs, r.Ledger.SetInventory(ctx, v1alpha1.Incarnation{UID: project}, plane, nil))
 			}
 		}
 	}
-	return interval, r.repairAll(ctx, "orphan_reservation", r.unheld(books), r.freeOrphan)
+	return errors.Join(errs...)
 }
 
 func reportUnreadable(books map[types.UID]accounting.Book) (found bool) {

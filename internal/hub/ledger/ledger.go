@@ -40,7 +40,7 @@ type Ledger struct {
 	markAudited func()
 
 	mu          sync.Mutex
-	subscribers []func(project v1alpha1.Incarnation)
+	subscribers []func(Change)
 }
 
 // New returns a Ledger whose writes succeed only while the leadership holds.
@@ -61,8 +61,14 @@ func (l *Ledger) Cached(ctx context.Context, project types.UID) (accounting.Book
 	return l.cache.of(ctx, project)
 }
 
-// Subscribe calls changed whenever a Project's Book may have changed. changed must not block.
-func (l *Ledger) Subscribe(changed func(project v1alpha1.Incarnation)) {
+// Change names the Project whose Book may have changed, and the plane whose capacity is affected.
+type Change struct {
+	Project v1alpha1.Incarnation
+	Plane   string
+}
+
+// Subscribe calls changed after each write that may have been applied. changed must not block.
+func (l *Ledger) Subscribe(changed func(Change)) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.subscribers = append(l.subscribers, changed)
@@ -128,10 +134,11 @@ func (l *Ledger) Restore(ctx context.Context, r accounting.Reservation) error {
 // Release frees all that a service is charged. The caller has recorded why.
 func (l *Ledger) Release(ctx context.Context, project v1alpha1.Incarnation, service types.UID) error {
 	return l.update(ctx, project, func(book accounting.Book) (*edit, error) {
-		if _, exists := book.Reservations[service]; !exists {
+		r, exists := book.Reservations[service]
+		if !exists {
 			return nil, nil
 		}
-		return &edit{key: reservationsKey + string(service)}, nil
+		return &edit{plane: r.DataPlane, key: reservationsKey + string(service)}, nil
 	})
 }
 
@@ -141,25 +148,26 @@ func (l *Ledger) SetInventory(ctx context.Context, project v1alpha1.Incarnation,
 		current, exists := book.Inventories[plane]
 		switch {
 		case inventory == nil && exists:
-			return &edit{key: inventoriesKey + plane}, nil
+			return &edit{plane: plane, key: inventoriesKey + plane}, nil
 		case inventory == nil, exists && equality.Semantic.DeepEqual(current, *inventory):
 			return nil, nil
 		default:
-			return &edit{key: inventoriesKey + plane, put: &record{Version: formatVersion, Inventory: inventory}}, nil
+			return &edit{plane: plane, key: inventoriesKey + plane, put: &record{Version: formatVersion, Inventory: inventory}}, nil
 		}
 	})
 }
 
 // edit writes a record under the key or, if put is nil, deletes the key.
 type edit struct {
-	key string
-	put *record
+	plane string
+	key   string
+	put   *record
 	// replaces, if set, is a key that goes as the record is written.
 	replaces string
 }
 
 func putReservation(r accounting.Reservation) *edit {
-	return &edit{key: reservationsKey + string(r.Service.UID), put: &record{Version: formatVersion, Reservation: &r}}
+	return &edit{plane: r.DataPlane, key: reservationsKey + string(r.Service.UID), put: &record{Version: formatVersion, Reservation: &r}}
 }
 
 // update commits decide's edit if the Book is still the one that decide saw, and otherwise decides again.
@@ -181,7 +189,7 @@ func (l *Ledger) update(ctx context.Context, project v1alpha1.Incarnation, decid
 		committed, err := l.commit(ctx, project.UID, book, revision, *change)
 		if committed || err != nil {
 			// A transaction whose answer was lost may have been applied.
-			l.notify(project)
+			l.notify(Change{Project: project, Plane: change.plane})
 			return err
 		}
 	}
@@ -219,11 +227,11 @@ func (l *Ledger) commit(ctx context.Context, project types.UID, book accounting.
 	return reply.Succeeded, nil
 }
 
-func (l *Ledger) notify(project v1alpha1.Incarnation) {
-	l.cache.forget(project.UID)
+func (l *Ledger) notify(change Change) {
+	l.cache.forget(change.Project.UID)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, changed := range l.subscribers {
-		changed(project)
+		changed(change)
 	}
 }

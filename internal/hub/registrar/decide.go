@@ -75,6 +75,7 @@ func (d *decision) decidePlane(s observedState) {
 		Needs:       s.catalog.needs(stored, profile),
 		Observation: s.connection.PlaneObservation,
 		Fault:       s.connection.fault,
+		Inventory:   s.inventory.Inventory,
 	}
 	in.Requests = lifecycle.Requests{
 		DeclareLost:    d.plane.Spec.DeclareLost != "",
@@ -106,6 +107,9 @@ func (d *decision) decidePlane(s observedState) {
 	d.labels = lifecycle.Labels(d.record, *in)
 	fillSpec(&d.plane.Spec, d.record, profile, s.source.Chain.Provider)
 	fillStatus(d, assessment)
+	if s.inventory.Presence != observed.Unreadable {
+		d.plane.Status.Capacity = s.inventory.capacity
+	}
 	d.decideDelivery(stored)
 }
 

@@ -37,6 +37,7 @@ type observedState struct {
 	placements lifecycle.Placements
 	catalog    catalog
 	connection connectionState
+	inventory  inventoryState
 	// enabled is the flag --registrar.
 	enabled   bool
 	preflight kubedc.Preflight
@@ -80,7 +81,7 @@ func (r *registrar) observe(ctx context.Context, c cluster, local *localState) (
 		enabled:   r.Enabled,
 		preflight: r.Management.Preflight(),
 		catalog:   r.observeCatalog(),
-		grants:    c.ownGrants(r.Cache.Grants.By(controller.ByNamespace, c.Namespace)),
+		grants:    c.ownGrants(r.Cache.Grants.By(controller.ByCluster, string(c.UID))),
 	}
 
 	// The cached plane may be older than this leader's last write. Connecting by it could

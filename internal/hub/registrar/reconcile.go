@@ -32,11 +32,12 @@ func (r *registrar) reconcile(ctx context.Context, c cluster) (time.Duration, er
 		return 0, err
 	}
 	s.connection = r.syncConnection(s, local)
-	d := decide(s, r.Periods, time.Now())
 
-	// A failed read of the management cluster does not stop the reconcile, because a
-	// deleted grant or a deadline must still take effect. decide sees it as Unreadable.
-	var sourceErr error
+	// A failure of the ledger or of the management cluster does not stop the reconcile, because
+	// a deleted grant or a deadline must still take effect. decide sees it as Unreadable.
+	var ledgerErr, sourceErr error
+	s.inventory, ledgerErr = r.syncInventory(ctx, s)
+	d := decide(s, r.Periods, time.Now())
 	if d.needsConfirmation(s) {
 		if s, err = r.confirmRecords(ctx, s, local); err != nil {
 			return 0, err
@@ -44,6 +45,7 @@ func (r *registrar) reconcile(ctx context.Context, c cluster) (time.Duration, er
 		sourceErr = r.confirmSource(ctx, &s, d.deliveries.Removes())
 		s.catalog = r.observeCatalog()
 		s.connection = r.syncConnection(s, local)
+		s.inventory, ledgerErr = r.syncInventory(ctx, s)
 		d = decide(s, r.Periods, time.Now())
 	}
 
@@ -55,7 +57,7 @@ func (r *registrar) reconcile(ctx context.Context, c cluster) (time.Duration, er
 		r.locals.forget(c)
 	}
 	again, err := r.writeReport(ctx, d, local)
-	if err = errors.Join(sourceErr, err); err != nil {
+	if err = errors.Join(ledgerErr, sourceErr, err); err != nil {
 		return 0, err
 	}
 	if d.inputs.Connection.ClaimedByOther || (d.plane != nil && !d.inputs.SourceReadable()) {

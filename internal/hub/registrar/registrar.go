@@ -16,6 +16,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/connector"
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/ledger"
 	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/hub/registrar/lifecycle"
 	"github.com/servicehub/servicehub/internal/kubedc"
@@ -39,6 +40,7 @@ type Config struct {
 	Cache      *controller.Cache
 	Management *management.Client
 	Connector  *connector.Manager
+	Ledger     *ledger.Ledger
 	Events     record.EventRecorder
 
 	HubNamespace string
@@ -133,6 +135,7 @@ func (r *registrar) subscribe(ctx context.Context) {
 			r.enqueuePlane(change.Plane)
 		}
 	})
+	r.Ledger.Subscribe(func(change ledger.Change) { r.enqueuePlane(change.Plane) })
 	r.Management.OnChange(ctx, r.enqueueNamespace)
 	onPreflight(ctx, r.Management, func(kubedc.Preflight) {
 		for _, namespace := range r.Management.Namespaces() {

@@ -36,7 +36,7 @@ func fillSpec(spec *v1alpha1.ServiceDataPlaneSpec, record lifecycle.Record, prof
 	}
 }
 
-// fillStatus leaves the capacity, and the conditions of other controllers, as they are.
+// fillStatus leaves the conditions that an operator has added as they are.
 func fillStatus(d *decision, assessment health.Assessment) {
 	status := &d.plane.Status
 	status.Registration = d.record.Registration

@@ -108,7 +108,7 @@ func (r *registrar) writePlane(ctx context.Context, stored *v1alpha1.ServiceData
 	return nil
 }
 
-// removePlane needs two reconciles. The first deletes the plane. The second deletes its report and removes the finalizer.
+// removePlane needs two reconciles. The first deletes the plane. The second deletes its report and its inventory, and removes the finalizer.
 func (r *registrar) removePlane(ctx context.Context, plane *v1alpha1.ServiceDataPlane) error {
 	services := r.Client.ServicesV1alpha1()
 	if plane.DeletionTimestamp == nil {
@@ -116,6 +116,10 @@ func (r *registrar) removePlane(ctx context.Context, plane *v1alpha1.ServiceData
 	}
 	if err := apiresult.IgnoreNotFound(services.ServiceDataPlaneReports().Delete(ctx, plane.Name, metav1.DeleteOptions{})); err != nil {
 		return fmt.Errorf("deleting the plane's report: %w", err)
+	}
+	source := plane.Spec.Source
+	if err := r.Ledger.SetInventory(ctx, v1alpha1.Incarnation{Name: source.Namespace, UID: source.ProjectUID}, plane.Name, nil); err != nil {
+		return fmt.Errorf("deleting the plane's inventory: %w", err)
 	}
 	plane = plane.DeepCopy()
 	setFinalizer(plane, false)

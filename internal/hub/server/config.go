@@ -1,10 +1,13 @@
 package server
 
 import (
+	"bytes"
 	"fmt"
 	"net"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/storage/cacher/consistency"
 	"k8s.io/client-go/kubernetes"
@@ -23,6 +26,8 @@ func init() {
 	// The library compares each watch cache with etcd by decoding every object. At its
 	// default period of five minutes, that work determines the p99 latency of a large hub.
 	consistency.CheckPeriod = time.Hour
+	// Without this, each comparison of a deployment walks its parameter schema byte by byte, by reflection.
+	utilruntime.Must(equality.Semantic.AddFunc(bytes.Equal))
 }
 
 // genericConfig applies the library's options, and returns a client of the management cluster.

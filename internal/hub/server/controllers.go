@@ -189,6 +189,7 @@ func (c *controllers) runRegistrar(ctx context.Context, t term) {
 		Cache:        c.cache,
 		Management:   c.management,
 		Connector:    t.connector,
+		Ledger:       t.ledger,
 		Events:       t.events,
 		HubNamespace: c.options.hubNamespace,
 		Enabled:      c.options.registrar,
@@ -201,7 +202,6 @@ func (c *controllers) runLedger(ctx context.Context, t term) {
 		Client:       c.client,
 		Cache:        c.cache,
 		Ledger:       t.ledger,
-		Connector:    t.connector,
 		HubNamespace: c.options.hubNamespace,
 	})
 }

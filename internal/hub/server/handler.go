@@ -20,24 +20,12 @@ import (
 // The headers carry the caller's groups, of which there can be thousands.
 const maxURLBytes, maxHeaderBytes = 16 << 10, 256 << 10
 
-// handlerChain puts the hub's own filters between the library's and the API. The
-// controllers get a chain without limits on requests in flight, so that no client can keep them waiting.
-func handlerChain(group *genericapiserver.APIGroupInfo, operatorGroups []string) func(http.Handler, *genericapiserver.Config) http.Handler {
+// handlerChain puts the hub's own filters between the library's and the API. The controllers' requests pass none of the hub's.
+func handlerChain(group *genericapiserver.APIGroupInfo, operatorGroups []string, controllers *identity.Loopback) func(http.Handler, *genericapiserver.Config) http.Handler {
 	return func(api http.Handler, c *genericapiserver.Config) http.Handler {
+		controllers.Serve(api, *c)
 		filtered := fairshare.NewFilter(operatorGroups, group.NegotiatedSerializer).Wrap(fieldFilter(group, c.MaxRequestBodyBytes).Wrap(api))
-		forClients := withDrain(withHeaderLimits(genericapiserver.DefaultBuildHandlerChain(filtered, c), c.Serializer), c.ShutdownInitiatedNotify())
-
-		unlimited := *c
-		unlimited.FlowControl, unlimited.MaxRequestsInFlight, unlimited.MaxMutatingRequestsInFlight = nil, 0, 0
-		forControllers := genericapiserver.DefaultBuildHandlerChain(api, &unlimited)
-
-		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if identity.FromHub(r) {
-				forControllers.ServeHTTP(w, r)
-			} else {
-				forClients.ServeHTTP(w, r)
-			}
-		})
+		return withDrain(withHeaderLimits(genericapiserver.DefaultBuildHandlerChain(filtered, c), c.Serializer), c.ShutdownInitiatedNotify())
 	}
 }
 

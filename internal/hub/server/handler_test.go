@@ -10,7 +10,6 @@ import (
 	genericapiserver "k8s.io/apiserver/pkg/server"
 	"k8s.io/apiserver/pkg/util/compatibility"
 	utilfeature "k8s.io/apiserver/pkg/util/feature"
-	"k8s.io/client-go/rest"
 
 	"github.com/servicehub/servicehub/internal/hub/server/identity"
 	"github.com/servicehub/servicehub/pkg/registry"
@@ -26,11 +25,14 @@ func TestTheControllersAreServedWhileClientsExhaustTheInFlightLimit(t *testing.T
 	config.Complete()
 
 	seated := make(chan struct{})
-	handler := handlerChain(&genericapiserver.APIGroupInfo{NegotiatedSerializer: registry.Codecs}, nil)(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+	loopback := &identity.Loopback{}
+	handler := handlerChain(&genericapiserver.APIGroupInfo{NegotiatedSerializer: registry.Codecs}, nil, loopback)(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path == "/slow" {
 			close(seated)
 			<-r.Context().Done()
+			return
 		}
+		w.WriteHeader(http.StatusOK)
 	}), &config.Config)
 	ctx, leave := context.WithCancel(t.Context())
 	defer leave()
@@ -39,9 +41,7 @@ func TestTheControllersAreServedWhileClientsExhaustTheInFlightLimit(t *testing.T
 
 	client := httptest.NewRecorder()
 	handler.ServeHTTP(client, httptest.NewRequest(http.MethodGet, "/quick", nil))
-	listener := httptest.NewServer(handler)
-	defer listener.Close()
-	controller, err := identity.NewClient(&rest.Config{Host: listener.URL})
+	controller, err := loopback.Client()
 	apitest.Check(t, err)
 	var controllerCode int
 	controller.Discovery().RESTClient().Get().AbsPath("/quick").MaxRetries(0).Do(ctx).StatusCode(&controllerCode)

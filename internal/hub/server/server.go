@@ -96,10 +96,8 @@ func run(ctx context.Context, o *options) (err error) {
 
 func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kubernetes.Interface,
 	store *clientv3.Client) (*genericapiserver.GenericAPIServer, *controllers, error) {
-	if err := identity.Install(&config.Config); err != nil {
-		return nil, nil, err
-	}
-	client, err := identity.NewClient(config.LoopbackClientConfig)
+	loopback := &identity.Loopback{}
+	client, err := loopback.Client()
 	if err != nil {
 		return nil, nil, err
 	}
@@ -142,7 +140,7 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 		PredictOperation: func(ctx context.Context, o *v1alpha1.ServiceOperation) []metav1.Condition {
 			return controllers.predictor().PredictOperation(ctx, o)
 		},
-	}, o.operatorGroups)
+	}, o.operatorGroups, loopback)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -152,15 +150,15 @@ func assemble(o *options, config *genericapiserver.RecommendedConfig, kube kuber
 	return server, controllers, controllers.addTo(server)
 }
 
-// NewAPIServer returns a server of the API group, with no controllers, and its storage.
+// NewAPIServer returns a server of the API group, with no controllers, and its storage. It connects the loopback to that server.
 func NewAPIServer(config *genericapiserver.RecommendedConfig, resources registry.Config,
-	operatorGroups []string) (*genericapiserver.GenericAPIServer, controller.Stores, error) {
+	operatorGroups []string, loopback *identity.Loopback) (*genericapiserver.GenericAPIServer, controller.Stores, error) {
 	resources.Storage, resources.OnWrite = config.RESTOptionsGetter, fairshare.ChargeWrite
 	group, err := registry.NewAPIGroup(resources)
 	if err != nil {
 		return nil, nil, err
 	}
-	config.BuildHandlerChainFunc, config.JSONPatchMaxCopyBytes = handlerChain(group, operatorGroups), fieldcheck.MaxCopyBytes
+	config.BuildHandlerChainFunc, config.JSONPatchMaxCopyBytes = handlerChain(group, operatorGroups, loopback), fieldcheck.MaxCopyBytes
 	server, err := config.Complete().New("servicehub", genericapiserver.NewEmptyDelegate())
 	if err != nil {
 		return nil, nil, err

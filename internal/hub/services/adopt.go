@@ -127,9 +127,6 @@ func handOver(ctx context.Context, s *scope, adopter *v1alpha1.ManagedService) e
 
 // takeOver finishes the adoption that a predecessor has recorded for this service. The predecessor's lastDeployment goes last, and marks it as unfinished until then.
 func takeOver(ctx context.Context, s *scope) error {
-	if s.ID.UID == "" {
-		return nil
-	}
 	waiting := s.Cache.Dispositions.By(controller.BySuccessor, string(s.ID.UID))
 	if len(waiting) == 0 || waiting[0].Spec.Project.Name != s.Namespace || waiting[0].Spec.Service.Name != s.ID.Name {
 		return nil

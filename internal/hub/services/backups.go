@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -92,7 +93,7 @@ func refreshBackups(ctx context.Context, s *scope) backup.Summary {
 		return backup.Summary{}
 	}
 	client, completed := s.api.ServiceBackups(s.Namespace), backup.NewestFirst(records)
-	surplus := backup.Surplus(records, s.Cache.Backups.By(controller.ByNamespace, s.Namespace))
+	surplus := backup.Surplus(records, s.backupShare(s.Namespace))
 	var kept []*v1alpha1.ServiceBackup
 	for _, record := range records {
 		if backup.Expired(record.Status, s.Now) || slices.Contains(surplus, record) {
@@ -114,6 +115,15 @@ func refreshBackups(ctx context.Context, s *scope) backup.Summary {
 		}
 	}
 	return backup.Summarize(kept)
+}
+
+// backupShare counts a Project's records once for all its services.
+func (r *reconciler) backupShare(namespace string) int {
+	// The entry is stored before the count begins, so a change during the count removes it.
+	share, _ := r.backupShares.LoadOrStore(namespace, sync.OnceValue(func() int {
+		return backup.Share(r.Cache.Backups.By(controller.ByNamespace, namespace))
+	}))
+	return share.(func() int)()
 }
 
 func (s *scope) cachedBackups() []*v1alpha1.ServiceBackup {

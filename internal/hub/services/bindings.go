@@ -40,7 +40,7 @@ func (r *reconciler) boundService(b *v1alpha1.ServiceBinding, current types.UID)
 // status. A binding needs no finalizer: once it is deleted, the next instruction lacks its Secret.
 func syncBindings(ctx context.Context, s *scope) error {
 	client := s.api.ServiceBindings(s.Namespace)
-	secrets, decisions := decideBindings(s, s.Cache.Bindings.By(controller.ByNamespace, s.Namespace), false)
+	secrets, decisions := decideBindings(s, s.cachedBindings(), false)
 	if s.TakesChanges() && !slices.Equal(secrets.Bound, s.Deployment.Spec.Bindings) {
 		// A change may take a Secret from an application. So decide again on uncached
 		// reads, and change nothing if the bindings go only because the Project does.
@@ -75,6 +75,14 @@ func syncBindings(ctx context.Context, s *scope) error {
 		s.postpone(apiresult.IgnoreNotFound(err))
 	}
 	return nil
+}
+
+// cachedBindings returns the bindings that name the service, and those that may have named it before.
+func (s *scope) cachedBindings() []*v1alpha1.ServiceBinding {
+	elsewhere := slices.DeleteFunc(s.Cache.Bindings.By(controller.ByRetargeted, s.Namespace), func(b *v1alpha1.ServiceBinding) bool {
+		return b.Spec.ServiceRef.Name == s.ID.Name
+	})
+	return append(s.Cache.Bindings.By(controller.ByServiceName, controller.ServiceName(s.Namespace, s.ID.Name)), elsewhere...)
 }
 
 func decideBindings(s *scope, all []*v1alpha1.ServiceBinding, incomplete bool) (binding.Secrets, []binding.Decision) {

@@ -105,6 +105,8 @@ type reconciler struct {
 	buckets      sync.Map
 	bucketChecks *controller.Loop[key]
 	expiry       *archiveExpiry
+	// backupShares maps a Project's name to a function that returns its backup.Share. A change to a record drops the entry.
+	backupShares sync.Map
 }
 
 // Run returns when ctx has ended and its workers have stopped.

@@ -143,6 +143,8 @@ func newHub(t *testing.T) *hub {
 	plane.Status = apitest.ActivePlane().Status
 	_, err = api.ServiceDataPlanes().UpdateStatus(ctx, plane, metav1.UpdateOptions{})
 	check(t, err)
+	_, err = h.ledger.SyncInventory(ctx, plane, (&link{tenant: h.tenant}).Plane(plane.Name))
+	check(t, err)
 
 	var background sync.WaitGroup
 	background.Go(func() { h.cache.Run(ctx) })
@@ -203,7 +205,7 @@ func (h *hub) startTerm(ctx context.Context, t *testing.T, f *fuse) *sync.WaitGr
 
 	running := &sync.WaitGroup{}
 	running.Go(func() {
-		ledger.Run(ctx, ledger.Config{Client: client, Cache: h.cache, Ledger: books, Connector: cluster, HubNamespace: servertest.HubNamespace})
+		ledger.Run(ctx, ledger.Config{Client: client, Cache: h.cache, Ledger: books, HubNamespace: servertest.HubNamespace})
 	})
 	running.Go(func() {
 		services.Run(ctx, services.Config{

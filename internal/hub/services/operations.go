@@ -49,7 +49,8 @@ func (s *scope) isForeign(o *operation.Operation) bool {
 }
 
 func (s *scope) cachedOperations() []*operation.Operation {
-	return slices.DeleteFunc(s.Cache.Operations.By(controller.ByService, string(s.ID.UID)), s.isForeign)
+	named := s.Cache.Operations.By(controller.ByServiceName, controller.ServiceName(s.Namespace, s.ID.Name))
+	return slices.DeleteFunc(named, func(o *operation.Operation) bool { return o.Spec.ServiceUID != s.ID.UID })
 }
 
 func (j *operationsJob) read(ctx context.Context) error {

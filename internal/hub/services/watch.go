@@ -5,12 +5,11 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/api/equality"
-	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
 	"github.com/servicehub/servicehub/internal/hub/controller"
+	"github.com/servicehub/servicehub/internal/hub/ledger"
 	"github.com/servicehub/servicehub/internal/hub/services/adoption"
 	"github.com/servicehub/servicehub/internal/hub/services/operation"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -21,7 +20,8 @@ import (
 func (r *reconciler) watchPlacements(ctx context.Context) {
 	r.Cache.Services.OnChange(ctx, func(s *v1alpha1.ManagedService) {
 		r.loop.Add(keyOf(s))
-		for _, o := range r.Cache.Operations.By(controller.ByAwaitedService, cache.MetaObjectToName(s).String()) {
+		name := controller.ServiceName(s.Namespace, s.Name)
+		for _, o := range r.Cache.Operations.By(controller.ByAwaitedService, name) {
 			if o.Spec.ServiceUID == "" {
 				r.enqueue(o.Namespace, o.Spec.ServiceRef, "")
 			}
@@ -29,15 +29,13 @@ func (r *reconciler) watchPlacements(ctx context.Context) {
 		if source := s.Spec.RestoreFrom; source != nil {
 			r.loop.Add(key{s.Namespace, source.Service})
 		}
-		if name, asked := adoption.Asked(s); asked {
-			if d := r.Cache.Dispositions.Get(r.HubNamespace, name); d != nil && d.Spec.Project.Name == s.Namespace {
+		if predecessor, asked := adoption.Asked(s); asked {
+			if d := r.Cache.Dispositions.Get(r.HubNamespace, predecessor); d != nil && d.Spec.Project.Name == s.Namespace {
 				r.loop.Add(keyOfPlacement(d))
 			}
 		}
-		for _, b := range r.Cache.Bindings.By(controller.ByNamespace, s.Namespace) {
-			if b.Spec.ServiceRef.Name == s.Name {
-				r.enqueueBinding(b)
-			}
+		for _, b := range r.Cache.Bindings.By(controller.ByServiceName, name) {
+			r.enqueueBinding(b)
 		}
 	})
 	r.Cache.Dispositions.OnChange(ctx, func(d *v1alpha1.ServiceDisposition) {
@@ -51,7 +49,7 @@ func (r *reconciler) watchPlacements(ctx context.Context) {
 		}
 	})
 	r.Cache.Deployments.OnChange(ctx, func(d *v1alpha1.ServiceDeployment) { r.loop.Add(key{d.Spec.Project.Name, d.Spec.Service}) })
-	r.Ledger.Subscribe(func(project v1alpha1.Incarnation) { r.enqueueWaiting(project.Name) })
+	r.Ledger.Subscribe(func(change ledger.Change) { r.enqueueWaiting(change.Project.Name) })
 	r.Management.OnChange(ctx, func(namespace string) {
 		r.enqueueWaiting(namespace)
 		r.enqueueHeld(r.Cache.Dispositions.By(controller.ByProject, namespace)...)
@@ -136,7 +134,10 @@ func (r *reconciler) watchDependents(ctx context.Context) {
 			}
 		}
 	})
-	r.Cache.Backups.OnChange(ctx, r.enqueueBackup)
+	r.Cache.Backups.OnChange(ctx, func(b *v1alpha1.ServiceBackup) {
+		r.backupShares.Delete(b.Namespace)
+		r.enqueueBackup(b)
+	})
 }
 
 // enqueueBackup enqueues the placement that looks after the record.
@@ -173,10 +174,8 @@ func (r *reconciler) enqueueBinding(b *v1alpha1.ServiceBinding) {
 
 // enqueueWaiting enqueues the Project's services that may be waiting for a plane or for room.
 func (r *reconciler) enqueueWaiting(namespace string) {
-	for _, service := range r.Cache.Services.By(controller.ByNamespace, namespace) {
-		if !meta.IsStatusConditionTrue(service.Status.Conditions, v1alpha1.ConditionReconciled) || wantsCatalog(service) {
-			r.loop.Add(keyOf(service))
-		}
+	for _, service := range r.Cache.Services.By(controller.ByWaiting, namespace) {
+		r.loop.Add(keyOf(service))
 	}
 }
 
@@ -204,7 +203,7 @@ func (r *reconciler) isUrgent(k key) bool {
 	if service == nil || service.UID != k.ID.UID {
 		return false
 	}
-	name := cache.MetaObjectToName(service).String()
+	name := controller.ServiceName(service.Namespace, service.Name)
 	return service.Status.DataPlane == "" || service.Status.ObservedGeneration < service.Generation || service.DeletionTimestamp != nil ||
 		len(r.Cache.Operations.By(controller.ByAwaitedService, name)) > 0 || len(r.Cache.Bindings.By(controller.ByAwaitedService, name)) > 0
 }

@@ -17,6 +17,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/util/uuid"
 	"k8s.io/apimachinery/pkg/watch"
 
@@ -42,10 +43,10 @@ type Tenant struct {
 	intercept Interceptor
 }
 
+// event is kept encoded, because a benchmark's thousands of clusters each record every heartbeat.
 type event struct {
-	Type       watch.EventType            `json:"type"`
-	Object     *unstructured.Unstructured `json:"object"`
 	collection string
+	line       []byte
 }
 
 // New returns a cluster that holds only kube-system.
@@ -132,8 +133,10 @@ func (t *Tenant) Intercept(i Interceptor) {
 }
 
 func (t *Tenant) record(change watch.EventType, collection string, o *unstructured.Unstructured) {
-	t.history = append(t.history, event{change, o, collection})
-	o.SetResourceVersion(strconv.Itoa(len(t.history)))
+	o.SetResourceVersion(strconv.Itoa(len(t.history) + 1))
+	line, err := json.Marshal(map[string]any{"type": change, "object": o.Object})
+	utilruntime.Must(err)
+	t.history = append(t.history, event{collection, append(line, '\n')})
 	if key := collection + "/" + o.GetName(); change == watch.Deleted {
 		delete(t.objects, key)
 	} else {
@@ -235,7 +238,10 @@ func (t *Tenant) watch(w http.ResponseWriter, r *http.Request) {
 		t.mu.Unlock()
 		seen += len(events)
 		for _, e := range events {
-			if e.collection == r.URL.Path && json.NewEncoder(w).Encode(e) != nil {
+			if e.collection != r.URL.Path {
+				continue
+			}
+			if _, err := w.Write(e.line); err != nil {
 				return
 			}
 		}

@@ -4,8 +4,6 @@
 package health
 
 import (
-	"slices"
-
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -23,6 +21,7 @@ type Input struct {
 	// Fault, if set, is why the hub has no connection to observe.
 	Fault       *Fault
 	Observation remote.PlaneObservation
+	Inventory   Inventory
 	Needs       Needs
 }
 
@@ -71,6 +70,8 @@ func Assess(in Input) Assessment {
 	a.set(in, v1alpha1.ConditionRunnerHeartbeatFresh, in.heartbeat())
 	a.set(in, v1alpha1.ConditionBackupAdmissionReady, in.backupAdmission())
 	a.assessReport(in)
+	a.set(in, v1alpha1.ConditionCapacityInventoryReady, in.Inventory.recorded())
+	a.set(in, v1alpha1.ConditionInstructionsVerified, in.Inventory.instructionsVerified())
 	a.findBlockers(in)
 	return a
 }
@@ -126,7 +127,7 @@ func newPlacementCheck(condition string, s scope, reason, hint string) placement
 	return placementCheck{condition, s, v1alpha1.Blocker{Reason: reason, Hint: hint}}
 }
 
-// NodesReady, ObjectStoreReachable and BackupAdmissionReady are not here: none withholds placement.
+// NodesReady, ObjectStoreReachable, BackupAdmissionReady and InstructionsVerified are not here: none withholds placement.
 var placementChecks = []placementCheck{
 	newPlacementCheck(v1alpha1.ConditionConnectorHealthy, wholePlane, "ConnectorUnhealthy",
 		"The hub has no working connection to the cluster. Check that its API server runs."),
@@ -163,15 +164,12 @@ const (
 
 func (a *Assessment) findBlockers(in Input) {
 	a.Fit = true
-	// CapacityInventoryReady belongs to the ledger, so it is only among the stored conditions.
-	// The new conditions come first, and so take precedence.
-	conditions := slices.Concat(a.Conditions, in.Stored.Conditions)
 	noFamilyLeft := len(in.Needs.Bundles) > 0 && len(a.ReadyFamilies) == 0
 	for _, check := range placementChecks {
-		if meta.IsStatusConditionTrue(conditions, check.condition) || (check.scope != wholePlane && !noFamilyLeft) {
+		if meta.IsStatusConditionTrue(a.Conditions, check.condition) || (check.scope != wholePlane && !noFamilyLeft) {
 			continue
 		}
-		if c := meta.FindStatusCondition(conditions, check.condition); c != nil && c.Reason == string(protocol.ReasonOperatorUnsuitable) {
+		if c := meta.FindStatusCondition(a.Conditions, check.condition); c != nil && c.Reason == string(protocol.ReasonOperatorUnsuitable) {
 			// The Project does not see a condition's message, and only the Project can mend this.
 			check.blocker = v1alpha1.Blocker{Reason: c.Reason, Hint: c.Message}
 		}

@@ -23,8 +23,8 @@ func healthy() Input {
 	good := remote.Health{State: remote.Healthy}
 	bundle := v1alpha1.ServiceFamilyBundleSpec{MinRunnerVersion: "0.9.0", MinAdapterVersion: 2}
 	return Input{
-		Stored: v1alpha1.ServiceDataPlaneStatus{Conditions: []metav1.Condition{{Type: v1alpha1.ConditionCapacityInventoryReady, Status: metav1.ConditionTrue}}},
-		Stage:  StageManaged,
+		Stage:     StageManaged,
+		Inventory: Inventory{Presence: observed.Present},
 		Needs: Needs{
 			Bundles: map[string]v1alpha1.ServiceFamilyBundleSpec{"postgresql": bundle, "valkey": bundle},
 			Profile: &v1alpha1.ProviderProfileSpec{
@@ -81,7 +81,11 @@ func TestEachFailureHasItsEffectAndNoOther(t *testing.T) {
 		want   outcome
 	}{
 		{func(*Input, *protocol.Report) {}, outcome{nil, false, both, true}},
-		{func(in *Input, _ *protocol.Report) { in.Stored.Conditions = nil }, outcome{nil, true, both, true}},
+		{
+			func(in *Input, _ *protocol.Report) { in.Inventory.Presence = observed.Absent },
+			outcome{[]string{"CapacityInventoryReady=False/InventoryMissing", "InstructionsVerified=Unknown/InventoryMissing"}, true, both, true},
+		},
+		{func(in *Input, _ *protocol.Report) { in.Inventory.Unverified = 1 }, outcome{[]string{"InstructionsVerified=False/UnverifiableInstructions"}, false, both, true}},
 		{func(in *Input, _ *protocol.Report) { in.Observation.Enrolment = refused }, unfit("Enrolled=False/WriteRefused")},
 		{func(in *Input, _ *protocol.Report) { in.Observation.StateGuard = refused }, unfit("RunnerStateProtected=False/WriteRefused")},
 		{func(in *Input, _ *protocol.Report) { in.Observation.Heartbeat = remote.HeartbeatStale }, unfit("RunnerHeartbeatFresh=False/HeartbeatStale")},
@@ -123,7 +127,7 @@ func TestEachFailureHasItsEffectAndNoOther(t *testing.T) {
 func afterHealthy() (Input, Assessment) {
 	in := healthy()
 	a := Assess(in)
-	in.Stored.Conditions = append(in.Stored.Conditions, a.Conditions...)
+	in.Stored.Conditions = a.Conditions
 	in.Stored.ReadyFamilies, in.Stored.Capabilities, in.Stored.RunnerVersion = a.ReadyFamilies, a.Capabilities, a.RunnerVersion
 	return in, a
 }
@@ -138,6 +142,7 @@ func TestStoredResultsStandWhileAnAnswerIsOnItsWay(t *testing.T) {
 	} {
 		in, want := afterHealthy()
 		change(&in.Observation)
+		in.Inventory.Presence = observed.Unreadable
 		if diff := cmp.Diff(want, Assess(in)); diff != "" {
 			t.Errorf("%s (-want +got):\n%s", name, diff)
 		}
@@ -156,6 +161,8 @@ func TestNothingIsTrueUnlessItWasChecked(t *testing.T) {
 		"ended":     func(in *Input) { in.Stage, in.Observation = StageEnded, remote.PlaneObservation{} },
 	} {
 		in, _ := afterHealthy()
+		// The inventory outlasts a connection.
+		in.Inventory.Presence = observed.Absent
 		change(&in)
 		a := Assess(in)
 		if got := outcomeOf(a); len(got.NotTrue) != len(a.Conditions) || a.Fit || len(a.ReadyFamilies)+len(a.Capabilities) > 0 {

@@ -24,6 +24,7 @@ import (
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/management"
 	"github.com/servicehub/servicehub/internal/hub/server"
+	"github.com/servicehub/servicehub/internal/hub/server/identity"
 	"github.com/servicehub/servicehub/internal/hub/storage/election"
 	"github.com/servicehub/servicehub/internal/hub/storage/etcdtest"
 	"github.com/servicehub/servicehub/internal/kubedc"
@@ -44,7 +45,9 @@ type Server struct {
 	Config *rest.Config
 	Client versioned.Interface
 	Etcd   *clientv3.Client
-	Stores controller.Stores
+	// Loopback is the controllers' way to the API.
+	Loopback *identity.Loopback
+	Stores   controller.Stores
 	// Namespaces stands in for the management cluster's.
 	Namespaces typedcorev1.NamespaceInterface
 }
@@ -59,7 +62,7 @@ func Start(t testing.TB) *Server {
 		}
 	}
 	kube := fake.NewClientset()
-	s := &Server{Etcd: etcdtest.Start(t), Namespaces: kube.CoreV1().Namespaces()}
+	s := &Server{Etcd: etcdtest.Start(t), Loopback: &identity.Loopback{}, Namespaces: kube.CoreV1().Namespaces()}
 	factory := informers.NewSharedInformerFactory(kube, 0)
 	projects, err := management.NewProjects(factory, s.Namespaces, s.Namespaces)
 	must(err)
@@ -84,7 +87,7 @@ func Start(t testing.TB) *Server {
 		FollowedWithdrawal: func(context.Context, *v1alpha1.ServiceDataPlaneGrant) (types.UID, error) { return "", nil },
 		Predict:            func(context.Context, *v1alpha1.ManagedService) []metav1.Condition { return nil },
 		PredictOperation:   func(context.Context, *v1alpha1.ServiceOperation) []metav1.Condition { return nil },
-	}, nil)
+	}, nil, s.Loopback)
 	must(err)
 	s.Stores = stores
 	listener := httptest.NewServer(api.Handler)

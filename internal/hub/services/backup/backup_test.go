@@ -118,7 +118,7 @@ func TestAFloodOfBackupsPushesOutTheFailedAndThenTheOldest(t *testing.T) {
 	}
 	own := records("db", maxServiceRecords+2)
 	own[500].Status.Backup.Phase = v1alpha1.BackupFailed
-	if got := Surplus(own, own); !slices.Equal(got, []*v1alpha1.ServiceBackup{own[500], own[0]}) {
+	if got := Surplus(own, Share(own)); !slices.Equal(got, []*v1alpha1.ServiceBackup{own[500], own[0]}) {
 		t.Errorf("%d records go", len(got))
 	}
 
@@ -127,8 +127,8 @@ func TestAFloodOfBackupsPushesOutTheFailedAndThenTheOldest(t *testing.T) {
 	for i := range 18 {
 		project = append(project, records(types.UID(fmt.Sprint(i)), 600)...)
 	}
-	if left := len(own) - len(Surplus(own, project)); left != maxProjectRecords/20 || Surplus(modest, project) != nil {
-		t.Errorf("in a full Project of 20 services, the largest keeps %d, and a small one loses %d", left, len(Surplus(modest, project)))
+	if left := len(own) - len(Surplus(own, Share(project))); left != maxProjectRecords/20 || Surplus(modest, Share(project)) != nil {
+		t.Errorf("in a full Project of 20 services, the largest keeps %d, and a small one loses %d", left, len(Surplus(modest, Share(project))))
 	}
 }
 

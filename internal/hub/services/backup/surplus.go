@@ -16,17 +16,20 @@ const (
 	maxProjectRecords = 10_000
 )
 
-// Surplus returns those of a service's records that must go, given all of its
-// Project's: failed ones first, then the oldest. In a full Project each service has an equal share.
-func Surplus(own, project []*v1alpha1.ServiceBackup) []*v1alpha1.ServiceBackup {
-	limit := maxServiceRecords
-	if len(project) > maxProjectRecords {
-		services := sets.New[types.UID]()
-		for _, record := range project {
-			services.Insert(record.Spec.ServiceUID)
-		}
-		limit = min(limit, max(maxProjectRecords/services.Len(), 1))
+// Share returns how many records each service may keep, given all of its Project's. In a full Project each service has an equal share.
+func Share(project []*v1alpha1.ServiceBackup) int {
+	if len(project) <= maxProjectRecords {
+		return maxServiceRecords
 	}
+	services := sets.New[types.UID]()
+	for _, record := range project {
+		services.Insert(record.Spec.ServiceUID)
+	}
+	return min(maxServiceRecords, max(maxProjectRecords/services.Len(), 1))
+}
+
+// Surplus returns those of a service's records that must go so that limit are left: failed ones first, then the oldest.
+func Surplus(own []*v1alpha1.ServiceBackup, limit int) []*v1alpha1.ServiceBackup {
 	if len(own) <= limit {
 		return nil
 	}
