@@ -69,7 +69,8 @@ image: ## Build the OCI images into bin/images
 bench: platform build ## Compare the API with a CRD of the same schema (Linux)
 	go run ./test/bench api $(ARGS)
 
-bench-scale: platform build ## Run the hub against 3,500 fake clusters (Linux)
+bench-scale: platform build ## Run the hub against 10,000 fake clusters (Linux)
+	go run ./test/bench sweep
 	go run ./test/bench scale $(ARGS)
 
 bench-console: platform build ## Time the console with 2,000 Projects and 1,000 services (Linux)

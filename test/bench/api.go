@@ -36,7 +36,7 @@ type comparison struct {
 
 	hubWrites, crdWrites writeTimes
 	emptyHub, emptyCRD   usage
-	smallList            time.Duration
+	smallList            controlled
 }
 
 func compareWithCRD(ctx context.Context, s settings, report *report) error {
@@ -164,12 +164,17 @@ func (c *comparison) write(ctx context.Context, planes []*v1alpha1.ServiceDataPl
 	return nil
 }
 
-// alternate times n reads from the hub and n from other. Each goes first in every second pair.
+// alternate times n reads from the hub and n from other.
 func (c *comparison) alternate(ctx context.Context, n int, other contender, path func(contender, int) string) (ours, theirs timings, err error) {
+	return c.timePairs(ctx, n, func(i int) [2]string { return [2]string{path(hub, i), path(other, i)} })
+}
+
+// timePairs times n pairs of reads. Each side goes first in every second pair.
+func (c *comparison) timePairs(ctx context.Context, n int, paths func(i int) [2]string) (first, second timings, err error) {
 	var all [2]timings
 	for i := range n {
 		for _, side := range []int{i % 2, 1 - i%2} {
-			took, err := c.reader.timeRead(ctx, path([]contender{hub, other}[side], i))
+			took, err := c.reader.timeRead(ctx, paths(i)[side])
 			if err != nil {
 				return nil, nil, err
 			}
@@ -209,22 +214,44 @@ func projectList(c contender, project int) string {
 	return c.ofProject(projectName(project), url.Values{"limit": {"500"}})
 }
 
-// projectLists reads only Projects in the first tenth of the planes, which exist at both measured sizes.
+// listedProject is always in the first tenth of the planes, which exist at both measured sizes.
+func (c *comparison) listedProject(i int) int { return i % min(workingSet, c.planes/minPlanes) }
+
 func (c *comparison) projectLists(ctx context.Context, other contender) (ours, theirs timings, err error) {
 	for _, side := range []contender{hub, other} {
 		if _, err := c.expectPlanes(ctx, projectList(side, 0), planesPerProject); err != nil {
 			return nil, nil, err
 		}
 	}
-	projects := min(workingSet, c.planes/minPlanes)
-	return c.alternate(ctx, c.samples, other, func(side contender, i int) string { return projectList(side, i%projects) })
+	return c.alternate(ctx, c.samples, other, func(side contender, i int) string { return projectList(side, c.listedProject(i)) })
 }
 
-func (c *comparison) measureSmallList(ctx context.Context) error {
-	ours, _, err := c.projectLists(ctx, clusterCRD)
-	if err == nil {
-		c.smallList = ours.median()
+// controlled is the median time of a Project's list, beside that of a request whose cost cannot depend on the number of planes.
+// Their ratio leaves out the speed of the machine, which drifts in the minutes between two sizes.
+type controlled struct {
+	list, control time.Duration
+}
+
+func (t controlled) ratio() float64 { return ratio(t.list, t.control) }
+func (t controlled) String() string { return fmt.Sprintf("%s (control %s)", t.list, t.control) }
+
+// controlledList takes as its control the same Project's list of services, which is empty.
+func (c *comparison) controlledList(ctx context.Context) (controlled, error) {
+	if _, err := c.expectPlanes(ctx, projectList(hub, 0), planesPerProject); err != nil {
+		return controlled{}, err
 	}
+	lists, controls, err := c.timePairs(ctx, c.samples, func(i int) [2]string {
+		project := c.listedProject(i)
+		return [2]string{projectList(hub, project), "/apis/" + hub.apiVersion() + "/namespaces/" + projectName(project) + "/managedservices?limit=500"}
+	})
+	if err != nil {
+		return controlled{}, err
+	}
+	return controlled{lists.median(), controls.median()}, nil
+}
+
+func (c *comparison) measureSmallList(ctx context.Context) (err error) {
+	c.smallList, err = c.controlledList(ctx)
 	return err
 }
 
@@ -236,7 +263,12 @@ func (c *comparison) measureProjectList(ctx context.Context) error {
 		return err
 	}
 	c.report.add("project_list_speedup", ratio(theirs.median(), ours.median()), medians, ours.median(), theirs.median())
-	c.report.add("project_list_growth", ratio(ours.median(), c.smallList), "%s at %d planes, %s at %d", ours.median(), c.planes, c.smallList, c.planes/10)
+
+	large, err := c.controlledList(ctx)
+	if err != nil {
+		return err
+	}
+	c.report.add("project_list_growth", large.ratio()/c.smallList.ratio(), "%s at %d planes, %s at %d", large, c.planes, c.smallList, c.planes/10)
 
 	// The hub caches the management cluster's authorization of a request for ten seconds. These requests miss that cache.
 	projects := c.planes / planesPerProject

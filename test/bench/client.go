@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"strconv"
 	"time"
 
 	"k8s.io/client-go/rest"
@@ -22,6 +23,15 @@ func newRawClient(config *rest.Config) (*rawClient, error) {
 	client, err := rest.HTTPClientFor(config)
 	return &rawClient{host: config.Host, http: client}, err
 }
+
+// responseError is an answer other than a success.
+type responseError struct {
+	code       int
+	retryAfter time.Duration
+	text       string
+}
+
+func (e *responseError) Error() string { return e.text }
 
 // open returns the body of a successful response.
 func (c *rawClient) open(ctx context.Context, method, path string, body []byte) (io.ReadCloser, error) {
@@ -40,7 +50,8 @@ func (c *rawClient) open(ctx context.Context, method, path string, body []byte) 
 	if response.StatusCode/100 != 2 {
 		defer response.Body.Close()
 		text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // The status is reported even if the body cannot be read.
-		return nil, fmt.Errorf("%s %s: %s: %s", method, path, response.Status, text)
+		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")) // Only a 429 has it.
+		return nil, &responseError{response.StatusCode, time.Duration(seconds) * time.Second, fmt.Sprintf("%s %s: %s: %s", method, path, response.Status, text)}
 	}
 	return response.Body, nil
 }

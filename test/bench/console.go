@@ -17,14 +17,13 @@ import (
 
 	"github.com/servicehub/servicehub/internal/client/console"
 	"github.com/servicehub/servicehub/internal/sandbox"
-	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 const (
 	consoleProjects = 2000
-	// The first Project has consolePlanes clusters, with servicesPerPlane services on each.
-	consolePlanes, servicesPerPlane = 100, 10
+	// consolePlanes is the number of clusters in the first Project.
+	consolePlanes = 100
 )
 
 // consoleRun measures as a developer of the first three Projects.
@@ -66,44 +65,11 @@ func (c *consoleRun) createProjects(ctx context.Context) error {
 	})
 }
 
-func (c *consoleRun) placeServices(life context.Context) error {
-	if err := until(life, func() error {
-		return c.kube.Merge(life, servicesKind("ManagedServicePlan").New("", plan, nil), kube.Fields{"spec": kube.Fields{"maxInstancesPerProject": 0}})
-	}); err != nil {
+func (c *consoleRun) placeServices(ctx context.Context) error {
+	if err := c.liftPlanLimit(ctx); err != nil {
 		return err
 	}
-	// await waits for the count that the hub gives in the Project's summary.
-	await := func(what string, want int, count func(v1alpha1.ServiceProjectStatus) int32) error {
-		return until(life, func() error {
-			summary, err := c.api.ServiceProjects().Get(life, projectName(0), metav1.GetOptions{})
-			if err == nil && int(count(summary.Status)) != want {
-				err = fmt.Errorf("%d of %d %s", count(summary.Status), want, what)
-			}
-			return err
-		})
-	}
-	clusters := make([]*cluster, c.planes)
-	if err := inParallel(life, clients, len(clusters), func(ctx context.Context, i int) (err error) {
-		if clusters[i], err = c.addCluster(ctx, projectName(0), fmt.Sprintf("cluster-%d", i)); err != nil {
-			return err
-		}
-		go clusters[i].runner.run(life)
-		return c.consent(ctx, clusters[i])
-	}); err != nil {
-		return err
-	}
-	if err := await("clusters take services", c.planes, func(s v1alpha1.ServiceProjectStatus) int32 { return s.AcceptingClusters }); err != nil {
-		return err
-	}
-	if err := inParallel(life, clients, len(clusters), func(ctx context.Context, i int) (err error) {
-		for n := 0; n < servicesPerPlane && err == nil; n++ {
-			err = c.addService(ctx, clusters[i])
-		}
-		return err
-	}); err != nil {
-		return err
-	}
-	return await("services are Ready", c.planes*servicesPerPlane, func(s v1alpha1.ServiceProjectStatus) int32 { return s.ReadyServices })
+	return c.fillProject(ctx, projectName(0), c.planes, 0)
 }
 
 func (c *consoleRun) timeProjects(ctx context.Context) error {

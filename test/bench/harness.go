@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
@@ -29,6 +30,8 @@ const (
 	clients   = 16
 	// waitTimeout bounds every wait for the hub.
 	waitTimeout = 5 * time.Minute
+	// quietPeriod is longer than any delay between a controller's writes.
+	quietPeriod = 6 * time.Second
 )
 
 // harness is a sandbox whose tenant clusters are fakes in this process.
@@ -182,6 +185,29 @@ func parseStat(stat string) (usage, error) {
 	system, systemErr := strconv.Atoi(fields[systemTicks-first])
 	pages, pagesErr := strconv.Atoi(fields[residentPages-first])
 	return usage{residentKiB: float64(pages * os.Getpagesize() >> 10), cpu: time.Duration(user+system) * tick}, errors.Join(userErr, systemErr, pagesErr)
+}
+
+// revision counts the writes to the hub's etcd.
+func (h *harness) revision(ctx context.Context) (int, error) {
+	list, err := h.api.ConnectivityClasses().List(ctx, metav1.ListOptions{})
+	if err != nil {
+		return 0, err
+	}
+	return strconv.Atoi(list.ResourceVersion)
+}
+
+func (h *harness) awaitQuiet(ctx context.Context) error {
+	last, since := 0, time.Now()
+	return until(ctx, func() error {
+		revision, err := h.revision(ctx)
+		if revision != last {
+			last, since = revision, time.Now()
+		}
+		if err == nil && time.Since(since) < quietPeriod {
+			return errors.New("the hub keeps writing")
+		}
+		return err
+	})
 }
 
 // inParallel calls do for each number below n from several clients, and stops at the first error.

@@ -2,6 +2,7 @@
 //
 //	bench api     compares the API with a CRD of the same schema
 //	bench scale   runs the hub against thousands of fake tenant clusters
+//	bench sweep   compares the cost of resyncing a large Project and a small one
 //	bench console times the list of a user's Projects, and the console's largest page
 //	bench chart   draws the figures that the first two have recorded
 package main
@@ -38,7 +39,7 @@ func main() {
 }
 
 func run(ctx context.Context, args []string) error {
-	usage := errors.New("usage: bench api|scale|console|chart [flags]")
+	usage := errors.New("usage: bench api|scale|sweep|console|chart [flags]")
 	if len(args) == 0 {
 		return usage
 	}
@@ -56,6 +57,9 @@ func run(ctx context.Context, args []string) error {
 		measure, fullSize = runAtScale, scalePlanes
 		flags.IntVar(&s.samples, "samples", 500, "Services behind each percentile. Half as many clusters are registered.")
 		flags.DurationVar(&s.idle, "idle", time.Minute, "Time for which the hub is observed at rest.")
+	case "sweep":
+		measure, fullSize = compareSweeps, sweepPlanes
+		flags.IntVar(&s.samples, "samples", 5, "Resyncs of each Project.")
 	case "console":
 		measure, fullSize = timeConsole, consolePlanes
 		flags.IntVar(&s.samples, "samples", 200, "Requests behind each percentile.")
@@ -75,6 +79,7 @@ func run(ctx context.Context, args []string) error {
 
 	// This process shares the cores with the hub, so it trades memory for fewer garbage collections.
 	debug.SetGCPercent(400)
+	debug.SetMemoryLimit(8 << 30)
 	r := &report{planes: s.planes}
 	err := measure(ctx, s, r)
 	r.print(os.Stdout)

@@ -17,21 +17,30 @@ type target struct {
 }
 
 var targets = map[string]target{
-	"project_list_speedup":    {bound: 3},
-	"project_list_growth":     {bound: 1.3, atMost: true},
-	"full_list_speedup":       {bound: 6},
-	"write_speedup":           {bound: 2},
-	"get_slowdown":            {bound: 1.5, atMost: true},
-	"memory_ratio":            {bound: 0.4, atMost: true},
-	"register_p99_s":          {bound: 1, atMost: true},
-	"dispatch_p99_s":          {bound: 0.25, atMost: true},
-	"dispatch_p99_hung_ratio": {bound: 2, atMost: true},
-	"rss_kib_per_plane":       {bound: 512, atMost: true},
-	"idle_cores":              {bound: 0.25, atMost: true},
-	"own_projects_p99_ms":     {bound: 50, atMost: true},
-	"console_page_p99_ms":     {bound: 200, atMost: true},
-	"failover_s":              {bound: 60, atMost: true},
-	"failover_phase_changes":  {bound: 0, atMost: true},
+	"project_list_speedup":        {bound: 4},
+	"project_list_growth":         {bound: 1.3, atMost: true},
+	"full_list_speedup":           {bound: 10},
+	"namespaced_crd_list_speedup": {bound: 1.3},
+	"write_speedup":               {bound: 2},
+	"bare_create_speedup":         {bound: 1.2},
+	"get_slowdown":                {bound: 1, atMost: true},
+	"memory_ratio":                {bound: 0.25, atMost: true},
+
+	"cpu_ms_per_registration":  {bound: 30, atMost: true},
+	"cpu_ms_per_placement":     {bound: 20, atMost: true},
+	"register_p99_s":           {bound: 0.25, atMost: true},
+	"dispatch_p99_s":           {bound: 0.1, atMost: true},
+	"dispatch_p99_noisy_ratio": {bound: 2, atMost: true},
+	"dispatch_p99_onset_ratio": {bound: 3, atMost: true},
+	"dispatch_p99_hung_ratio":  {bound: 2, atMost: true},
+	"rss_kib_per_plane":        {bound: 300, atMost: true},
+	"idle_cores":               {bound: 0.25, atMost: true},
+	"failover_s":               {bound: 45, atMost: true},
+	"failover_phase_changes":   {bound: 0, atMost: true},
+	"project_sweep_growth":     {bound: 1.5, atMost: true},
+
+	"own_projects_p99_ms": {bound: 50, atMost: true},
+	"console_page_p99_ms": {bound: 200, atMost: true},
 }
 
 func (t target) judge(value float64) string {

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/uuid"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/tenanttest"
 	"github.com/servicehub/servicehub/internal/protocol"
@@ -19,6 +18,8 @@ type runner struct {
 	// instructed receives the time at which a new instruction was verified.
 	instructed chan time.Time
 	applied    map[types.UID]string
+	// backups is the number of daily backups that each instance has taken before today.
+	backups int
 }
 
 func (r *runner) run(ctx context.Context) {
@@ -68,16 +69,30 @@ func (r *runner) applyInstructions(trust protocol.Trust) {
 			signalNow(r.instructed)
 		}
 		r.applied[ref.Instance] = token
-		r.tenant.Put(protocol.Ref{Kind: protocol.KindStatus, Instance: ref.Instance}, protocol.Encode(healthyStatus(signed.Instruction)))
+		r.tenant.Put(protocol.Ref{Kind: protocol.KindStatus, Instance: ref.Instance}, protocol.Encode(r.healthyStatus(signed.Instruction)))
 	}
 }
 
-func healthyStatus(i protocol.Instruction) protocol.InstanceStatus {
-	return protocol.InstanceStatus{
+func (r *runner) healthyStatus(i protocol.Instruction) protocol.InstanceStatus {
+	status := protocol.InstanceStatus{
 		AcceptedSequence: i.Sequence, AppliedSequence: i.Sequence, AppliedRevision: i.Revision,
 		Engine: &protocol.Engine{
 			Ready: protocol.Passed(), Connectivity: protocol.Passed(), Backup: protocol.Passed(),
-			UID: uuid.NewUUID(), Version: i.EngineVersion, ReadyInstances: i.Size.Instances, Primary: 1,
+			UID: i.Instance.UID, Version: i.EngineVersion, ReadyInstances: i.Size.Instances, Primary: 1,
 		},
 	}
+	for _, b := range i.Bindings {
+		status.Bindings = append(status.Bindings, protocol.BindingStatus{ID: b.ID(), Delivered: protocol.Passed(), Version: 1})
+	}
+	const day = 24 * time.Hour
+	var backups []protocol.PublishedBackup
+	for at := time.Now().UTC().Truncate(day); len(backups) < r.backups; at = at.Add(-day) {
+		backups = append(backups, protocol.PublishedBackup{
+			Key: protocol.BackupKey(at.Format("20060102150405")), ID: at.Format("20060102T150405"), Phase: protocol.BackupCompleted, StartedAt: at, CompletedAt: at,
+		})
+	}
+	if len(backups) > 0 {
+		status.Publication = protocol.NewPublication(backups)
+	}
+	return status
 }

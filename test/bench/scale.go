@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync"
 	"time"
 
@@ -12,20 +11,17 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/servicehub/servicehub/internal/sandbox"
-	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
 const (
-	scalePlanes = 3500
+	scalePlanes = 10000
 	// seeders is the number of concurrent clients during seeding. Long queues let one reconcile handle several changes.
 	seeders         = 200
 	arrivalInterval = 200 * time.Millisecond
 	// onsetSamples spans the time in which the hub suspends the hanging clusters and,
 	// at the heartbeat timeout, marks their services Stale.
 	onsetSamples = int(70 * time.Second / arrivalInterval)
-	// quietPeriod is longer than any delay between a controller's writes.
-	quietPeriod = 6 * time.Second
 
 	leaderProcess  = "hub-0"
 	hubEtcdProcess = "etcd-0"
@@ -57,6 +53,7 @@ func runAtScale(ctx context.Context, s settings, report *report) error {
 			step{"idle", run.measureIdle},
 			step{"register", run.measureRegistration},
 			step{"dispatch", run.measureDispatch},
+			step{"dispatch-noisy", run.measureDispatchWithNoise},
 			step{"dispatch-onset", run.measureDispatchAtOnset},
 			step{"dispatch-hung", run.measureDispatchWithHangs},
 			step{"recover", run.resumeClusters},
@@ -74,9 +71,7 @@ func runAtScale(ctx context.Context, s settings, report *report) error {
 // prepare stops the second replica, so that the first leads and the seeding is quicker.
 func (s *scaleRun) prepare(ctx context.Context) (err error) {
 	s.Hubs()[1].Stop()
-	if err := until(ctx, func() error {
-		return s.kube.Merge(ctx, servicesKind("ManagedServicePlan").New("", plan, nil), kube.Fields{"spec": kube.Fields{"maxInstancesPerProject": 100}})
-	}); err != nil {
+	if err := s.liftPlanLimit(ctx); err != nil {
 		return err
 	}
 	var hubErr, etcdErr error
@@ -119,26 +114,35 @@ func (s *scaleRun) dispatch(ctx context.Context, c *cluster) (time.Duration, err
 }
 
 func (s *scaleRun) registerAll(ctx context.Context) error {
-	return s.onEveryPlane(ctx, "registrations_per_s", s.register)
+	return s.onEveryPlane(ctx, "registration", s.register)
 }
 
 func (s *scaleRun) placeAll(ctx context.Context) error {
-	if err := s.onEveryPlane(ctx, "placements_per_s", s.dispatch); err != nil {
+	if err := s.onEveryPlane(ctx, "placement", s.dispatch); err != nil {
 		return err
 	}
 	return s.awaitServices(ctx)
 }
 
-func (s *scaleRun) onEveryPlane(ctx context.Context, key string, do func(context.Context, *cluster) (time.Duration, error)) error {
+// onEveryPlane counts the hub's CPU time until it has stopped writing, so that the work which follows each answer is included.
+func (s *scaleRun) onEveryPlane(ctx context.Context, work string, do func(context.Context, *cluster) (time.Duration, error)) error {
+	before, err := s.usageOf(leaderProcess)
 	began := time.Now()
-	if err := inParallel(ctx, seeders, s.planes, func(ctx context.Context, i int) error {
+	if err := errors.Join(err, inParallel(ctx, seeders, s.planes, func(ctx context.Context, i int) error {
 		_, err := do(ctx, s.clusters[i])
 		return err
-	}); err != nil {
+	})); err != nil {
 		return err
 	}
-	s.report.add(key, float64(s.planes)/time.Since(began).Seconds(), "while seeding, %d at a time", seeders)
-	return nil
+	s.report.add(work+"s_per_s", float64(s.planes)/time.Since(began).Seconds(), "while seeding, %d at a time", seeders)
+	if err := s.awaitQuiet(ctx); err != nil {
+		return err
+	}
+	after, err := s.usageOf(leaderProcess)
+	if err == nil {
+		s.report.add("cpu_ms_per_"+work, ratio(after.cpu-before.cpu, time.Millisecond)/float64(s.planes), "the hub's %s while seeding, its work at rest included", after.cpu-before.cpu)
+	}
+	return err
 }
 
 func (s *scaleRun) awaitServices(ctx context.Context) error {
@@ -148,29 +152,6 @@ func (s *scaleRun) awaitServices(ctx context.Context) error {
 			return err
 		}
 		return fmt.Errorf("service %s is not Ready: %v", list.Items[0].Name, list.Items[0].Status.Conditions)
-	})
-}
-
-// revision counts the writes to the hub's etcd.
-func (s *scaleRun) revision(ctx context.Context) (int, error) {
-	list, err := s.api.ConnectivityClasses().List(ctx, metav1.ListOptions{})
-	if err != nil {
-		return 0, err
-	}
-	return strconv.Atoi(list.ResourceVersion)
-}
-
-func (s *scaleRun) awaitQuiet(ctx context.Context) error {
-	last, since := 0, time.Now()
-	return until(ctx, func() error {
-		revision, err := s.revision(ctx)
-		if revision != last {
-			last, since = revision, time.Now()
-		}
-		if err == nil && time.Since(since) < quietPeriod {
-			return errors.New("the hub keeps writing")
-		}
-		return err
 	})
 }
 
