@@ -87,7 +87,7 @@ func withResponseEncoders(info runtime.SerializerInfo, items *itemCache) runtime
 }
 
 func requestDecoder(scheme *runtime.Scheme, options json.SerializerOptions) runtime.Decoder {
-	return json.NewSerializerWithOptions(json.DefaultMetaFactory, noOtherKind{}, scheme, options)
+	return json.NewSerializerWithOptions(kindReader{}, noOtherKind{}, scheme, options)
 }
 
 // noOtherKind refuses a body whose kind differs from its resource's. Package fieldcheck

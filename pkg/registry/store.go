@@ -162,10 +162,31 @@ func (r *statusREST) Get(ctx context.Context, name string, options *metav1.GetOp
 	return r.store.Get(ctx, name, options)
 }
 
-// Update never creates, not even for server-side apply.
+// Update never creates, not even for server-side apply. The controllers name no field manager, and their writes leave managedFields as they are.
 func (r *statusREST) Update(ctx context.Context, name string, info rest.UpdatedObjectInfo, onCreate rest.ValidateObjectFunc,
 	onUpdate rest.ValidateObjectUpdateFunc, _ bool, options *metav1.UpdateOptions) (runtime.Object, bool, error) {
+	if options.FieldManager == "" {
+		info = untracked{info}
+	}
 	return r.store.Update(ctx, name, badRequestOnError{info}, onCreate, onUpdate, false, options)
+}
+
+// untracked hides managedFields from the library, which then does not work out who owns each changed field.
+// That takes longer than the rest of an update.
+type untracked struct {
+	rest.UpdatedObjectInfo
+}
+
+func (u untracked) UpdatedObject(ctx context.Context, old runtime.Object) (runtime.Object, error) {
+	stored := as[object](old)
+	entries := stored.GetManagedFields()
+	stored.SetManagedFields(nil)
+	defer stored.SetManagedFields(entries)
+	obj, err := u.UpdatedObjectInfo.UpdatedObject(ctx, old)
+	if err == nil {
+		as[object](obj).SetManagedFields(entries)
+	}
+	return obj, err
 }
 
 func (r *statusREST) GetResetFields() map[fieldpath.APIVersion]*fieldpath.Set {

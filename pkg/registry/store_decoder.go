@@ -5,6 +5,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
@@ -19,6 +20,18 @@ var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Allo
 func Unmarshal(data []byte, into runtime.Object) (schema.GroupVersionKind, error) {
 	err := json.Unmarshal(data, into, lenient)
 	return into.GetObjectKind().GroupVersionKind(), err
+}
+
+// kindReader finds the kind of a request's body in one pass, where the library's makes two.
+type kindReader struct{}
+
+func (kindReader) Interpret(data []byte) (*schema.GroupVersionKind, error) {
+	var stated metav1.TypeMeta
+	if err := json.Unmarshal(data, &stated, lenient, json.MatchCaseInsensitiveNames(true)); err != nil {
+		return nil, fmt.Errorf("cannot read the apiVersion and the kind: %w", err)
+	}
+	version, err := schema.ParseGroupVersion(stated.APIVersion)
+	return new(version.WithKind(stated.Kind)), err
 }
 
 // recordDecoder decodes the values of one kind in etcd, and applies the kind's defaults.

@@ -50,7 +50,8 @@ func newClient(ctx context.Context, p Plane, timeout time.Duration, warned func(
 		MaxResponseHeaderBytes: maxHeaderBytes,
 		DisableCompression:     true,
 		ForceAttemptHTTP2:      true,
-		HTTP2:                  &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerStream: 256 << 10},
+		// Tables of repeated headers would take 10 kB for each cluster. A size of zero means the default.
+		HTTP2: &http.HTTP2Config{MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerStream: 256 << 10, MaxEncoderHeaderTableSize: 1, MaxDecoderHeaderTableSize: 1},
 	}
 	// The tenant's administrators log in as the same user as the hub. The hub writes with one extra attribute,
 	// so that the admission policies can tell it from them.

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apiserver/pkg/endpoints/request"
 	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/tools/cache"
+	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/pkg/registry"
 )
@@ -36,6 +37,27 @@ func (s Stores) Unreadable(ctx context.Context, resource, namespace string) (nam
 		return err
 	})
 	return names, err
+}
+
+// Versions returns the resource version of each object that etcd holds now, so that a new leader can tell whether a cached
+// one is current without reading it. The result is empty if they cannot be listed.
+func (s Stores) Versions(ctx context.Context, resource string) map[cache.ObjectName]string {
+	store, isStored := s[resource].(rest.StandardStorage)
+	if !isStored {
+		return nil
+	}
+	list, err := store.List(ctx, &internalversion.ListOptions{})
+	if err != nil {
+		klog.V(2).InfoS("Cannot list the current versions", "resource", resource, "err", err)
+		return nil
+	}
+	versions := make(map[cache.ObjectName]string, meta.LenList(list))
+	utilruntime.Must(meta.EachListItem(list, func(item runtime.Object) error {
+		object := item.(metav1.Object)
+		versions[cache.MetaObjectToName(object)] = object.GetResourceVersion()
+		return nil
+	}))
+	return versions
 }
 
 // informer reads a resource's watch cache directly. That skips encoding and decoding, and the informer

@@ -4,6 +4,7 @@ package controller
 
 import (
 	"context"
+	"runtime"
 	"sync"
 	"time"
 
@@ -25,6 +26,8 @@ const (
 	// These limit what one loop writes for one Project. A tenant cluster could otherwise cause endless writes
 	// by changing what it reports.
 	writeBurstBytes, writeBytesPerSecond = 128 << 20, 200 << 10
+	// These limit the reconciles that AddPaced causes for one Project. The burst covers two resyncs of the largest.
+	pacedBurst, pacedPerSecond = 2000, 50
 )
 
 // Reconcile brings one key up to date. A positive duration requeues the key after that long. An error
@@ -39,25 +42,32 @@ type Loop[K comparable] struct {
 	reconcile Reconcile[K]
 	meter     *meter
 	written   *fairshare.Budgets
+	priority  *priorityQueue[K]
+	paced     *fairshare.Budgets
+	// pacedKeys is the set of the keys that AddPaced has added and whose reconcile has not begun.
+	pacedKeys sync.Map
 }
 
-// NewLoop returns a loop whose queue metrics and log lines carry the name.
+// NewLoop returns a loop whose queue metrics and log lines carry the name. Any worker takes any key.
 func NewLoop[K comparable](name string, reconcile Reconcile[K]) *Loop[K] {
-	return NewLoopWithUrgency(name, reconcile, func(K) bool { return false })
+	return NewLoopWithUrgency(name, reconcile, func(K) bool { return true })
 }
 
-// NewLoopWithUrgency returns a loop that alternates between urgent keys and the rest. isUrgent is called
-// when a key is added. It runs under the queue's lock, and must be quick.
+// NewLoopWithUrgency returns a loop that alternates between urgent keys and the rest, and gives the rest at most one worker for
+// each core. isUrgent is called when a key is added. It runs under the queue's lock, and must be quick.
 func NewLoopWithUrgency[K comparable](name string, reconcile Reconcile[K], isUrgent func(K) bool) *Loop[K] {
 	backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[K](firstRetry, slowestRetry)
-	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: name, Queue: newPriorityQueue(isUrgent)})
+	priority := newPriorityQueue(isUrgent, max(2, runtime.GOMAXPROCS(0)))
+	fair := workqueue.NewTypedWithConfig(workqueue.TypedQueueConfig[K]{Name: name, Queue: priority})
 	delaying := workqueue.NewTypedDelayingQueueWithConfig(workqueue.TypedDelayingQueueConfig[K]{Name: name, Queue: fair})
 	return &Loop[K]{
 		name:      name,
 		queue:     workqueue.NewTypedRateLimitingQueueWithConfig(backoff, workqueue.TypedRateLimitingQueueConfig[K]{DelayingQueue: delaying}),
 		reconcile: reconcile,
-		meter:     &meter{name: name, depth: fair.Len, started: map[*time.Time]struct{}{}},
+		meter:     &meter{name: name, depth: priority.depth, started: map[*time.Time]struct{}{}},
 		written:   fairshare.NewBudgets(writeBurstBytes, writeBytesPerSecond),
+		priority:  priority,
+		paced:     fairshare.NewBudgets(pacedBurst, pacedPerSecond),
 	}
 }
 
@@ -69,6 +79,15 @@ func (l *Loop[K]) Add(key K) {
 // AddAfter is Add after a delay. If a key has several delays pending, the earliest applies.
 func (l *Loop[K]) AddAfter(key K, delay time.Duration) {
 	l.queue.AddAfter(key, delay)
+}
+
+// AddPaced is Add for a change that may concern all of a Project's keys. A Project that causes many such
+// changes gets its keys reconciled at a steady rate.
+func (l *Loop[K]) AddPaced(key K) {
+	if _, pending := l.pacedKeys.LoadOrStore(key, nil); !pending {
+		l.paced.Charge(projectOf(key), 1)
+		l.queue.AddAfter(key, l.paced.Wait(projectOf(key)))
+	}
 }
 
 // Run works until ctx ends, and returns when every worker has stopped.
@@ -93,6 +112,8 @@ func (l *Loop[K]) next(term context.Context) bool {
 		return false
 	}
 	defer l.queue.Done(key)
+	defer l.priority.release(key)
+	l.pacedKeys.Delete(key)
 	if term.Err() != nil {
 		return false
 	}

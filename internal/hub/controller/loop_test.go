@@ -2,8 +2,10 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -90,6 +92,71 @@ func TestAProjectThatCausesEndlessWritesSlowsOnlyItself(t *testing.T) {
 		share := (writeBurstBytes + writeBytesPerSecond*int(period.Seconds())) / bytesEach
 		if served["a1"] < share-2 || served["a1"] > share+2 || served["b1"] < 9999 {
 			t.Errorf("served %v; want a1 about %d times, and b1 every 10 ms", served, share)
+		}
+	})
+}
+
+func TestAResyncLeavesWorkersForUrgentKeys(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		var started atomic.Int32
+		finish := make(chan struct{})
+		loop := NewLoopWithUrgency("resync", func(context.Context, int) (time.Duration, error) {
+			started.Add(1)
+			<-finish
+			return 0, nil
+		}, func(key int) bool { return key < 0 })
+		limit := loop.priority.routineLimit
+		expect := func(when string, want int) {
+			t.Helper()
+			if synctest.Wait(); int(started.Load()) != want {
+				t.Errorf("%s, %d reconciles have started, want %d", when, started.Load(), want)
+			}
+		}
+		for key := range 3 * limit {
+			loop.Add(key)
+		}
+		go loop.Run(ctx, 2*limit)
+		expect("in a resync", limit)
+		if depth := loop.meter.depth(); depth != 2*limit {
+			t.Errorf("the depth is %d, want %d", depth, 2*limit)
+		}
+		loop.Add(-1)
+		expect("with an urgent key", limit+1)
+		close(finish)
+		expect("in the end", 3*limit+1)
+	})
+}
+
+func TestAProjectThatCausesEndlessResyncsSlowsOnlyItself(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const period, keys, changes = 100 * time.Second, 100, 1000
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		served := map[string]int{}
+		loop := NewLoop("paced", func(_ context.Context, key projectKey) (time.Duration, error) {
+			served[key.Project()]++
+			served[string(key)]++
+			return 0, nil
+		})
+		done := make(chan struct{})
+		go func() { defer close(done); loop.Run(ctx, 1) }()
+		for range changes {
+			for i := range keys {
+				loop.AddPaced(projectKey(fmt.Sprint("a", i)))
+			}
+			loop.AddPaced("b1")
+			time.Sleep(period / changes)
+		}
+		stop()
+		<-done
+		share := pacedBurst + pacedPerSecond*int(period.Seconds())
+		if served["a"] < share-keys || served["a"] > share || served["b"] != changes {
+			t.Errorf("served a %d times and b %d times; want about %d and %d", served["a"], served["b"], share, changes)
+		}
+		if last := served[fmt.Sprint("a", keys-1)]; last < share/keys-1 {
+			t.Errorf("the last key of a was served only %d times", last)
 		}
 	})
 }

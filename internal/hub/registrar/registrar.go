@@ -10,6 +10,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 	"k8s.io/klog/v2"
 
@@ -84,9 +85,11 @@ func Run(ctx context.Context, c Config) {
 	r := &registrar{Config: c}
 	r.clusters = controller.NewLoopWithUrgency("registrar", r.reconcile, r.isUrgent)
 	r.bundles = controller.NewLoop("registrar-bundles", r.reconcileBundle)
+	versions := c.Cache.Stores.Versions(ctx, "servicedataplanes")
 	for _, plane := range c.Cache.Planes.List() {
 		if managed(plane) {
 			r.claims.sync(plane.Name, recordOf(plane))
+			r.locals.of(clusterOfPlane(plane)).planeVersion = versions[cache.NewObjectName("", plane.Name)]
 		}
 	}
 	r.subscribe(ctx)
@@ -118,9 +121,9 @@ func (r *registrar) subscribe(ctx context.Context) {
 		r.enqueueDeletedBundles()
 	})
 	r.Cache.Grants.OnChange(ctx, func(g *v1alpha1.ServiceDataPlaneGrant) { r.clusters.Add(clusterOfGrant(g)) })
-	r.Cache.Dispositions.OnChange(ctx, func(d *v1alpha1.ServiceDisposition) { r.enqueuePlane(d.Spec.DataPlane) })
+	r.Cache.Dispositions.OnChange(ctx, func(d *v1alpha1.ServiceDisposition) { r.enqueueUnlessActive(d.Spec.DataPlane) })
 	r.Cache.Deployments.OnChange(ctx, func(d *v1alpha1.ServiceDeployment) {
-		r.enqueuePlane(d.Spec.DataPlane)
+		r.enqueueUnlessActive(d.Spec.DataPlane)
 		r.enqueueDeletedBundles()
 	})
 	r.Cache.Bundles.OnChange(ctx, func(b *v1alpha1.ServiceFamilyBundle) {
@@ -146,6 +149,13 @@ func (r *registrar) subscribe(ctx context.Context) {
 
 func (r *registrar) enqueuePlane(name string) {
 	if plane := r.Cache.Planes.Get("", name); plane != nil {
+		r.clusters.Add(clusterOfPlane(plane))
+	}
+}
+
+// enqueueUnlessActive is for a change to a plane's placements. They matter only once its registration or the plane itself is ending.
+func (r *registrar) enqueueUnlessActive(name string) {
+	if plane := r.Cache.Planes.Get("", name); plane != nil && (recordOf(plane).Phase != v1alpha1.RegistrationActive || plane.DeletionTimestamp != nil) {
 		r.clusters.Add(clusterOfPlane(plane))
 	}
 }

@@ -23,7 +23,7 @@ const maxURLBytes, maxHeaderBytes = 16 << 10, 256 << 10
 // handlerChain puts the hub's own filters between the library's and the API. The controllers' requests pass none of the hub's.
 func handlerChain(group *genericapiserver.APIGroupInfo, operatorGroups []string, controllers *identity.Loopback) func(http.Handler, *genericapiserver.Config) http.Handler {
 	return func(api http.Handler, c *genericapiserver.Config) http.Handler {
-		controllers.Serve(api, *c)
+		controllers.Serve(api, c)
 		filtered := fairshare.NewFilter(operatorGroups, group.NegotiatedSerializer).Wrap(fieldFilter(group, c.MaxRequestBodyBytes).Wrap(api))
 		return withDrain(withHeaderLimits(genericapiserver.DefaultBuildHandlerChain(filtered, c), c.Serializer), c.ShutdownInitiatedNotify())
 	}

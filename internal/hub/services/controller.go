@@ -124,6 +124,7 @@ func Run(ctx context.Context, c Config) {
 	r.loop = controller.NewLoopWithUrgency("services", r.reconcile, r.isUrgent)
 	r.bucketChecks = controller.NewLoop("buckets", r.checkBucket)
 	r.expiry = newArchiveExpiry(r)
+	r.seeCurrentVersions(ctx)
 	r.watchPlacements(ctx)
 	r.watchCatalog(ctx)
 	r.watchPlanes(ctx)

@@ -7,6 +7,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/resourceversion"
+	"k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
@@ -86,6 +87,20 @@ func (s *scope) finish() {
 	}
 	if !s.Active() || s.Service == nil {
 		s.buckets.Delete(s.key)
+	}
+}
+
+// seeCurrentVersions lets a new leader's first reconcile of each running placement use the caches.
+func (r *reconciler) seeCurrentVersions(ctx context.Context) {
+	stores := r.Cache.Stores
+	services, planes := stores.Versions(ctx, "managedservices"), stores.Versions(ctx, "servicedataplanes")
+	dispositions, deployments := stores.Versions(ctx, "servicedispositions"), stores.Versions(ctx, "servicedeployments")
+	for _, d := range r.Cache.Dispositions.List() {
+		if k, name := keyOfPlacement(d), cache.MetaObjectToName(d); d.Status.Outcome == v1alpha1.OutcomeActive {
+			r.lastSeen.Store(k, recordVersions{
+				services[cache.NewObjectName(k.Namespace, k.ID.Name)], dispositions[name], deployments[name], planes[cache.NewObjectName("", d.Spec.DataPlane)],
+			})
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -106,7 +107,12 @@ func (s *scope) writeReserved(ctx context.Context, size v1alpha1.ServiceSize) er
 }
 
 func (s *scope) updateDeploymentStatus(ctx context.Context, edit func(*v1alpha1.ServiceDeploymentStatus)) error {
-	return apiresult.Update(ctx, &s.Deployment, s.api.ServiceDeployments(s.HubNamespace).UpdateStatus, func(d *v1alpha1.ServiceDeployment) { edit(&d.Status) })
+	// The spec holds the pinned catalog, which is too large to copy and compare at every reconcile.
+	next := s.Deployment.Status.DeepCopy()
+	if edit(next); equality.Semantic.DeepEqual(*next, s.Deployment.Status) {
+		return nil
+	}
+	return apiresult.Update(ctx, &s.Deployment, s.api.ServiceDeployments(s.HubNamespace).UpdateStatus, func(d *v1alpha1.ServiceDeployment) { d.Status = *next })
 }
 
 func (s *scope) writeDeployment(ctx context.Context, spec deployment.Spec) (err error) {

@@ -52,8 +52,12 @@ func (r *reconciler) watchPlacements(ctx context.Context) {
 	r.Ledger.Subscribe(func(change ledger.Change) { r.enqueueWaiting(change.Project.Name) })
 	r.Management.OnChange(ctx, func(namespace string) {
 		r.enqueueWaiting(namespace)
-		r.enqueueHeld(r.Cache.Dispositions.By(controller.ByProject, namespace)...)
-		r.enqueueEndedWithBackups(namespace)
+		for _, d := range r.Cache.Dispositions.By(controller.ByProject, namespace) {
+			// The change may have made the backups of a destroyed service unrestorable.
+			if d.Status.Held() || len(r.Cache.Backups.By(controller.ByInstance, string(d.Spec.InstanceUID()))) > 0 {
+				r.loop.AddPaced(keyOfPlacement(d))
+			}
+		}
 	})
 }
 
@@ -175,22 +179,13 @@ func (r *reconciler) enqueueBinding(b *v1alpha1.ServiceBinding) {
 // enqueueWaiting enqueues the Project's services that may be waiting for a plane or for room.
 func (r *reconciler) enqueueWaiting(namespace string) {
 	for _, service := range r.Cache.Services.By(controller.ByWaiting, namespace) {
-		r.loop.Add(keyOf(service))
+		r.loop.AddPaced(keyOf(service))
 	}
 }
 
 func (r *reconciler) enqueueHeld(dispositions ...*v1alpha1.ServiceDisposition) {
 	for _, d := range dispositions {
 		if d.Status.Held() {
-			r.loop.Add(keyOfPlacement(d))
-		}
-	}
-}
-
-// enqueueEndedWithBackups is for changes that can make the backups of a destroyed service unrestorable.
-func (r *reconciler) enqueueEndedWithBackups(namespace string) {
-	for _, d := range r.Cache.Dispositions.By(controller.ByProject, namespace) {
-		if !d.Status.Held() && len(r.Cache.Backups.By(controller.ByInstance, string(d.Spec.InstanceUID()))) > 0 {
 			r.loop.Add(keyOfPlacement(d))
 		}
 	}

@@ -8,11 +8,13 @@ import (
 	"io"
 	"net/http"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apiserver/pkg/authentication/authenticator"
-	"k8s.io/apiserver/pkg/authorization/authorizerfactory"
+	"k8s.io/apiserver/pkg/endpoints/filters"
+	"k8s.io/apiserver/pkg/endpoints/request"
 	genericapiserver "k8s.io/apiserver/pkg/server"
+	serverfilters "k8s.io/apiserver/pkg/server/filters"
 	"k8s.io/apiserver/pkg/util/responsewriter"
 	"k8s.io/client-go/rest"
 
@@ -28,15 +30,12 @@ type Loopback struct {
 	handler http.Handler
 }
 
-// Serve puts the library's filters, such as auditing, in front of the API. They have no limit on
-// requests in flight, so that no client can keep the controllers waiting. Call it before the first request.
-func (l *Loopback) Serve(api http.Handler, config genericapiserver.Config) {
-	config.FlowControl, config.MaxRequestsInFlight, config.MaxMutatingRequestsInFlight = nil, 0, 0
-	config.Authentication.Authenticator = authenticator.RequestFunc(func(*http.Request) (*authenticator.Response, bool, error) {
-		return &authenticator.Response{User: Hub()}, true, nil
-	})
-	config.Authorization.Authorizer = authorizerfactory.NewAlwaysAllowAuthorizer()
-	l.handler = genericapiserver.DefaultBuildHandlerChain(api, &config)
+// Serve puts auditing in front of the API. The library's other filters guard against clients, and would
+// let a client keep the controllers waiting. Call it before the first request.
+func (l *Loopback) Serve(api http.Handler, c *genericapiserver.Config) {
+	handler := filters.WithAudit(api, c.AuditBackend, c.AuditPolicyRuleEvaluator, c.LongRunningFunc)
+	handler = filters.WithRequestReceivedTimestamp(filters.WithRequestInfo(handler, c.RequestInfoResolver))
+	l.handler = filters.WithAuditInit(serverfilters.WithPanicRecovery(handler, c.RequestInfoResolver))
 }
 
 // Client returns the controllers' client.
@@ -61,12 +60,18 @@ func (l *Loopback) RoundTrip(r *http.Request) (_ *http.Response, err error) {
 		}
 	}()
 	// Admission calls this while it serves a user, and the values of that request must not reach this one.
-	ctx, cancel := context.WithCancel(context.Background())
+	ctx, cancel := context.WithCancel(request.WithUser(context.Background(), Hub()))
 	defer cancel()
 	defer context.AfterFunc(r.Context(), cancel)()
 
 	served := r.Clone(ctx)
 	served.RequestURI, served.RemoteAddr, served.Body = r.URL.RequestURI(), "127.0.0.1:0", cmp.Or[io.ReadCloser](r.Body, http.NoBody)
+	// The controllers send Go types, which have no unknown or repeated field to look for.
+	if r.Method == http.MethodPost || r.Method == http.MethodPut {
+		query := served.URL.Query()
+		query.Set("fieldValidation", metav1.FieldValidationIgnore)
+		served.URL.RawQuery = query.Encode()
+	}
 	response := responsewriter.NewInMemoryResponseWriter()
 	l.handler.ServeHTTP(response, served)
 	if r.Method != http.MethodGet {
