@@ -49,7 +49,7 @@ func (c *rawClient) open(ctx context.Context, method, path string, body []byte) 
 	}
 	if response.StatusCode/100 != 2 {
 		defer response.Body.Close()
-		text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10)) // The status is reported even if the body cannot be read.
+		text, _ := io.ReadAll(io.LimitReader(response.Body, 1<<10))    // The status is reported even if the body cannot be read.
 		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After")) // Only a 429 has it.
 		return nil, &responseError{response.StatusCode, time.Duration(seconds) * time.Second, fmt.Sprintf("%s %s: %s: %s", method, path, response.Status, text)}
 	}

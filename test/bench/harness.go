@@ -106,9 +106,12 @@ func (h *harness) runSteps(ctx context.Context, steps ...step) error {
 	return nil
 }
 
-// cpuTimes returns the CPU time of each running process of the sandbox.
+// cpuTimes returns the CPU time of this process, and of each that runs in the sandbox.
 func (h *harness) cpuTimes() map[string]time.Duration {
 	times := map[string]time.Duration{}
+	if u, err := usageOfProcess("self"); err == nil {
+		times["bench"] = u.cpu
+	}
 	for _, name := range []string{"hub-0", "hub-1", "etcd-0", "kube-apiserver", "etcd"} {
 		if u, err := h.usageOf(name); err == nil {
 			times[name] = u.cpu
@@ -159,11 +162,7 @@ func (h *harness) usageOf(names ...string) (usage, error) {
 		if err != nil {
 			return usage{}, err
 		}
-		stat, err := os.ReadFile(filepath.Join("/proc", strings.TrimSpace(string(pid)), "stat"))
-		if err != nil {
-			return usage{}, fmt.Errorf("the benchmarks need Linux: %w", err)
-		}
-		u, err := parseStat(string(stat))
+		u, err := usageOfProcess(strings.TrimSpace(string(pid)))
 		if err != nil {
 			return usage{}, err
 		}
@@ -171,6 +170,14 @@ func (h *harness) usageOf(names ...string) (usage, error) {
 		sum.cpu += u.cpu
 	}
 	return sum, nil
+}
+
+func usageOfProcess(pid string) (usage, error) {
+	stat, err := os.ReadFile(filepath.Join("/proc", pid, "stat"))
+	if err != nil {
+		return usage{}, fmt.Errorf("the benchmarks need Linux: %w", err)
+	}
+	return parseStat(string(stat))
 }
 
 // parseStat reads proc_pid_stat(5), which numbers its fields from one. The second field may hold spaces.

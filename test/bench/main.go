@@ -56,7 +56,7 @@ func run(ctx context.Context, args []string) error {
 	case "scale":
 		measure, fullSize = runAtScale, scalePlanes
 		flags.IntVar(&s.samples, "samples", 500, "Services behind each percentile. Half as many clusters are registered.")
-		flags.DurationVar(&s.idle, "idle", time.Minute, "Time for which the hub is observed at rest.")
+		flags.DurationVar(&s.idle, "idle", 2*time.Minute, "Time for which the hub is observed at rest. The default holds one of each periodic check, and one garbage collection.")
 	case "sweep":
 		measure, fullSize = compareSweeps, sweepPlanes
 		flags.IntVar(&s.samples, "samples", 5, "Resyncs of each Project.")

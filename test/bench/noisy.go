@@ -101,7 +101,9 @@ func (n *noisyProject) run(ctx context.Context) error {
 		_, err := n.client.send(ctx, http.MethodPatch, fmt.Sprintf("%s/s-%d", n.services, client), fmt.Appendf(nil, `{"metadata":{"annotations":{"round":"%d"}}}`, round))
 		return err
 	})
-	repeat(1, new(atomic.Int64), func(_, round int) error { return errors.Join(n.changeReport(round), pause(ctx, time.Second/noisyReportRate)) })
+	repeat(1, new(atomic.Int64), func(_, round int) error {
+		return errors.Join(n.changeReport(round), pause(ctx, time.Second/noisyReportRate))
+	})
 	return clients.Wait()
 }
 

@@ -24,6 +24,7 @@ const (
 	onsetSamples = int(70 * time.Second / arrivalInterval)
 
 	leaderProcess  = "hub-0"
+	standbyProcess = "hub-1"
 	hubEtcdProcess = "etcd-0"
 )
 
@@ -40,7 +41,12 @@ type scaleRun struct {
 }
 
 func runAtScale(ctx context.Context, s settings, report *report) error {
-	return withHarness(ctx, s, sandbox.Options{Replicas: 2, EtcdMembers: 1}, func(ctx context.Context, h *harness) error {
+	limit, err := chartMemoryLimit()
+	if err != nil {
+		return err
+	}
+	options := sandbox.Options{Replicas: 2, EtcdMembers: 1, HubFlags: []string{fmt.Sprint("--memory-limit-bytes=", limit.Value())}}
+	return withHarness(ctx, s, options, func(ctx context.Context, h *harness) error {
 		run := &scaleRun{harness: h, report: report, clusters: make([]*cluster, s.planes+s.samples/2)}
 		if err := run.prepare(ctx); err != nil {
 			return err
@@ -64,7 +70,7 @@ func runAtScale(ctx context.Context, s settings, report *report) error {
 		if h.profiled, err = newRawClient(h.Hubs()[1].Config()); err != nil {
 			return err
 		}
-		return h.runSteps(ctx, step{"failover", run.measureFailover})
+		return errors.Join(run.reportPeak(leaderProcess, limit), h.runSteps(ctx, step{"failover", run.measureFailover}), run.reportPeak(standbyProcess, limit))
 	})
 }
 

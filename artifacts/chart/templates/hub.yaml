@@ -80,6 +80,7 @@ spec:
         {{- include "servicehub.etcdTLSFlags" . | nindent 8 }}
         # Keep serving until the Service has stopped sending requests here.
         - --shutdown-delay-duration=5s
+        - --memory-limit-bytes=$(MEMORY_LIMIT)
         {{- if .Values.encryption.secretName }}
         - --encryption-provider-config=/etc/servicehub/encryption/config.yaml
         {{- end }}
@@ -91,15 +92,10 @@ spec:
         - {{ quote . }}
         {{- end }}
         env:
-        {{- $names := list }}
-        {{- range $hub.extraEnv }}
-        {{- $names = append $names .name }}
-        - {{ toJson . }}
-        {{- end }}
-        {{- if not (has "GOMEMLIMIT" $names) }}
-        # Without GOMEMLIMIT the heap grows to twice its live size, whatever the pod's limit.
-        - name: GOMEMLIMIT
+        - name: MEMORY_LIMIT
           valueFrom: {resourceFieldRef: {resource: limits.memory}}
+        {{- range $hub.extraEnv }}
+        - {{ toJson . }}
         {{- end }}
         ports:
         - {name: https, containerPort: 8443}

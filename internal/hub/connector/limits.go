@@ -36,7 +36,7 @@ const (
 
 	// Checking the runner-state guard and the backup guard takes five requests. At every poll, that would be
 	// most of an idle hub's work.
-	pollsPerPolicyCheck = 4
+	pollsPerPolicyCheck = 8
 
 	firstRetry = 250 * time.Millisecond
 )

@@ -28,6 +28,7 @@ func NewCommand(ctx context.Context) *cobra.Command {
 			if err := o.validate(); err != nil {
 				return err
 			}
+			o.limitMemory()
 			return run(ctx, o)
 		},
 		SilenceUsage:  true,

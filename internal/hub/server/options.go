@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -43,6 +44,7 @@ type options struct {
 	periods            lifecycle.Periods
 	operationRetention time.Duration
 	heartbeatTimeout   time.Duration
+	memoryLimitBytes   int64
 }
 
 func newOptions() *options {
@@ -91,6 +93,8 @@ func (o *options) flags() cliflag.NamedFlagSets {
 		"Time for which a finished operation is kept. One that is created again afterwards gets its earlier result, and does not run.")
 	hub.DurationVar(&o.heartbeatTimeout, "heartbeat-timeout", time.Minute,
 		"Time for which a runner may be silent before its plane stops taking services.")
+	hub.Int64Var(&o.memoryLimitBytes, "memory-limit-bytes", 0,
+		"Memory limit of the hub's container. The garbage collector aims to stay within four fifths of it, unless GOMEMLIMIT is set.")
 
 	o.generic.AddFlags(sets.FlagSet("API server"))
 	o.serving.AddUniversalFlags(sets.FlagSet("generic"))
@@ -103,6 +107,14 @@ func (o *options) complete() error {
 	o.generic.Authentication.RemoteKubeConfigFile = cmp.Or(o.generic.Authentication.RemoteKubeConfigFile, kubeconfig)
 	o.generic.Authorization.RemoteKubeConfigFile = cmp.Or(o.generic.Authorization.RemoteKubeConfigFile, kubeconfig)
 	return o.serving.ComponentGlobalsRegistry.Set()
+}
+
+// limitMemory leaves a fifth for what the Go runtime does not count, such as the kernel's buffers for thousands of connections.
+// With no limit, the heap grows to twice its live size.
+func (o *options) limitMemory() {
+	if o.memoryLimitBytes > 0 && os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(o.memoryLimitBytes / 5 * 4)
+	}
 }
 
 // validate runs before anything is started, and returns the first fault.

@@ -3,13 +3,15 @@ package services
 import (
 	"context"
 	"maps"
-	"math/rand/v2"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/klog/v2"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/kubedc"
 	"github.com/servicehub/servicehub/internal/program/observed"
@@ -59,7 +61,8 @@ func (s *scope) readBucket(ctx context.Context, claimName string) bucket {
 		read = &bucketRead{bucket: current, claimName: claimName, claimUID: claim.UID, annotations: maps.Clone(s.Service.Annotations)}
 		s.buckets.Store(s.key, read)
 		// The first check comes at a random time. Otherwise all buckets would be checked at once after a failover.
-		s.bucketChecks.AddAfter(s.key, rand.N(bucketInterval))
+		// It must not come before the cache has a new placement's disposition, or the checks would end.
+		s.bucketChecks.AddAfter(cache.NewObjectName(s.Namespace, claimName), wait.Jitter(bucketInterval/2, 1))
 	}
 	return bucket{observed.Present, read.bucket.Name, read.claimUID, keysOf(read.bucket)}
 }
@@ -78,16 +81,24 @@ func keysOf(b kubedc.Bucket) *remote.BackupKeys {
 	return &remote.BackupKeys{AccessKeyID: b.AccessKeyID, SecretAccessKey: b.SecretAccessKey}
 }
 
-// checkBucket enqueues a placement whose bucket has changed since it was read.
-func (r *reconciler) checkBucket(ctx context.Context, k key) (time.Duration, error) {
-	read := r.lastBucketRead(k)
-	if read == nil {
+// checkBucket reads a claim's bucket once, and enqueues each placement that has last read something else.
+func (r *reconciler) checkBucket(ctx context.Context, claim cache.ObjectName) (time.Duration, error) {
+	reads := map[key]*bucketRead{}
+	for _, d := range r.Cache.Dispositions.By(controller.ByProject, claim.Namespace) {
+		if read := r.lastBucketRead(keyOfPlacement(d)); read != nil && read.claimName == claim.Name {
+			reads[keyOfPlacement(d)] = read
+		}
+	}
+	if len(reads) == 0 {
 		return 0, nil
 	}
 	// An error counts as a change. The reconcile then reads again, and logs it.
-	if current, presence, _ := r.Management.ReadBucket(ctx, k.Namespace, read.claimName); presence != observed.Present || current != read.bucket {
-		r.buckets.CompareAndDelete(k, read)
-		r.loop.Add(k)
+	current, presence, _ := r.Management.ReadBucket(ctx, claim.Namespace, claim.Name)
+	for k, read := range reads {
+		if presence != observed.Present || current != read.bucket {
+			r.buckets.CompareAndDelete(k, read)
+			r.loop.Add(k)
+		}
 	}
 	return bucketInterval, nil
 }

@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"k8s.io/client-go/tools/cache"
+
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/internal/kubedc"
@@ -41,7 +43,7 @@ func withReadBucket(t *testing.T) (*reconciler, *oneBucket) {
 }
 
 func emptyScope(term *reconciler) *scope {
-	return &scope{reconciler: term, State: placement.State{Service: &v1alpha1.ManagedService{}}}
+	return &scope{reconciler: term, key: key{Namespace: "acme"}, State: placement.State{Service: &v1alpha1.ManagedService{}}}
 }
 
 func TestAReconcileReadsItsBucketAgainOnlyForAReason(t *testing.T) {
@@ -71,6 +73,16 @@ func TestAReconcileReadsItsBucketAgainOnlyForAReason(t *testing.T) {
 
 func TestTheSlowCheckBringsARotatedKeyToAReconcile(t *testing.T) {
 	term, _ := withReadBucket(t)
+	dispositions := cache.NewSharedIndexInformer(nil, &v1alpha1.ServiceDisposition{}, 0, cache.Indexers{})
+	term.Cache = &controller.Cache{Dispositions: controller.NewObjects(dispositions, map[controller.Index]func(*v1alpha1.ServiceDisposition) string{
+		controller.ByProject: func(d *v1alpha1.ServiceDisposition) string { return d.Spec.Project.Name },
+	})}
+	if err := dispositions.GetStore().Add(&v1alpha1.ServiceDisposition{Spec: v1alpha1.ServiceDispositionSpec{Project: v1alpha1.Incarnation{Name: "acme"}}}); err != nil {
+		t.Fatal(err)
+	}
+	if again, err := term.checkBucket(t.Context(), cache.NewObjectName("acme", "unused")); again != 0 || err != nil {
+		t.Errorf("a claim that no placement uses is checked again in %s, after %v", again, err)
+	}
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()
 	var got string
@@ -79,7 +91,7 @@ func TestTheSlowCheckBringsARotatedKeyToAReconcile(t *testing.T) {
 		got = emptyScope(term).readBucket(ctx, "claim").keys.SecretAccessKey
 		return 0, nil
 	})
-	if again, err := term.checkBucket(ctx, key{}); again != bucketInterval || err != nil {
+	if again, err := term.checkBucket(ctx, cache.NewObjectName("acme", "claim")); again != bucketInterval || err != nil {
 		t.Errorf("the next check is in %s, after %v", again, err)
 	}
 	if term.loop.Run(ctx, 1); got != "new" {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/tools/record"
 
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
@@ -103,7 +104,7 @@ type reconciler struct {
 	lastSeen sync.Map
 	// buckets maps the key of each running placement to its *bucketRead.
 	buckets      sync.Map
-	bucketChecks *controller.Loop[key]
+	bucketChecks *controller.Loop[cache.ObjectName]
 	expiry       *archiveExpiry
 	// backupShares maps a Project's name to a function that returns its backup.Share. A change to a record drops the entry.
 	backupShares sync.Map

@@ -24,5 +24,5 @@ func IsUrgent(cache *controller.Cache, s *v1alpha1.ManagedService) bool {
 func ReadsCached(c Config, last placement.State) bool {
 	s := (&reconciler{Config: c}).newScope(keyOf(last.Service))
 	s.lastSeen.Store(s.key, versionsOf(last))
-	return s.readCached()
+	return s.readCachedRunning()
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/hub/connector/remote"
+	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/services/deployment"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
@@ -21,7 +22,7 @@ import (
 
 // readRecords reads the service, its Project, its disposition and its deployment.
 func (s *scope) readRecords(ctx context.Context) error {
-	if s.cached = s.readCached(); s.cached {
+	if s.cached = s.readCachedRunning() || s.readCachedUnplaced(); s.cached {
 		return nil
 	}
 	name := disposition.Name(s.ID.UID)
@@ -55,10 +56,10 @@ func (s *scope) readRecords(ctx context.Context) error {
 	return err
 }
 
-// readCached takes the records and the plane from the caches, and reports whether that is safe. It is safe for a
+// readCachedRunning takes the records and the plane from the caches, and reports whether that is safe. It is safe for a
 // running placement that no user waits for, if the caches hold at least what this term's last reconcile of it saw
-// and wrote. Placing, ending and starting an operation cannot be undone, and always rest on uncached reads.
-func (s *scope) readCached() bool {
+// and wrote. Ending and starting an operation cannot be undone, and always rest on uncached reads.
+func (s *scope) readCachedRunning() bool {
 	last, known := s.lastSeen.LoadAndDelete(s.key)
 	name := disposition.Name(s.ID.UID)
 	project, presence := s.Management.Project(s.Namespace)
@@ -77,6 +78,23 @@ func (s *scope) readCached() bool {
 		return false
 	}
 	s.State, s.projectUID, s.namesake = cached, project.UID, s.ID.UID
+	return true
+}
+
+// readCachedUnplaced takes a service from the cache if nothing has been done for it, and nothing else depends on it.
+// That is safe even if the cache lags: a placement starts by writing the finalizer, which then fails.
+func (s *scope) readCachedUnplaced() bool {
+	service, name := s.Cache.Services.Get(s.Namespace, s.ID.Name), controller.ServiceName(s.Namespace, s.ID.Name)
+	project, presence := s.Management.Project(s.Namespace)
+	switch {
+	case service == nil || service.UID != s.ID.UID || presence != observed.Present || project.DeletedAt != nil,
+		slices.Contains(service.Finalizers, v1alpha1.FinalizerPlacement) || service.Status.DataPlane != "" || service.DeletionTimestamp != nil,
+		asksToAdopt(service) || service.Spec.RestoreFrom != nil,
+		s.Cache.Dispositions.Get(s.HubNamespace, disposition.Name(s.ID.UID)) != nil,
+		len(s.Cache.Operations.By(controller.ByServiceName, name))+len(s.Cache.Bindings.By(controller.ByServiceName, name)) > 0:
+		return false
+	}
+	s.Service, s.projectUID, s.namesake = service, project.UID, s.ID.UID
 	return true
 }
 

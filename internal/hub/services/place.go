@@ -25,7 +25,11 @@ func place(ctx context.Context, s *scope) (refused *refusal.Refusal, err error) 
 	if s.Service == nil || s.Disposition != nil {
 		return nil, nil
 	}
-	book, err := s.Ledger.Of(ctx, s.projectUID)
+	// The cached Book will do to refuse a service, since Reserve reads it again. Only an operator's repair changes it unnoticed.
+	book, err := s.Ledger.Cached(ctx, s.projectUID)
+	if err == nil && (!s.cached || len(book.Unreadable) > 0) {
+		book, err = s.Ledger.Of(ctx, s.projectUID)
+	}
 	if err != nil {
 		return nil, err
 	}
