@@ -75,5 +75,7 @@ func etcdMemberCommand() *cobra.Command {
 	flags.StringVar(&config.CAFile, "ca-file", "", "authority of client certificates")
 	flags.StringVar(&config.CertFile, "cert-file", "", "serving certificate")
 	flags.StringVar(&config.KeyFile, "key-file", "", "key of the serving certificate")
+	flags.StringVar(&config.ClientCertFile, "client-cert-file", "", "certificate for calling the other members")
+	flags.StringVar(&config.ClientKeyFile, "client-key-file", "", "key of that certificate")
 	return cmd
 }

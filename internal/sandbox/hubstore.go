@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 
 	"github.com/servicehub/servicehub/internal/sandbox/network"
@@ -16,6 +17,13 @@ const sharedEtcdMembers = 3
 
 // EtcdMembers returns the processes of the hub's external etcd, if it has one.
 func (s *Sandbox) EtcdMembers() []*process.Process { return s.etcdMembers }
+
+// WipeEtcdMember kills one of EtcdMembers, and starts it again with an empty disk.
+func WipeEtcdMember(member *process.Process) error {
+	member.Stop()
+	spec := member.Spec()
+	return errors.Join(os.RemoveAll(filepath.Join(spec.Dir, spec.Name)), member.Start())
+}
 
 // prepareHubStore chooses the number of external etcd members. Later starts keep the first one's choice,
 // since another store would not hold the hub's records.
@@ -84,6 +92,8 @@ func (s *Sandbox) runEtcdMember(name, dir string, port network.Port, index, memb
 			"--ca-file=" + s.dir.pki("etcd-ca.crt"),
 			"--cert-file=" + s.dir.pki("etcd.crt"),
 			"--key-file=" + s.dir.pki("etcd.key"),
+			"--client-cert-file=" + s.dir.pki("etcd-client.crt"),
+			"--client-key-file=" + s.dir.pki("etcd-client.key"),
 		},
 	})
 }

@@ -107,7 +107,7 @@ func (s *Sandbox) startManagement(ctx context.Context) error {
 		"--proxy-client-key-file="+s.dir.pki("front-proxy.key"),
 	)
 	const name = "kube-apiserver"
-	server, err := s.run(process.Spec{
+	s.apiServer, err = s.run(process.Spec{
 		Name: name, Path: s.programs.APIServer, PIDFile: s.dir.path(name + ".pid"), Env: s.options.kubernetesEnv(), Args: append(flags, s.options.APIServerFlags...),
 	})
 	if err != nil {
@@ -116,10 +116,18 @@ func (s *Sandbox) startManagement(ctx context.Context) error {
 	if err := s.connectManagement(port); err != nil {
 		return err
 	}
-	if err := server.Await(ctx, s.management.Ready); err != nil {
+	if err := s.AwaitAPIServer(ctx); err != nil {
 		return err
 	}
 	return s.populateManagement(ctx)
+}
+
+// APIServer returns the management cluster's.
+func (s *Sandbox) APIServer() *process.Process { return s.apiServer }
+
+// AwaitAPIServer waits until the management cluster's API server is ready.
+func (s *Sandbox) AwaitAPIServer(ctx context.Context) error {
+	return s.apiServer.Await(ctx, s.management.Ready)
 }
 
 func (s *Sandbox) connectManagement(port network.Port) error {

@@ -44,6 +44,7 @@ type Sandbox struct {
 	proxy       *network.Proxy
 	etcd        *embed.Etcd
 	etcdURL     string
+	apiServer   *process.Process
 	operator    *rest.Config
 	management  *kube.Client
 	hubs        []*Hub

@@ -52,7 +52,7 @@ func TestNothingIsLostUnderFaults(t *testing.T) {
 	if len(violations) == 0 && !r.hasInjected(*faultGoal) {
 		t.Errorf("the run did not reach %d faults, and one of each kind, within %s", *faultGoal, *timeLimit)
 	}
-	if tally.Instances == 0 || tally.WatchEvents == 0 || tally.Acknowledged == 0 {
+	if tally.Instances == 0 || tally.WatchEvents == 0 || tally.Acknowledged == 0 || len(tally.Succeeded) == 0 {
 		t.Error("the users achieved too little for the run to prove anything")
 	}
 	if *resultsFile != "" {

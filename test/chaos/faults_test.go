@@ -8,24 +8,35 @@ import (
 	"time"
 
 	clientv3 "go.etcd.io/etcd/client/v3"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 
+	"github.com/servicehub/servicehub/internal/hub/storage"
+	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/internal/sandbox"
 	"github.com/servicehub/servicehub/internal/sandbox/network"
 	"github.com/servicehub/servicehub/internal/sandbox/process"
+	"github.com/servicehub/servicehub/test/chaos/history"
 )
 
 // The sandbox starts a killed program again.
 const (
-	killHub     = "kill a hub"
-	pauseLeader = "pause the leader past its lease"
-	killMember  = "kill an etcd member"
-	killRunner  = "kill a runner"
-	cutNetwork  = "cut a tenant's network"
+	killHub        = "kill a hub"
+	pauseLeader    = "pause the leader past its lease"
+	killMember     = "kill an etcd member"
+	killRunner     = "kill a runner"
+	cutNetwork     = "cut a tenant's network"
+	wipeMember     = "lose an etcd member's disk"
+	killManagement = "kill the management API server"
+	killTenant     = "kill a tenant's API server"
+	deleteRecords  = "delete the runner's records"
 )
 
+var faultKinds = []string{killHub, pauseLeader, killMember, killRunner, cutNetwork, wipeMember, killManagement, killTenant, deleteRecords}
+
 func (r *run) hasInjected(goal int) bool {
-	return r.faults.total() >= goal && !slices.ContainsFunc([]string{killHub, pauseLeader, killMember, killRunner, cutNetwork},
-		func(fault string) bool { return r.faults.of(fault) == 0 })
+	return r.faults.total() >= goal && !slices.ContainsFunc(faultKinds, func(fault string) bool { return r.faults.of(fault) == 0 })
 }
 
 // kill counts only a program that was running.
@@ -92,28 +103,88 @@ func (r *run) leader(ctx context.Context) (*sandbox.Hub, int64, error) {
 
 // injectEtcdFaults sometimes kills a second member, which loses the quorum.
 func (r *run) injectEtcdFaults(ctx context.Context, d dice) {
-	for sleep(ctx, d.upTo(10*time.Second)) {
-		r.kill(killMember, pick(d, r.sandbox.EtcdMembers()...))
-		if d.oneIn(5) {
-			r.kill(killMember, pick(d, r.sandbox.EtcdMembers()...))
+	members := r.sandbox.EtcdMembers()
+	for round := 1; sleep(ctx, d.upTo(10*time.Second)); round++ {
+		if round%6 == 2 {
+			r.wipe(d.IntN(len(members)))
+			continue
 		}
+		r.kill(killMember, pick(d, members...))
+		if d.oneIn(5) {
+			r.kill(killMember, pick(d, members...))
+		}
+	}
+}
+
+// wipe returns once the member serves again. A second lost disk before then would need a restore from a snapshot.
+func (r *run) wipe(member int) {
+	store := r.sandbox.HubStore()
+	store.ServerList = store.ServerList[member : member+1]
+	err := sandbox.WipeEtcdMember(r.sandbox.EtcdMembers()[member])
+	if err == nil {
+		err = until(r.t.Context(), func(ctx context.Context) error {
+			client, err := storage.Connect(ctx, store)
+			if err != nil {
+				return err
+			}
+			defer client.Close()
+			_, err = client.Get(ctx, hubPrefix)
+			return err
+		})
+	}
+	if err != nil {
+		r.history.Report(history.WorkEnds, "etcd member %d has not come back from the loss of its disk: %v", member, err)
+	}
+	r.faults.add(wipeMember)
+}
+
+// injectManagementFaults are rare, because no user gets anything done until the API server is back.
+func (r *run) injectManagementFaults(ctx context.Context, d dice) {
+	for calm := 30 * time.Second; sleep(ctx, d.upTo(calm)); calm = 90 * time.Second {
+		r.kill(killManagement, r.sandbox.APIServer())
+		_ = r.sandbox.AwaitAPIServer(ctx) // awaitConvergence reports one that stays down.
 	}
 }
 
 // injectClusterFaults may leave the network cut when ctx ends, so that clusters also die unreachable.
 func (r *run) injectClusterFaults(ctx context.Context, d dice, cluster *sandbox.Cluster) {
 	for sleep(ctx, d.upTo(5*time.Second)) {
-		if !d.oneIn(3) {
+		switch roll := d.IntN(16); {
+		case roll == 0 || roll < 4 && r.faults.of(killTenant) == 0:
+			r.kill(killTenant, cluster.APIServer)
+			_ = cluster.Await(ctx) // The work that it holds up is reported in the end.
+		case roll < 5:
+			if withShortTimeout(ctx, func(ctx context.Context) error { return deleteRunnerRecords(ctx, d, cluster) }) == nil {
+				r.faults.add(deleteRecords)
+			}
+		case roll < 9:
+			r.cut(ctx, d, cluster)
+		default:
 			r.kill(killRunner, cluster.Runner)
-			continue
-		}
-		// Most cuts are short. The others outlast the heartbeat's timeout.
-		fault, length := pick(d, network.Refuse, network.Hang), pick(d, time.Second, time.Second, 2*time.Second, 3*time.Second, 12*time.Second)
-		if cluster.SetNetworkFault(ctx, fault) == nil {
-			r.faults.add(cutNetwork)
-		}
-		if sleep(ctx, length) {
-			_ = until(ctx, func(ctx context.Context) error { return cluster.SetNetworkFault(ctx, network.Healthy) }) // It fails only with ctx.
 		}
 	}
+}
+
+// cut is mostly short. Otherwise it outlasts the heartbeat's timeout.
+func (r *run) cut(ctx context.Context, d dice, cluster *sandbox.Cluster) {
+	fault, length := pick(d, network.Refuse, network.Hang), pick(d, time.Second, time.Second, 2*time.Second, 3*time.Second, 12*time.Second)
+	if cluster.SetNetworkFault(ctx, fault) == nil {
+		r.faults.add(cutNetwork)
+	}
+	if sleep(ctx, length) {
+		_ = until(ctx, func(ctx context.Context) error { return cluster.SetNetworkFault(ctx, network.Healthy) }) // It fails only with ctx.
+	}
+}
+
+// deleteRunnerRecords deletes the records of all instances, or every message that the cluster holds.
+// It passes the runner-state guard as any administrator can, by posing as the hub.
+func deleteRunnerRecords(ctx context.Context, d dice, cluster *sandbox.Cluster) error {
+	config := cluster.Config()
+	config.Impersonate = rest.ImpersonationConfig{UserName: "admin", Groups: []string{"system:masters"}, Extra: map[string][]string{"services.kube-dc.com/actor": {"hub"}}}
+	records, ofInstances := kubernetes.NewForConfigOrDie(config).CoreV1().ConfigMaps(protocol.Namespace), protocol.KindLabel+"="+string(protocol.KindStatus)
+	selected := metav1.ListOptions{LabelSelector: pick(d, ofInstances, ofInstances, protocol.KindLabel)}
+	if found, err := records.List(ctx, selected); err != nil || len(found.Items) == 0 {
+		return errors.Join(err, errNothingToDo)
+	}
+	return records.DeleteCollection(ctx, metav1.DeleteOptions{}, selected)
 }

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -37,8 +36,12 @@ func (t *tenant) request(ctx context.Context) {
 	for _, r := range []request{
 		{"create services", 44, t.createServices},
 		{"edit a service", 20, t.editService},
-		{"expand a service", 10, t.expandService},
-		{"delete a service", 50, t.deleteService},
+		{"edit a size", 14, t.editSize},
+		{"operate", 110, t.operate},
+		{"approve", 10, t.approve},
+		{"cancel", 3, t.cancel},
+		{"delete a database", 3, t.deleteDatabase},
+		{"delete a service", 40, t.deleteService},
 		{"delete a retained namespace", 16, t.deleteRetainedNamespace},
 		{"adopt", 24, t.adopt},
 		{"resolve", 12, t.resolve},
@@ -55,6 +58,8 @@ func (t *tenant) request(ctx context.Context) {
 }
 
 func (t *tenant) route() services.ServicesV1alpha1Interface { return pick(t.dice, t.routes...) }
+
+func (t *tenant) anyName() string { return fmt.Sprint("db-", t.dice.IntN(serviceNames)) }
 
 func (t *tenant) newService(name, plan string) *v1alpha1.ManagedService {
 	return &v1alpha1.ManagedService{
@@ -73,8 +78,8 @@ func (t *tenant) createServices(ctx context.Context) error {
 	errs := make([]error, 1+t.dice.IntN(4))
 	var sending sync.WaitGroup
 	for i := range errs {
-		client, service := t.route().ManagedServices(t.project), t.newService(fmt.Sprint("db-", t.dice.IntN(serviceNames)), pick(t.dice, devPlan, devPlan, haPlan))
-		service.Spec.Compute = &v1alpha1.Compute{CPU: resource.NewQuantity(pick[int64](t.dice, 1, 2, 4), resource.DecimalSI)}
+		client, service := t.route().ManagedServices(t.project), t.newService(t.anyName(), pick(t.dice, devPlan, devPlan, haPlan))
+		service.Spec.Compute = &v1alpha1.Compute{CPU: t.anyCPU()}
 		sending.Go(func() {
 			if service, errs[i] = client.Create(ctx, service, metav1.CreateOptions{}); errs[i] == nil {
 				t.history.Created(service)
@@ -102,29 +107,11 @@ func (t *tenant) editService(ctx context.Context) error {
 		return errors.Join(err, errNothingToDo)
 	}
 	edits, _ := strconv.Atoi(service.Annotations[history.EditsAnnotation]) // Without the annotation there were none.
-	service.Annotations[history.EditsAnnotation] = strconv.Itoa(edits + 1)
+	metav1.SetMetaDataAnnotation(&service.ObjectMeta, history.EditsAnnotation, strconv.Itoa(edits+1))
+	// A service that a restore has made lacks this.
+	metav1.SetMetaDataAnnotation(&service.ObjectMeta, v1alpha1.AnnotationConfirmDelete, service.Name)
 	if service, err = t.route().ManagedServices(t.project).Update(ctx, service, metav1.UpdateOptions{}); err == nil {
 		t.history.Acknowledged(service)
-	}
-	return err
-}
-
-func (t *tenant) expandService(ctx context.Context) error {
-	service, err := t.anyService(ctx)
-	if err != nil {
-		return err
-	}
-	name := fmt.Sprintf("expand-%08x", t.dice.Uint32())
-	operation, err := t.route().ServiceOperations(t.project).Create(ctx, &v1alpha1.ServiceOperation{
-		ObjectMeta: metav1.ObjectMeta{Name: name},
-		Spec: v1alpha1.ServiceOperationSpec{
-			ServiceRef: v1alpha1.NameReference{Name: service.Name}, ServiceUID: service.UID, IdempotencyKey: name,
-			Type:       v1alpha1.OperationExpandStorage,
-			Parameters: &v1alpha1.OperationParameters{Size: resource.NewQuantity(pick[int64](t.dice, 25, 30, 45)<<30, resource.BinarySI)},
-		},
-	}, metav1.CreateOptions{})
-	if err == nil {
-		t.history.Acknowledged(operation)
 	}
 	return err
 }

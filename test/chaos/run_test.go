@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"context"
+	"crypto/ed25519"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -42,6 +43,8 @@ type run struct {
 	t       *testing.T
 	sandbox *sandbox.Sandbox
 	history *history.History
+	// keys are those that the hub signs with.
+	keys []ed25519.PublicKey
 	// The operator's clients.
 	hub  services.ServicesV1alpha1Interface
 	kube kubernetes.Interface
@@ -78,7 +81,7 @@ func start(t *testing.T) *run {
 		}
 		return nil
 	}))
-	r.history = history.New(limits, keys.Published)
+	r.keys, r.history = keys.Published, history.New(limits, keys.Published)
 	r.hubStore = r.follow(r.sandbox.HubStore(), r.recordHub)
 	r.clusterStore = r.follow(r.sandbox.ClusterStore(), r.recordTenant)
 	return r
@@ -117,6 +120,7 @@ func (r *run) workUnderFaults(ctx context.Context, goal int) {
 	}
 	actors.Go(func() { r.injectHubFaults(ctx, newDice(1<<32)) })
 	actors.Go(func() { r.injectEtcdFaults(ctx, newDice(2<<32)) })
+	actors.Go(func() { r.injectManagementFaults(ctx, newDice(3<<32)) })
 	for sleep(ctx, auditInterval) && !r.hasInjected(goal) && len(r.history.Violations()) == 0 && !r.t.Failed() {
 		// An audit that fails for want of a quorum leaves its work to the next.
 		_ = r.audit(ctx)
@@ -134,11 +138,12 @@ func (r *run) audit(ctx context.Context) error {
 
 // awaitConvergence waits until no work is left and the hub has written nothing for a while.
 func (r *run) awaitConvergence() {
-	for _, t := range r.tenants {
-		r.must(t.mendNetwork(r.t.Context()))
-	}
 	ctx, cancel := context.WithTimeout(r.t.Context(), patience)
 	defer cancel()
+	r.must(r.sandbox.AwaitAPIServer(ctx))
+	for _, t := range r.tenants {
+		r.must(t.mendNetwork(ctx))
+	}
 	r.must(r.sandbox.AwaitHub(ctx))
 
 	var left []history.Violation

@@ -75,26 +75,44 @@ func (r *run) recordHub(event *clientv3.Event) error {
 	return r.history.Stored(event.Kv.ModRevision, key, event.Kv.Value)
 }
 
-// recordTenant passes on the instructions and instance namespaces of tenant clusters.
+// recordTenant passes on the instructions of tenant clusters, and what became of their instances.
 func (r *run) recordTenant(event *clientv3.Event) error {
-	cluster, key, ok := sandbox.SplitTenantKey(string(event.Kv.Key))
-	instructions := "configmaps/" + protocol.Namespace + "/" + string(protocol.KindInstruction)
-	if !ok || !strings.HasPrefix(key, "namespaces/") && !strings.HasPrefix(key, instructions) {
+	cluster, key, isTenant := sandbox.SplitTenantKey(string(event.Kv.Key))
+	if !isTenant {
 		return nil
 	}
-	stored, state := event.Kv, history.Running
-	if event.Type == mvccpb.DELETE {
-		stored, state = event.PrevKv, history.Gone
+	stored, deleted := event.Kv, event.Type == mvccpb.DELETE
+	if deleted {
+		stored = event.PrevKv
 	}
-	if stored == nil {
+	is := func(prefix string) bool { return strings.HasPrefix(key, prefix) }
+	switch {
+	case stored == nil:
 		return fmt.Errorf("etcd has compacted the value before revision %d", event.Kv.ModRevision)
+	case is("postgresql.cnpg.io/clusters/"):
+		return r.history.EngineIs(cluster, stored.Value, deleted)
+	case is("postgresql.cnpg.io/backups/") && event.IsCreate():
+		return r.history.BackupBegan(stored.Value)
+	case is("namespaces/"), is("secrets/") && !deleted, is("configmaps/" + protocol.Namespace + "/" + string(protocol.KindInstruction)):
+		return r.recordBuiltIn(cluster, stored.Value, deleted)
 	}
-	object, _, err := scheme.Codecs.UniversalDeserializer().Decode(stored.Value, nil, nil)
+	return nil
+}
+
+func (r *run) recordBuiltIn(cluster types.UID, stored []byte, deleted bool) error {
+	object, _, err := scheme.Codecs.UniversalDeserializer().Decode(stored, nil, nil)
 	switch o := object.(type) {
 	case *corev1.ConfigMap:
 		r.history.Instructed(o.Data[protocol.PayloadKey])
+	case *corev1.Secret:
+		if instance := o.Labels[protocol.InstanceLabel]; instance != "" && o.Labels["cnpg.io/reload"] != "" && o.Type == corev1.SecretTypeBasicAuth {
+			r.history.PasswordIs(types.UID(instance), o.Name, string(o.Data[corev1.BasicAuthPasswordKey]))
+		}
 	case *corev1.Namespace:
-		if state == history.Running && o.DeletionTimestamp != nil {
+		state := history.Running
+		if deleted {
+			state = history.Gone
+		} else if o.DeletionTimestamp != nil {
 			state = history.Terminating
 		}
 		if service, isInstance := o.Labels[protocol.InstanceLabel]; isInstance {

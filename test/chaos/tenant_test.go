@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -87,11 +88,13 @@ func (t *tenant) replaceCluster(ctx context.Context, withProject bool) error {
 }
 
 func (t *tenant) openProject(ctx context.Context) error {
-	if err := until(ctx, func(ctx context.Context) error { return t.sandbox.AddProject(ctx, t.project) }); err != nil {
+	var namespace *corev1.Namespace
+	if err := until(ctx, func(ctx context.Context) (err error) {
+		if err = t.sandbox.AddProject(ctx, t.project); err == nil {
+			namespace, err = t.kube.CoreV1().Namespaces().Get(ctx, t.project, metav1.GetOptions{})
+		}
 		return err
-	}
-	namespace, err := t.kube.CoreV1().Namespaces().Get(ctx, t.project, metav1.GetOptions{})
-	if err != nil {
+	}); err != nil {
 		return err
 	}
 	config, err := t.sandbox.Config(sandbox.Admin.Context(t.project))

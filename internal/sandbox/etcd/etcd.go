@@ -13,6 +13,7 @@ import (
 	"go.etcd.io/etcd/client/pkg/v3/transport"
 	"go.etcd.io/etcd/server/v3/embed"
 
+	hubmember "github.com/servicehub/servicehub/internal/hub/storage/member"
 	"github.com/servicehub/servicehub/internal/sandbox/network"
 )
 
@@ -25,6 +26,8 @@ type Config struct {
 	Address string
 	// CAFile, CertFile and KeyFile secure Address.
 	CAFile, CertFile, KeyFile string
+	// ClientCertFile and ClientKeyFile let a member that has lost its data ask the others to replace it.
+	ClientCertFile, ClientKeyFile string
 	// Log is a file name, or "stderr".
 	Log string
 	// NoSync trades safety against power loss for speed.
@@ -33,7 +36,15 @@ type Config struct {
 
 // Start runs a member in this process and returns once it serves.
 func Start(ctx context.Context, c Config) (*embed.Etcd, error) {
-	member, err := embed.StartEtcd(c.embedded())
+	config := c.embedded()
+	if c.Members > 1 {
+		state, err := c.prepare(ctx)
+		if err != nil {
+			return nil, err
+		}
+		config.ClusterState = string(state)
+	}
+	member, err := embed.StartEtcd(config)
 	if err != nil {
 		return nil, fmt.Errorf("start etcd in %s: %w", c.DataDir, err)
 	}
@@ -45,6 +56,17 @@ func Start(ctx context.Context, c Config) (*embed.Etcd, error) {
 		member.Close()
 		return nil, ctx.Err()
 	}
+}
+
+// prepare does what the chart's members do before they start.
+func (c Config) prepare(ctx context.Context) (hubmember.ClusterState, error) {
+	config := c.embedded()
+	config.ClientTLSInfo.CertFile, config.ClientTLSInfo.KeyFile = c.ClientCertFile, c.ClientKeyFile
+	member, err := hubmember.NewConfig(config)
+	if err != nil {
+		return "", err
+	}
+	return member.Prepare(ctx)
 }
 
 // Run is Start for a process that does nothing else. It returns when ctx ends.

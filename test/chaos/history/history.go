@@ -27,6 +27,8 @@ const (
 	InstancesAreHeld    Rule = "no instance is without a disposition"
 	AdoptionIsSingle    Rule = "an instance is adopted only on request, and managed and charged once"
 	DestructionIsSigned Rule = "nothing is destroyed without a signed grant"
+	NothingIsRemade     Rule = "no database is made again empty"
+	OperationsRunOnce   Rule = "no operation runs twice"
 	ProjectsAreApart    Rule = "no view crosses a Project"
 	WatchesAreWhole     Rule = "a view's watch has no gap or repeat"
 	WorkEnds            Rule = "writes stop"
@@ -70,6 +72,9 @@ type History struct {
 	events       map[feed][]Event
 	reservations map[types.UID]v1alpha1.ServiceDispositionSpec
 	dispositions map[types.UID]*v1alpha1.ServiceDisposition
+	operations   map[types.UID]*v1alpha1.ServiceOperation
+	// targets maps a restore's UID to that of the service which it has made.
+	targets map[types.UID]types.UID
 
 	// moving is the predecessor whose charge an adoption must take away at the revision movingAt.
 	moving   types.UID
@@ -78,6 +83,7 @@ type History struct {
 	// The tenant clusters, by the UID of the service that the instance was made for.
 	instances map[types.UID]*instance
 	granted   sets.Set[types.UID]
+	databases map[types.UID]*database
 
 	// The users.
 	acknowledged int
@@ -97,6 +103,9 @@ func New(limits Limits, keys []ed25519.PublicKey) *History {
 		dispositions: map[types.UID]*v1alpha1.ServiceDisposition{},
 		instances:    map[types.UID]*instance{},
 		granted:      sets.New[types.UID](),
+		databases:    map[types.UID]*database{},
+		operations:   map[types.UID]*v1alpha1.ServiceOperation{},
+		targets:      map[types.UID]types.UID{},
 		kept:         map[types.UID]string{},
 		consents:     map[Consent]sets.Set[types.UID]{},
 	}
@@ -146,6 +155,8 @@ func (h *History) violate(rule Rule, format string, args ...any) {
 type Tally struct {
 	Writes, Acknowledged, Instances, DeletionGrants, WatchEvents, Resolutions int
 	Outcomes                                                                  map[v1alpha1.Outcome]int
+	// Succeeded counts operations.
+	Succeeded map[v1alpha1.OperationType]int
 	// LastWrite is the key in the hub's etcd that changed last.
 	LastWrite string
 }
@@ -157,6 +168,12 @@ func (h *History) Tally() Tally {
 	tally := Tally{
 		Writes: h.writes, LastWrite: h.lastWrite, Acknowledged: h.acknowledged,
 		Instances: len(h.instances), DeletionGrants: len(h.granted), Outcomes: map[v1alpha1.Outcome]int{},
+		Succeeded: map[v1alpha1.OperationType]int{},
+	}
+	for _, o := range h.operations {
+		if o.Status.Phase == v1alpha1.OperationSucceeded {
+			tally.Succeeded[o.Spec.Type]++
+		}
 	}
 	for _, d := range h.dispositions {
 		tally.Outcomes[d.Status.Outcome]++

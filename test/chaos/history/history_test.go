@@ -3,6 +3,7 @@ package history
 import (
 	"crypto/ed25519"
 	"encoding/json"
+	"errors"
 	"slices"
 	"strconv"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/watch"
 
+	"github.com/servicehub/servicehub/internal/family"
 	"github.com/servicehub/servicehub/internal/protocol"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
@@ -132,6 +134,53 @@ func (s *scene) grantDeletionAfter(key ed25519.PrivateKey, adoptedAt int64) {
 	s.Instructed(payload)
 }
 
+// engine writes the first service's engine.
+func (s *scene) engine(uid types.UID, deleted bool, change func(*engine)) {
+	e := &engine{ObjectMeta: metav1.ObjectMeta{UID: uid, Labels: map[string]string{protocol.InstanceLabel: string(first)}}}
+	e.Spec.ImageName = "postgresql:17.1"
+	change(e)
+	data, err := json.Marshal(e)
+	if err := errors.Join(err, s.EngineIs(cluster, data, deleted)); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
+func empty(*engine)      {}
+func restored(e *engine) { e.Spec.Bootstrap.Recovery = &struct{}{} }
+func upgraded(e *engine) { e.Spec.ImageName = "postgresql:18.0" }
+
+func restartedAt(at string) func(*engine) {
+	return func(e *engine) { e.Annotations = map[string]string{"kubectl.kubernetes.io/restartedAt": at} }
+}
+
+func promotedBy(manager, at string) func(*engine) {
+	return func(e *engine) {
+		e.Status.TargetPrimaryTimestamp = at
+		e.ManagedFields = []metav1.ManagedFieldsEntry{{Manager: manager, FieldsV1: metav1.NewFieldsV1(`{"f:status":{"f:targetPrimaryTimestamp":{}}}`)}}
+	}
+}
+
+// operation writes an accepted operation on the first service. Its type is also its UID.
+func (s *scene) operation(kind v1alpha1.OperationType, phase v1alpha1.OperationPhase) {
+	s.store(v1alpha1.GroupName+"/serviceoperations/acme/"+string(kind), v1alpha1.ServiceOperation{
+		ObjectMeta: metav1.ObjectMeta{UID: types.UID(kind)}, Spec: v1alpha1.ServiceOperationSpec{Type: kind, ServiceUID: first},
+		Status: v1alpha1.ServiceOperationStatus{Phase: phase, AcceptedAt: new(metav1.Now())},
+	})
+}
+
+func (s *scene) restoreInto(target types.UID) {
+	s.store(serviceKey+string(target), v1alpha1.ManagedService{
+		ObjectMeta: metav1.ObjectMeta{UID: target},
+		Spec:       v1alpha1.ManagedServiceSpec{RestoreFrom: &v1alpha1.RestoreSource{Operation: v1alpha1.Incarnation{UID: "restore"}}},
+	})
+}
+
+func (s *scene) backUp() {
+	if err := s.BackupBegan([]byte(`{"metadata":{"name":"b","labels":{"` + protocol.InstanceLabel + `":"i"}}}`)); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
 func (s *scene) watch() *Watch {
 	return s.Listed(Dispositions, project, s.revision, []string{string(first)})
 }
@@ -166,6 +215,28 @@ func TestAnOrderlyAdoptionBreaksNoRule(t *testing.T) {
 	s.store(reservationKey(second), nil)
 	s.Audit(s.Mark())
 	if found := append(s.Violations(), s.Unfinished()...); len(found) > 0 {
+		t.Errorf("found %v", found)
+	}
+}
+
+func TestOperationsThatRunOnceBreakNoRule(t *testing.T) {
+	s := newScene(t)
+	s.engine("a", false, empty)
+	s.PasswordIs(first, "owner", "old")
+	for _, change := range []func(*engine){promotedBy(family.FieldManager, "1"), promotedBy("operator", "2"), upgraded, restartedAt("3")} {
+		s.engine("a", false, change)
+	}
+	s.PasswordIs(first, "owner", "new")
+	s.Allow(EngineDeletion, "a")
+	s.engine("a", true, empty)
+	s.engine("b", false, restored)
+	// The tenant's etcd may be heard from before the hub's.
+	for _, e := range []*effect{restart, promotion, rotation, replacement, conversion} {
+		s.operation(e.causes[0], v1alpha1.OperationRunning)
+		s.operation(e.causes[0], v1alpha1.OperationSucceeded)
+	}
+	s.Audit(s.Mark())
+	if found := s.Violations(); len(found) > 0 {
 		t.Errorf("found %v", found)
 	}
 }
@@ -217,6 +288,28 @@ func TestEachRuleCanBeBroken(t *testing.T) {
 			s.handOver()
 			s.reserve(s.succeed(second, v1alpha1.OutcomeActive))
 			s.store(reservationKey(first), nil)
+		}},
+		"an engine deleted unasked":   {DestructionIsSigned, func(s *scene) { s.engine("a", true, empty) }},
+		"a second, empty engine":      {NothingIsRemade, func(s *scene) { s.engine("a", false, empty); s.engine("b", false, empty) }},
+		"a restore that starts empty": {NothingIsRemade, func(s *scene) { s.engine("a", false, empty); s.restoreInto(first) }},
+		"an engine restored unasked":  {OperationsRunOnce, func(s *scene) { s.engine("a", false, empty); s.engine("b", false, restored) }},
+		"an upgrade unasked":          {OperationsRunOnce, func(s *scene) { s.engine("a", false, empty); s.engine("a", false, upgraded) }},
+		"a promotion unasked": {OperationsRunOnce, func(s *scene) {
+			s.engine("a", false, empty)
+			s.engine("a", false, promotedBy(family.FieldManager, "1"))
+		}},
+		"a new password unasked":     {OperationsRunOnce, func(s *scene) { s.PasswordIs(first, "owner", "old"); s.PasswordIs(first, "owner", "new") }},
+		"a backup taken twice":       {OperationsRunOnce, func(s *scene) { s.backUp(); s.backUp() }},
+		"a restore with two targets": {OperationsRunOnce, func(s *scene) { s.restoreInto(second); s.restoreInto(third) }},
+		"two restarts for one operation": {OperationsRunOnce, func(s *scene) {
+			s.operation(v1alpha1.OperationRestart, v1alpha1.OperationRunning)
+			for _, at := range []string{"", "1", "2"} {
+				s.engine("a", false, restartedAt(at))
+			}
+		}},
+		"an operation that starts again": {OperationsRunOnce, func(s *scene) {
+			s.operation(v1alpha1.OperationRestart, v1alpha1.OperationSucceeded)
+			s.operation(v1alpha1.OperationRestart, v1alpha1.OperationRunning)
 		}},
 		"another Project's item": {ProjectsAreApart, func(s *scene) { s.Listed(Dispositions, "other", s.revision, []string{string(first)}) }},
 		"another Project's event": {ProjectsAreApart, func(s *scene) {

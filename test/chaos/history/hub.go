@@ -84,8 +84,13 @@ func (h *History) storeObject(revision int64, resource, key string, value []byte
 			h.violate(WritesLast, "revision %d undid edit %d of %s", revision, edits(before), key)
 		}
 	}
-	if resource == dispositions {
+	switch resource {
+	case dispositions:
 		return h.storeDisposition(value)
+	case "serviceoperations":
+		return h.storeOperation(value)
+	case "managedservices":
+		return h.storeService(value)
 	}
 	return nil
 }

@@ -51,7 +51,7 @@ func (h *History) checkLimits(r v1alpha1.ServiceDispositionSpec) {
 		if other.Service.Name == r.Service.Name {
 			sameName++
 		}
-		if other.Plan == r.Plan {
+		if other.Plan == r.Plan && !other.Scratch {
 			samePlan++
 		}
 		if size := other.Reserved; other.DataPlane == r.DataPlane {

@@ -43,6 +43,12 @@ func (h *History) Instructed(payload string) {
 	if destroys {
 		h.granted.Insert(instance)
 	}
+	if grant := signed.Instruction.Replace; grant != nil && !grant.Withdrawn {
+		h.databaseOf(instance).replaceable.Insert(grant.EngineUID)
+		if !h.consents[Replacement].Has(grant.EngineUID) {
+			h.violate(DestructionIsSigned, "the hub granted the replacement of instance %s, which its owner did not ask for", instance)
+		}
+	}
 	h.atAudit(func() {
 		if !fromService(func(types.UID) bool { return true }) {
 			h.violate(AdoptionIsSingle, "the hub lifted the fence of instance %s, which no service has adopted", instance)

@@ -21,6 +21,10 @@ const (
 	Resolution
 	// Adoption is the request for a service's instance, by a later service.
 	Adoption
+	// Replacement is a RestoreInPlace. It takes the engine's UID.
+	Replacement
+	// EngineDeletion is the tenant's own deletion of an engine. It takes the engine's UID.
+	EngineDeletion
 	// ClusterDeletion takes a KdcCluster's UID; the others take a service's.
 	ClusterDeletion
 )
@@ -29,6 +33,10 @@ const (
 func (h *History) Allow(consent Consent, uid types.UID) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
+	h.allow(consent, uid)
+}
+
+func (h *History) allow(consent Consent, uid types.UID) {
 	if h.consents[consent] == nil {
 		h.consents[consent] = sets.New[types.UID]()
 	}

@@ -42,10 +42,11 @@ func ParseFlags(args []string) (*Config, error) {
 		return nil, fmt.Errorf("--listen-peer-urls must be one URL: %w", err)
 	}
 	etcd.ListenPeerUrls = []url.URL{*listen}
-	return newConfig(etcd)
+	return NewConfig(etcd)
 }
 
-func newConfig(etcd *embed.Config) (*Config, error) {
+// NewConfig is for an etcd that runs in this process. The member calls its peers with the certificate of ClientTLSInfo.
+func NewConfig(etcd *embed.Config) (*Config, error) {
 	if etcd.Dir == "" || etcd.WalDir != "" {
 		return nil, errors.New("--data-dir must be set, and --wal-dir must not")
 	}

@@ -78,7 +78,7 @@ func (n *node) etcdConfig() *embed.Config {
 	return config
 }
 
-func (n *node) config() (*Config, error) { return newConfig(n.etcdConfig()) }
+func (n *node) config() (*Config, error) { return NewConfig(n.etcdConfig()) }
 
 // launch does what the command run-etcd does.
 func (n *node) launch(ctx context.Context) error {
