@@ -2,7 +2,7 @@ version: "2"
 
 run:
   tests: true
-  build-tags: [e2e, console]
+  build-tags: [e2e, console, upgrade]
   timeout: 20m
 
 linters:

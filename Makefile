@@ -13,7 +13,7 @@ endif
 version_flag := $(addprefix --kubernetes-version=,$(SERVICEHUB_KUBERNETES_VERSION))
 npm_install := npm install --no-package-lock --ignore-scripts --no-audit --no-fund --prefix
 
-.PHONY: help build run test test-unit test-integration test-chaos test-race chaos test-browser test-console test-alerts dist e2e image bench bench-scale bench-console lint reference generate verify platform
+.PHONY: help build run test test-unit test-integration test-chaos test-race test-upgrade chaos fuzz test-browser test-console test-alerts dist e2e image bench bench-scale bench-console lint reference generate verify platform
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-18s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,8 +42,14 @@ test-chaos: platform build ## Run the chaos test for about a minute
 test-race: platform ## Run the sandbox tests with the race detector in every program
 	go test -race -count=1 -p=1 -parallel=4 -timeout=60m ./test/integration/ ./test/chaos/ $(ARGS)
 
+test-upgrade: platform build ## Upgrade a full sandbox from release 0.1.0 under writes; needs the git history
+	go test -count=1 -v -timeout=45m -tags=upgrade $(ARGS) ./test/upgrade/
+
 chaos: platform build ## Inject 500 faults under a new seed, as in: make chaos ARGS=-seed=7
 	go test -count=1 -v -timeout=45m ./test/chaos/ -seed=0 -faults=500 -projects=3 -time-limit=30m -results=$(CURDIR)/.bench/results.json $(ARGS)
+
+fuzz: ## Fuzz each parser for ten minutes, as in: make fuzz FUZZ=Verify FUZZTIME=1m
+	hack/fuzz.sh $(ARGS)
 
 test-browser: platform build ## Test the console in Chromium; needs that, Node.js and npm
 	@bin/sandbox fetch $(version_flag)
