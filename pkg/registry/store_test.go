@@ -159,6 +159,24 @@ func TestNoUncheckedQuantityReachesADecoder(t *testing.T) {
 	}
 }
 
+func TestAStatusUpdateIsTrackedOnlyUnderAFieldManager(t *testing.T) {
+	services := servertest.Start(t).Client.ServicesV1alpha1().ManagedServices(apitest.Project)
+	created, err := services.Create(t.Context(), apitest.Service("db"), metav1.CreateOptions{FieldManager: "user"})
+	check(t, err)
+	created.Status.Phase = v1alpha1.ServiceRejected
+	untracked, err := services.UpdateStatus(t.Context(), created, metav1.UpdateOptions{})
+	check(t, err)
+	if len(untracked.ManagedFields) != 1 || !reflect.DeepEqual(untracked.ManagedFields, created.ManagedFields) || untracked.Status.Phase != v1alpha1.ServiceRejected {
+		t.Errorf("the service is %s, and has %v in place of %v", untracked.Status.Phase, untracked.ManagedFields, created.ManagedFields)
+	}
+	untracked.Status.Phase = v1alpha1.ServicePending
+	tracked, err := services.UpdateStatus(t.Context(), untracked, metav1.UpdateOptions{FieldManager: "operator"})
+	check(t, err)
+	if len(tracked.ManagedFields) != 2 {
+		t.Errorf("got %v, want both managers", tracked.ManagedFields)
+	}
+}
+
 func TestAPlaneTracksItsFieldsFromTheFirstApplyOn(t *testing.T) {
 	s := servertest.Start(t)
 	addPlane(t, s, "a", "c1")

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/features"
 	featuretesting "k8s.io/client-go/features/testing"
+	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/server/servertest"
@@ -43,7 +44,11 @@ func TestTheCacheFollowsTheStoreWithCopiesOfItsOwn(t *testing.T) {
 					}
 					return nil
 				})
-				cache.Services.Get(apitest.Project, "db").Labels["state"] = "spoilt"
+				cached := cache.Services.Get(apitest.Project, "db")
+				if versions := cache.Stores.Versions(ctx, "managedservices"); len(versions) != 1 || versions[toolscache.MetaObjectToName(cached)] != cached.ResourceVersion {
+					t.Errorf("the current versions are %v, and the cache has %s", versions, cached.ResourceVersion)
+				}
+				cached.Labels["state"] = "spoilt"
 				served, err := services.Get(ctx, "db", metav1.GetOptions{ResourceVersion: "0"})
 				if err != nil || served.Labels["state"] != state || len(served.ManagedFields) == 0 {
 					t.Fatalf("the watch cache has %+v, %v", served, err)

@@ -7,7 +7,9 @@ import (
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/ledger/disposition"
 	"github.com/servicehub/servicehub/internal/hub/server/servertest"
 	"github.com/servicehub/servicehub/internal/hub/services"
@@ -83,4 +85,31 @@ func TestTheCachesAreNotTrustedBehindAWriteOrForAnEnding(t *testing.T) {
 	}
 	h.setPlanePhase(t, v1alpha1.RegistrationRetiringHeld)
 	apitest.Eventually(t, "the caches are not trusted for a detach", trustIs(false))
+}
+
+func TestANewLeaderTrustsOnlyCachesThatAreCurrentOrCanDoNoHarm(t *testing.T) {
+	h := newHub(t)
+	running, unplaced := h.readyService(t, "db", v1alpha1.DeletionRetain), h.create(t, "new", v1alpha1.DeletionRetain)
+	begun := apitest.Service("begun")
+	begun.Finalizers = []string{v1alpha1.FinalizerPlacement}
+	begun, err := h.services().Create(t.Context(), begun, metav1.CreateOptions{})
+	apitest.Check(t, err)
+
+	frozen := controller.NewCache(h.Stores)
+	ctx, freeze := context.WithCancel(t.Context())
+	go func() { <-frozen.Synced(); freeze() }()
+	frozen.Run(ctx)
+	config := services.Config{Client: h.Client, Cache: frozen, Management: management{}, HubNamespace: servertest.HubNamespace}
+	expect := func(service *v1alpha1.ManagedService, want bool) {
+		t.Helper()
+		if got := services.NewLeaderReadsCached(t.Context(), config, service); got != want {
+			t.Errorf("%s is read from the cache: got %t, want %t", service.Name, got, want)
+		}
+	}
+	expect(running, true)
+	expect(unplaced, true)
+	expect(begun, false)
+	_, err = h.services().Patch(t.Context(), "db", types.MergePatchType, []byte(`{"metadata":{"labels":{"late":"write"}}}`), metav1.PatchOptions{})
+	apitest.Check(t, err)
+	expect(running, false)
 }

@@ -1,6 +1,8 @@
 package services
 
 import (
+	"context"
+
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/services/placement"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -25,4 +27,12 @@ func ReadsCached(c Config, last placement.State) bool {
 	s := (&reconciler{Config: c}).newScope(keyOf(last.Service))
 	s.lastSeen.Store(s.key, versionsOf(last))
 	return s.readCachedRunning()
+}
+
+// NewLeaderReadsCached tells whether a term's first reconcile of a service would trust the caches.
+func NewLeaderReadsCached(ctx context.Context, c Config, service *v1alpha1.ManagedService) bool {
+	r := &reconciler{Config: c}
+	r.seeCurrentVersions(ctx)
+	s := r.newScope(keyOf(service))
+	return s.readCachedRunning() || s.readCachedUnplaced()
 }

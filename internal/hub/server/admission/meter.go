@@ -11,8 +11,12 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// meteredProjects is how many Projects' last readings are kept.
-const meteredProjects = 256
+const (
+	// meteredProjects is how many Projects' last readings are kept.
+	meteredProjects = 256
+	// readsPerTransaction is etcd's default limit.
+	readsPerTransaction = 128
+)
 
 // Meter measures a Project by reading the generic store's keys in etcd. That needs
 // no decoding, and no cache can lag. It fetches only the values that have changed
@@ -39,28 +43,37 @@ func (m *Meter) Sizes(ctx context.Context, namespace string, resources []string)
 	kept, _ := m.readings.Get(namespace)
 	last, _ := kept.(reading)
 
-	var reads []clientv3.Op
+	var lists []clientv3.Op
 	for _, resource := range resources {
-		root := path.Join("/", m.prefix, v1alpha1.GroupName, resource, namespace) + "/"
-		reads = append(reads,
-			clientv3.OpGet(root, clientv3.WithPrefix(), clientv3.WithKeysOnly()),
-			clientv3.OpGet(root, clientv3.WithPrefix(), clientv3.WithMinModRev(last.revision+1)))
+		lists = append(lists, clientv3.OpGet(path.Join("/", m.prefix, v1alpha1.GroupName, resource, namespace)+"/", clientv3.WithPrefix(), clientv3.WithKeysOnly()))
 	}
-	reply, err := m.etcd.Txn(ctx).Then(reads...).Commit()
+	listed, err := m.etcd.Txn(ctx).Then(lists...).Commit()
 	if err != nil {
 		return nil, err
 	}
-
-	sizes := map[ObjectKey]int{}
+	// The changed values are read by key. To filter a range by revision, etcd would load every value in it.
+	sizes, revision := map[ObjectKey]int{}, listed.Header.Revision
+	var changed []ObjectKey
+	var reads []clientv3.Op
 	for i, resource := range resources {
-		for _, existing := range reply.Responses[2*i].GetResponseRange().GetKvs() {
+		for _, existing := range listed.Responses[i].GetResponseRange().GetKvs() {
 			key := ObjectKey{Resource: resource, Name: path.Base(string(existing.Key))}
-			sizes[key] = last.sizes[key]
-		}
-		for _, changed := range reply.Responses[2*i+1].GetResponseRange().GetKvs() {
-			sizes[ObjectKey{Resource: resource, Name: path.Base(string(changed.Key))}] = len(changed.Value)
+			if sizes[key] = last.sizes[key]; existing.ModRevision > last.revision {
+				changed, reads = append(changed, key), append(reads, clientv3.OpGet(string(existing.Key), clientv3.WithRev(revision)))
+			}
 		}
 	}
-	m.readings.Add(namespace, reading{revision: reply.Header.Revision, sizes: maps.Clone(sizes)})
+	for start := 0; start < len(reads); start += readsPerTransaction {
+		read, err := m.etcd.Txn(ctx).Then(reads[start:min(start+readsPerTransaction, len(reads))]...).Commit()
+		if err != nil {
+			return nil, err
+		}
+		for i, response := range read.Responses {
+			for _, stored := range response.GetResponseRange().GetKvs() {
+				sizes[changed[start+i]] = len(stored.Value)
+			}
+		}
+	}
+	m.readings.Add(namespace, reading{revision: revision, sizes: maps.Clone(sizes)})
 	return sizes, nil
 }

@@ -1,6 +1,8 @@
 package admission
 
 import (
+	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -38,5 +40,13 @@ func TestTheMeterFollowsEveryKindOfChange(t *testing.T) {
 	put("acme/added", "666666")
 	_, err := etcd.Delete(t.Context(), root+"acme/deleted")
 	apitest.Check(t, err)
-	expect(map[ObjectKey]int{key("kept"): 1, key("grown"): 5, key("added"): 6})
+	want := map[ObjectKey]int{key("kept"): 1, key("grown"): 5, key("added"): 6}
+	expect(want)
+
+	for size := range readsPerTransaction + 2 {
+		name := strconv.Itoa(size)
+		put("acme/"+name, strings.Repeat("x", size))
+		want[key(name)] = size
+	}
+	expect(want)
 }
