@@ -45,8 +45,8 @@ test-race: platform ## Run the sandbox tests with the race detector in every pro
 test-upgrade: platform build ## Upgrade a full sandbox from release 0.1.0 under writes; needs the git history
 	go test -count=1 -v -timeout=45m -tags=upgrade $(ARGS) ./test/upgrade/
 
-chaos: platform build ## Inject 500 faults under a new seed, as in: make chaos ARGS=-seed=7
-	go test -count=1 -v -timeout=45m ./test/chaos/ -seed=0 -faults=500 -projects=3 -time-limit=30m -results=$(CURDIR)/.bench/results.json $(ARGS)
+chaos: platform build ## Inject 2,000 faults under a new seed, as in: make chaos ARGS=-seed=7
+	go test -count=1 -v -timeout=100m ./test/chaos/ -seed=0 -faults=2000 -projects=3 -time-limit=90m -results=$(CURDIR)/.bench/results.json $(ARGS)
 
 fuzz: ## Fuzz each parser for ten minutes, as in: make fuzz FUZZ=Verify FUZZTIME=1m
 	hack/fuzz.sh $(ARGS)

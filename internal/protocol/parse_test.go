@@ -197,19 +197,51 @@ func fuzzParser[T message](f *testing.F, seed T, parse func(string) (T, error)) 
 		f.Add(payload)
 	}
 	f.Fuzz(func(t *testing.T, payload string) {
-		parsed, err := parse(payload)
-		if err != nil {
-			if !slices.Contains([]error{ErrMalformed, ErrTooLarge, ErrUnsupportedVersion}, err) {
-				t.Errorf("the error %q may quote its input", err)
-			}
-			return
-		}
-		checkStrict(t, parsed)
-		if again, err := parse(Encode(parsed)); err != nil || Encode(again) != Encode(parsed) {
-			t.Errorf("parsing %s again gives %s, %v", Encode(parsed), Encode(again), err)
+		if parsed, valid := checkStable(t, payload, parse); valid {
+			checkStrict(t, parsed)
 		}
 	})
 }
 
 func FuzzParseReport(f *testing.F)         { fuzzParser(f, fullReport(), ParseReport) }
 func FuzzParseInstanceStatus(f *testing.F) { fuzzParser(f, fullStatus(), ParseInstanceStatus) }
+
+// FuzzParseEnrolment covers the small parsers: each accepts only what it would write the same way again.
+func FuzzParseEnrolment(f *testing.F) {
+	trust := Trust{Audience: testAudience, Keys: trusted, HeartbeatTimeout: time.Minute, Config: Config{Families: []string{"postgresql"}}}
+	for _, seed := range []string{
+		Encode(trust), Encode(Pin{Audience: testAudience}), Encode(Heartbeat{Generation: 1}), testAudience.String(), "status-" + string(revision().Instance.UID), "a\x1b[2J\xff",
+	} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, input string) {
+		checkStable(t, input, ParseTrust)
+		checkStable(t, input, ParsePin)
+		checkStable(t, input, ParseHeartbeat)
+		if ref, ok := ParseRef(input); ok && ref.Name() != input {
+			t.Errorf("the name was read as %q", ref.Name())
+		}
+		if audience, ok := parseAudience(input); ok && audience.String() != input {
+			t.Errorf("the audience was read as %q", audience)
+		}
+		text := NewText(input)
+		if checkStrict(t, text); NewText(string(text)) != text {
+			t.Errorf("escaping %q again changes it", text)
+		}
+	})
+}
+
+// checkStable returns what it has parsed, if the payload is valid.
+func checkStable[T message](t *testing.T, payload string, parse func(string) (T, error)) (T, bool) {
+	parsed, err := parse(payload)
+	if err != nil {
+		if !slices.Contains([]error{ErrMalformed, ErrTooLarge, ErrUnsupportedVersion}, err) {
+			t.Errorf("the error %q may quote its input", err)
+		}
+		return parsed, false
+	}
+	if again, err := parse(Encode(parsed)); err != nil || Encode(again) != Encode(parsed) {
+		t.Errorf("parsing %s again gives %s, %v", Encode(parsed), Encode(again), err)
+	}
+	return parsed, true
+}

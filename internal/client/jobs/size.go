@@ -64,7 +64,7 @@ func parseBytes(input, text string) (*resource.Quantity, error) {
 	}
 	quantity, err := parseQuantity(input, text, example)
 	if quantity != nil && quantity.Value() < 1e6 {
-		return nil, BadInput(input, "needs a unit, as in %s; %s is less than a megabyte", example, text)
+		return nil, BadInput(input, "needs a unit, as in %s; %q is less than a megabyte", example, text)
 	}
 	return quantity, err
 }
