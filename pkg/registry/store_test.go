@@ -140,7 +140,7 @@ func TestNoUncheckedQuantityReachesADecoder(t *testing.T) {
 		otherKind = "does not belong to this resource"
 	)
 	for _, c := range []struct{ verb, path, mediaType, body, want string }{
-		{"POST", "namespaces/acme/managedservices", "json", service, "unexpected end"},
+		{"POST", "namespaces/acme/managedservices", "json", service, "unexpected EOF"},
 		{"POST", "namespaces/acme/managedservices", "json", service + `,}`, "invalid character"},
 		{"POST", "connectivityclasses", "json", service + `}`, otherKind},
 		{"POST", "connectivityclasses", "yaml", "kind: ManagedService\nspec: " + spec, otherKind},
