@@ -47,7 +47,7 @@ func runGuide(t *testing.T, e *env, script, promised string) {
 	shell.Dir, shell.WaitDelay = sandboxtest.RepoRoot, time.Second
 	shell.Env = slices.Concat(e.kubectl().command(t.Context()).Env,
 		[]string{sandbox.DirVariable + "=" + e.Dir(), "PSQLRC=/dev/null", "LC_ALL=C", "TMPDIR=" + t.TempDir()})
-	output := e.kubectl().runWithPlugin(t, shell, 0).stdout
+	output := runToExit(t, shell, 0).stdout
 	// psql pads a table's header with a space that the guide does not show.
 	if !regexp.MustCompile(promised).MatchString(strings.ReplaceAll(output, " \n", "\n")) {
 		t.Errorf("the guide promises other output than:\n%s", output)

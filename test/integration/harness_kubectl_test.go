@@ -39,6 +39,8 @@ func (k kubectl) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, filepath.Join(k.dir, "bin", "kubectl"), append([]string{"--context=" + k.context}, args...)...)
 	cmd.Env = append(os.Environ(),
 		"KUBECONFIG="+filepath.Join(k.dir, "kubeconfig"), "KUBECACHEDIR="+filepath.Join(k.dir, "kubectl-cache"), "KUBERC=off",
+		// kubectl looks for its plugins here.
+		"PATH="+filepath.Join(k.dir, "bin")+string(os.PathListSeparator)+os.Getenv("PATH"),
 		// A short-lived kubectl spends much of its time on garbage collection.
 		"GOGC=off", "GOMEMLIMIT=512MiB", "GOMAXPROCS=1")
 	cmd.Stdin = strings.NewReader(k.input)

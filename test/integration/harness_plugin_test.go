@@ -4,9 +4,7 @@ import (
 	"bufio"
 	"errors"
 	"io"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -18,7 +16,7 @@ type pluginRun struct{ line, stdout, stderr string }
 // dataplane runs the plugin through kubectl, and fails the test on any other exit code.
 func (k kubectl) dataplane(t *testing.T, wantCode int, args ...string) pluginRun {
 	t.Helper()
-	return k.runWithPlugin(t, k.dataplaneCommand(t, args), wantCode)
+	return runToExit(t, k.dataplaneCommand(t, args), wantCode)
 }
 
 func (k kubectl) dataplaneCommand(t *testing.T, args []string) *exec.Cmd {
@@ -39,7 +37,7 @@ func (k kubectl) answerAfter(t *testing.T, prompt, answer string, meanwhile func
 	t.Helper()
 	var stdout strings.Builder
 	cmd := k.dataplaneCommand(t, args)
-	cmd.Env, cmd.Stdin, cmd.Stdout = append(cmd.Env, k.pluginPath()), nil, &stdout
+	cmd.Stdin, cmd.Stdout = nil, &stdout
 	stdin, err := cmd.StdinPipe()
 	check(t, err)
 	stderr, err := cmd.StderrPipe()
@@ -64,15 +62,10 @@ func (k kubectl) answerAfter(t *testing.T, prompt, answer string, meanwhile func
 	return endedRun(t, cmd, wantCode, stdout.String(), question+string(rest))
 }
 
-func (k kubectl) pluginPath() string {
-	return "PATH=" + filepath.Join(k.dir, "bin") + string(os.PathListSeparator) + os.Getenv("PATH")
-}
-
-func (k kubectl) runWithPlugin(t *testing.T, cmd *exec.Cmd, wantCode int) pluginRun {
+func runToExit(t *testing.T, cmd *exec.Cmd, wantCode int) pluginRun {
 	t.Helper()
 	var stdout, stderr strings.Builder
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
-	cmd.Env = append(cmd.Env, k.pluginPath())
 	if err := cmd.Run(); !errors.As(err, new(*exec.ExitError)) {
 		check(t, err)
 	}

@@ -103,7 +103,7 @@ func TestPluginChangesNothingUnlessItMayAndIsToldTo(t *testing.T) {
 
 	complete := admin.command(deadline(t))
 	complete.Args = []string{"kubectl", "__complete", "dataplane", "grant", "--context=" + admin.context, "d"}
-	admin.runWithPlugin(t, complete, 0).prints(t, "db\n")
+	runToExit(t, complete, 0).prints(t, "db\n")
 }
 
 func TestPluginManifestsForGitApplyWithoutLoss(t *testing.T) {

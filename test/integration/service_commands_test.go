@@ -101,7 +101,7 @@ func TestEachDailyJobIsOneCommand(t *testing.T) {
 
 		upgrade := developer.dataplaneCommand(t, strings.Fields("service upgrade orders-restored --to 18 --yes"))
 		var output transcript
-		upgrade.Env, upgrade.Stdout, upgrade.Stderr = append(upgrade.Env, developer.pluginPath()), &output, &output
+		upgrade.Stdout, upgrade.Stderr = &output, &output
 		check(t, upgrade.Start())
 		output.await(t, v1alpha1.ReasonApprovalRequired)
 		p.env.kubectl().run(t, "annotate", "serviceoperations", "-n", p.name, "--field-selector=spec.serviceRef.name=orders-restored", v1alpha1.AnnotationApproved+"=true")
