@@ -65,21 +65,26 @@ func (t *tenant) operate(ctx context.Context) error {
 	}
 	type parameters = v1alpha1.OperationParameters
 	engine := types.UID(service.Status.EngineDetails[v1alpha1.DetailEngineUID])
-	spec := pick(t.dice, []v1alpha1.ServiceOperationSpec{
+	choices := []v1alpha1.ServiceOperationSpec{
 		{Type: v1alpha1.OperationBackup},
 		{Type: v1alpha1.OperationVerifyBackup},
 		{Type: v1alpha1.OperationRestoreToNew, Restore: &v1alpha1.RestoreRequest{Target: v1alpha1.RestoreTarget{Name: t.anyName()}}},
 		{Type: v1alpha1.OperationRestoreInPlace, Parameters: &parameters{EngineUID: engine, AcknowledgeDataLoss: true}},
 		{Type: v1alpha1.OperationExpandStorage, Parameters: &parameters{Size: t.anyStorage()}},
-		{Type: v1alpha1.OperationScale, Parameters: &parameters{Instances: new(2 + t.dice.Int32N(2))}},
 		{Type: v1alpha1.OperationResize, Parameters: &parameters{CPU: t.anyCPU()}},
 		{Type: v1alpha1.OperationRotateCredentials, Parameters: &parameters{Role: "owner"}},
 		{Type: v1alpha1.OperationMajorUpgrade, Parameters: &parameters{ImageName: nextMajorImage}},
-		{Type: v1alpha1.OperationSwitchover},
-		{Type: v1alpha1.OperationFailover},
 		{Type: v1alpha1.OperationRestart},
 		{Type: v1alpha1.OperationHibernate},
-	}...)
+	}
+	if service.Spec.PlanRef.Name == haPlan {
+		choices = append(choices, slices.Repeat([]v1alpha1.ServiceOperationSpec{
+			{Type: v1alpha1.OperationScale, Parameters: &parameters{Instances: new(2 + t.dice.Int32N(2))}},
+			{Type: v1alpha1.OperationSwitchover},
+			{Type: v1alpha1.OperationFailover},
+		}, 2)...)
+	}
+	spec := pick(t.dice, choices...)
 	if service.Status.Phase == v1alpha1.ServiceHibernated && !t.dice.oneIn(4) {
 		spec = v1alpha1.ServiceOperationSpec{Type: v1alpha1.OperationResume}
 	}

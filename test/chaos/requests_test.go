@@ -38,7 +38,7 @@ func (t *tenant) request(ctx context.Context) {
 		{"edit a service", 20, t.editService},
 		{"edit a size", 14, t.editSize},
 		{"operate", 110, t.operate},
-		{"approve", 10, t.approve},
+		{"approve", 40, t.approve},
 		{"cancel", 3, t.cancel},
 		{"delete a database", 3, t.deleteDatabase},
 		{"delete a service", 40, t.deleteService},
