@@ -7,12 +7,21 @@ import (
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 )
 
-// GrantReplacement returns the deployment with the grant of a RestoreInPlace. No backup of the old engine can follow it.
+// GrantReplacement returns the deployment with the grant of a RestoreInPlace.
 func GrantReplacement(current Spec, grant v1alpha1.EngineReplacement) Spec {
-	current.Replacement, current.BackupRequests = &grant, nil
+	current.Replacement = &grant
+	DropRequestsToOldEngine(&current)
 	current.Sequence++
 	current.Revision++
 	return current
+}
+
+// DropRequestsToOldEngine removes the backups, the promotion and the restart from a deployment whose engine is about to be replaced.
+// Only the engine records that it has carried them out, so its successor would do so again.
+func DropRequestsToOldEngine(spec *Spec) {
+	if spec.Replacement != nil && !spec.Replacement.Withdrawn {
+		spec.BackupRequests, spec.Promotion, spec.Restart = nil, nil, ""
+	}
 }
 
 // ReplacedBy reports whether the operation has been granted the replacement of the engine, be that done or not.

@@ -174,6 +174,7 @@ func Apply(current deployment.Spec, o *Operation, now time.Time) deployment.Spec
 	next := *current.DeepCopy()
 	if d := definitions[o.Spec.Type]; d.changesService() {
 		d.apply(&next, o, now)
+		deployment.DropRequestsToOldEngine(&next)
 	}
 	return deployment.Numbered(current, next)
 }

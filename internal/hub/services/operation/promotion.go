@@ -79,7 +79,7 @@ func promotionReady(in Inputs, o *Operation) *transition {
 func promotionOutcome(in Inputs, o *Operation) *transition {
 	engine := in.Runner.Engine
 	if !promotes(*in.Deployment, o) {
-		return fail(v1alpha1.ReasonSuperseded, "A Failover took the place of this operation before it had finished.")
+		return fail(v1alpha1.ReasonSuperseded, "A Failover or a RestoreInPlace took the place of this operation before it had finished.")
 	}
 	if engine == nil || engine.Promotion.Operation != o.UID {
 		return nil

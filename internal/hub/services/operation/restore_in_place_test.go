@@ -101,6 +101,19 @@ func TestNothingIsReplacedWithoutABackupOrTheOldVolumes(t *testing.T) {
 	}
 }
 
+func TestARequestToTheOldEngineIsNotRepeatedOnItsSuccessor(t *testing.T) {
+	for _, request := range []change{restartAll, switchTo(""), failOver, is(v1alpha1.OperationBackup, asked{})} {
+		s := begun(t, request)
+		granted := deployment.GrantReplacement(*s.Deployment, v1alpha1.EngineReplacement{EngineUID: "engine"})
+		// A hub that crashed before it stored the phase Running applies the operation again.
+		s.Deployment = new(Apply(granted, s.o, s.Now))
+		if got := s.Deployment; got.Restart != "" || got.Promotion != nil || got.BackupRequests != nil || got.Sequence != granted.Sequence {
+			t.Errorf("the new engine is asked for the %s too: %+v", s.o.Spec.Type, got)
+		}
+		s.expect(t, string(s.o.Spec.Type), "Failed Superseded")
+	}
+}
+
 func TestProtectionThatComesBeforeTheGrantStopsTheRestore(t *testing.T) {
 	s := runningInPlace(t)
 	protected(s)
