@@ -40,7 +40,7 @@ hub:
   replicas: 2
   resources:
     requests: {cpu: 100m, memory: 256Mi}
-    limits: {memory: 3500Mi}
+    limits: {memory: 6Gi}
   extraArgs: []
   extraEnv: []
   extraVolumes: []

@@ -55,6 +55,8 @@ func (d recordDecoder) Decode(data []byte, _ *schema.GroupVersionKind, into runt
 	if into == nil {
 		// The library converts such an object to the internal version, which has no kind.
 		obj.GetObjectKind().SetGroupVersionKind(schema.GroupVersionKind{})
+		// Only a watch of etcd keeps an object that was decoded this way, and it feeds the watch cache.
+		ShareSchema(obj)
 	}
 	return obj, &kind, nil
 }

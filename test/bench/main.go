@@ -23,9 +23,9 @@ import (
 
 // settings are the flags that the benchmarks share.
 type settings struct {
-	bin, results, profiles string
-	planes, samples        int
-	idle                   time.Duration
+	bin, results, profiles   string
+	planes, samples, backups int
+	idle                     time.Duration
 }
 
 func main() {
@@ -57,6 +57,7 @@ func run(ctx context.Context, args []string) error {
 		measure, fullSize = runAtScale, scalePlanes
 		flags.IntVar(&s.samples, "samples", 500, "Services behind each percentile. Half as many clusters are registered.")
 		flags.DurationVar(&s.idle, "idle", 2*time.Minute, "Time for which the hub is observed at rest. The default holds one of each periodic check, and one garbage collection.")
+		flags.IntVar(&s.backups, "backups", 0, "Daily backups that each service has taken, at most 7. With any, the recorded keys end in _with_<backups>_backups.")
 	case "sweep":
 		measure, fullSize = compareSweeps, sweepPlanes
 		flags.IntVar(&s.samples, "samples", 5, "Resyncs of each Project.")
@@ -89,6 +90,9 @@ func run(ctx context.Context, args []string) error {
 	suffix := ""
 	if s.planes != fullSize {
 		suffix = fmt.Sprintf("_at_%d", s.planes)
+	}
+	if s.backups > 0 {
+		suffix += fmt.Sprintf("_with_%d_backups", s.backups)
 	}
 	// A run is long, so what it measured before a failure is kept.
 	return errors.Join(err, results.Merge(s.results, r.values(suffix)))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/servicehub/servicehub/internal/sandbox/kube"
 	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
@@ -18,6 +19,18 @@ func (h *harness) liftPlanLimit(ctx context.Context) error {
 	return until(ctx, func() error {
 		return h.kube.Merge(ctx, servicesKind("ManagedServicePlan").New("", plan, nil), kube.Fields{"spec": kube.Fields{"maxInstancesPerProject": 0}})
 	})
+}
+
+// checkBackupRecords fails unless the hub has exactly so many.
+func (h *harness) checkBackupRecords(ctx context.Context, want int) error {
+	page, err := h.api.ServiceBackups("").List(ctx, metav1.ListOptions{Limit: 1})
+	if err != nil {
+		return err
+	}
+	if got := len(page.Items) + int(ptr.Deref(page.RemainingItemCount, 0)); got != want {
+		return fmt.Errorf("the hub has %d backup records, not %d", got, want)
+	}
+	return nil
 }
 
 // fillProject registers clusters, and returns when their services are Ready. Each service has so many backups. The runners stop when life ends.

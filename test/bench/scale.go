@@ -95,6 +95,7 @@ func (s *scaleRun) createClusters(life context.Context) error {
 	}
 	return inParallel(life, clients, len(s.clusters), func(ctx context.Context, i int) (err error) {
 		if s.clusters[i], err = s.addCluster(ctx, projectName(i/planesPerProject), fmt.Sprintf("cluster-%d", i)); err == nil {
+			s.clusters[i].runner.backups = s.backups
 			go s.clusters[i].runner.run(life)
 		}
 		return err
@@ -127,7 +128,7 @@ func (s *scaleRun) placeAll(ctx context.Context) error {
 	if err := s.onEveryPlane(ctx, "placement", s.dispatch); err != nil {
 		return err
 	}
-	return s.awaitServices(ctx)
+	return errors.Join(s.awaitServices(ctx), s.checkBackupRecords(ctx, s.planes*s.backups))
 }
 
 // onEveryPlane counts the hub's CPU time until it has stopped writing, so that the work which follows each answer is included.

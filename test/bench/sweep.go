@@ -61,11 +61,7 @@ func (s *sweepRun) fillProjects(ctx context.Context) error {
 	if err := s.awaitQuiet(ctx); err != nil {
 		return err
 	}
-	backups, err := s.api.ServiceBackups("").List(ctx, metav1.ListOptions{})
-	if want := 2 * s.planes * servicesPerPlane * backupsPerService; err == nil && len(backups.Items) != want {
-		err = fmt.Errorf("the hub has %d backup records, not %d", len(backups.Items), want)
-	}
-	return err
+	return s.checkBackupRecords(ctx, 2*s.planes*servicesPerPlane*backupsPerService)
 }
 
 func (s *sweepRun) bindServices(ctx context.Context, project string) error {

@@ -2,18 +2,23 @@ package controller_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apiserver/pkg/endpoints/request"
+	"k8s.io/apiserver/pkg/registry/rest"
 	"k8s.io/client-go/features"
 	featuretesting "k8s.io/client-go/features/testing"
 	toolscache "k8s.io/client-go/tools/cache"
 
 	"github.com/servicehub/servicehub/internal/hub/controller"
 	"github.com/servicehub/servicehub/internal/hub/server/servertest"
+	"github.com/servicehub/servicehub/pkg/apis/services/v1alpha1"
 	"github.com/servicehub/servicehub/test/apitest"
 )
 
@@ -67,5 +72,46 @@ func TestTheCacheFollowsTheStoreWithCopiesOfItsOwn(t *testing.T) {
 				return nil
 			})
 		})
+	}
+}
+
+func TestCachedDeploymentsShareEqualSchemasOnly(t *testing.T) {
+	server := servertest.Start(t)
+	ctx, stop := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer stop()
+	cache := controller.NewCache(server.Stores)
+	running.Go(func() { cache.Run(ctx) })
+	<-cache.Synced()
+
+	const common, other = `{"title":"a","type":"object"}`, `{"title":"b","type":"object"}`
+	copies := map[string]sets.Set[*byte]{common: {}, other: {}}
+	for name, schema := range map[string]string{"first": common, "second": common, "third": other} {
+		spec := apitest.Deployment(t, name)
+		spec.Catalog.Class.ParameterSchema = apitest.JSON(schema)
+		created, err := server.Client.ServicesV1alpha1().ServiceDeployments(servertest.HubNamespace).Create(ctx,
+			&v1alpha1.ServiceDeployment{ObjectMeta: metav1.ObjectMeta{Name: name}, Spec: spec}, metav1.CreateOptions{})
+		apitest.Check(t, err)
+		apitest.Eventually(t, "the cache has the deployment", func() error {
+			if cache.Deployments.Get(created.Namespace, created.Name) == nil {
+				return errors.New("it has not")
+			}
+			return nil
+		})
+		inWatchCache, err := server.Stores["servicedeployments"].(rest.Getter).Get(request.WithNamespace(ctx, created.Namespace), created.Name, &metav1.GetOptions{ResourceVersion: "0"})
+		apitest.Check(t, err)
+		for _, d := range []*v1alpha1.ServiceDeployment{cache.Deployments.Get(created.Namespace, created.Name), inWatchCache.(*v1alpha1.ServiceDeployment)} {
+			got := d.Spec.Catalog.Class.ParameterSchema.Raw
+			if string(got) != schema {
+				t.Fatalf("%s has the schema %s, want %s", name, got, schema)
+			}
+			copies[schema].Insert(&got[0])
+		}
+	}
+	for schema, addresses := range copies {
+		if addresses.Len() != 1 {
+			t.Errorf("the caches hold %d copies of %s, want one", addresses.Len(), schema)
+		}
 	}
 }

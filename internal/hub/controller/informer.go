@@ -80,7 +80,7 @@ func (s Stores) informer(resource string) cache.SharedIndexInformer {
 			return unwrap(events), nil
 		},
 	}, store.New(), 0, cache.Indexers{cache.NamespaceIndex: cache.MetaNamespaceIndexFunc})
-	utilruntime.Must(informer.SetTransform(dropManagedFields))
+	utilruntime.Must(informer.SetTransform(shrink))
 	return informer
 }
 
@@ -121,8 +121,9 @@ func unwrap(wrapped watch.Interface) watch.Interface {
 	return unwrapped
 }
 
-// dropManagedFields loses nothing: an update without them keeps the stored ones.
-func dropManagedFields(obj any) (any, error) {
+// shrink saves memory. Dropping the managed fields loses nothing: an update without them keeps the stored ones.
+func shrink(obj any) (any, error) {
+	registry.ShareSchema(obj)
 	if object, err := meta.Accessor(obj); err == nil {
 		object.SetManagedFields(nil)
 	}
