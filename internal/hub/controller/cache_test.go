@@ -1,7 +1,6 @@
 package controller_test
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -22,6 +21,16 @@ import (
 	"github.com/servicehub/servicehub/test/apitest"
 )
 
+// runCache returns a filled cache, which stops before the server does.
+func runCache(t *testing.T, server *servertest.Server) *controller.Cache {
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	cache := controller.NewCache(server.Stores)
+	running.Go(func() { cache.Run(t.Context()) })
+	<-cache.Synced()
+	return cache
+}
+
 func TestTheCacheFollowsTheStoreWithCopiesOfItsOwn(t *testing.T) {
 	// An informer starts with a stream, and lists if that fails.
 	for name, streams := range map[string]bool{"streamed": true, "listed": false} {
@@ -34,13 +43,7 @@ func TestTheCacheFollowsTheStoreWithCopiesOfItsOwn(t *testing.T) {
 			_, err := services.Create(t.Context(), service, metav1.CreateOptions{})
 			apitest.Check(t, err)
 
-			ctx, stop := context.WithCancel(t.Context())
-			var running sync.WaitGroup
-			defer running.Wait()
-			defer stop()
-			cache := controller.NewCache(server.Stores)
-			running.Go(func() { cache.Run(ctx) })
-			<-cache.Synced()
+			ctx, cache := t.Context(), runCache(t, server)
 
 			expect := func(state string) {
 				apitest.Eventually(t, "the cache has the service as "+state, func() error {
@@ -77,13 +80,7 @@ func TestTheCacheFollowsTheStoreWithCopiesOfItsOwn(t *testing.T) {
 
 func TestCachedDeploymentsShareEqualSchemasOnly(t *testing.T) {
 	server := servertest.Start(t)
-	ctx, stop := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer stop()
-	cache := controller.NewCache(server.Stores)
-	running.Go(func() { cache.Run(ctx) })
-	<-cache.Synced()
+	ctx, cache := t.Context(), runCache(t, server)
 
 	const common, other = `{"title":"a","type":"object"}`, `{"title":"b","type":"object"}`
 	copies := map[string]sets.Set[*byte]{common: {}, other: {}}
