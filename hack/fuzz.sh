@@ -9,6 +9,7 @@ while IFS=: read -r file name; do
 	name=${name#func }
 	[[ $name =~ ${FUZZ:-.} ]] || continue
 	echo "Fuzzing $name in $(dirname "$file")"
-	go test -run='^$' -fuzz="^$name\$" -fuzztime="${FUZZTIME:-10m}" "$@" "./$(dirname "$file")" </dev/null || status=1
+	# By default Go spends up to a minute on shrinking each input that reaches new code, which uses up most of a run.
+	go test -run='^$' -fuzz="^$name\$" -fuzztime="${FUZZTIME:-10m}" -fuzzminimizetime=100x "$@" "./$(dirname "$file")" </dev/null || status=1
 done < <(grep -rEo --include='*_test.go' '^func Fuzz\w+' internal pkg)
 exit $status
