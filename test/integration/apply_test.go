@@ -57,6 +57,11 @@ func TestServerSideApplyIsStableAndDetectsConflicts(t *testing.T) {
 		classes := e.kubectl().stdin(fmt.Sprintf(profile, `{name: fast}`)).run(t, apply("second", "-o", "jsonpath={.spec.storageClasses[*].name}")...)
 		expectRows(t, classes, `\bstandard\b`, `\bfast\b`)
 	})
+
+	t.Run("a huge quantity is not stored as a small one", func(t *testing.T) {
+		const profile = `!!map {apiVersion: services.kube-dc.com/v1alpha1, kind: ProviderProfile, metadata: {name: example}, spec: {minWorkerCPU: 2000E}}`
+		e.kubectl().stdin(profile).fails(t, `spec.minWorkerCPU: Invalid value: "2000E": is too large`, apply("second", "--force-conflicts")...)
+	})
 }
 
 func TestDryRunChangesNothingAnywhere(t *testing.T) {

@@ -46,6 +46,7 @@ func TestASizeOfBytesNeedsItsUnit(t *testing.T) {
 	for text, want := range map[string]string{
 		"4Gi": "4Gi", "4 GiB": "4Gi", "1.5Gi": "1536Mi", "20G": "20G", "": "<nil>",
 		"4": "!needs a unit", "512m": "!needs a unit", "4GB": "!such as", "-4Gi": "!such as", "1e999999999": "!such as",
+		"1000000P": "!too large", "9000000Pi": "!too large",
 	} {
 		got, err := parseBytes("memory", text)
 		expect(t, text, got, err, want)

@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"errors"
+	"math"
 	"strconv"
 	"strings"
 
@@ -49,6 +50,10 @@ func parseQuantity(input, text, example string) (*resource.Quantity, error) {
 	}
 	if len(text) <= longest && !strings.ContainsAny(text, "eE") {
 		if quantity, err := resource.ParseQuantity(text); err == nil && quantity.Sign() > 0 {
+			// Beyond 64 bits the library caps a quantity, or writes it without its unit.
+			if quantity.CmpInt64(math.MaxInt64) >= 0 {
+				return nil, BadInput(input, "is too large: %q", text)
+			}
 			return &quantity, nil
 		}
 	}

@@ -85,7 +85,7 @@ func mismatch(want reflect.Type, value any) string {
 
 	switch {
 	case want == quantityType:
-		return unless(isQuantity(text+string(number)), "must be a quantity, such as 2, 500m or 20Gi")
+		return quantityMismatch(text + string(number))
 	case want == timeType:
 		// A time is stored in UTC, where it must still have a year of four digits.
 		at, err := time.Parse(time.RFC3339, text)
@@ -113,12 +113,18 @@ func mismatch(want reflect.Type, value any) string {
 	}
 }
 
-func isQuantity(text string) bool {
+func quantityMismatch(text string) string {
+	const malformed = "must be a quantity, such as 2, 500m or 20Gi"
 	if len(text) > maxShownBytes || hugeExponent.MatchString(text) {
-		return false
+		return malformed
 	}
-	_, err := resource.ParseQuantity(strings.TrimSpace(text))
-	return err == nil
+	quantity, err := resource.ParseQuantity(strings.TrimSpace(text))
+	if err != nil {
+		return malformed
+	}
+	// The library has no unit above E, and then writes none: 2000E would be stored as 2.
+	stored, err := resource.ParseQuantity(quantity.String())
+	return unless(err == nil && stored.Equal(quantity), "is too large")
 }
 
 // childType is the type under a key of a struct or map, or of a list's items; nil if there is none.
